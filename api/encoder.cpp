@@ -36,14 +36,13 @@ struct Encoder::Impl {
 
   enum class Unreadable : bool { skip, refuse };
 
-  Features embed(std::initializer_list<std::shared_ptr<const Dataset>> sets, Unreadable unreadable) {
+  Features embed(const std::vector<std::shared_ptr<const Dataset>>& sets, Unreadable unreadable) {
     session.loader.on_unreadable = [this, unreadable](const std::string& name, const std::string& reason) {
       if (unreadable == Unreadable::refuse) throw InputError(fmt::format("{} cannot be read: {}.", name, reason));
       host.warn(fmt::format("skipping {}: {}", name, reason));
     };
     Features all;
     for (const auto& images : sets) {
-      if (!images) continue;
       embedder.extractor(images).run([&](const tacit::Features& batch) {
         all.rows += batch.rows();
         all.width = batch.width;
@@ -66,9 +65,9 @@ Encoder::Encoder(const std::filesystem::path& weights, const Settings& settings,
 Encoder::~Encoder() = default;
 
 Features Encoder::embed(const std::filesystem::path& data) {
-  const Splits splits = open_dataset(data, {}, impl_->max_megapixels());
+  const Splits splits = open_every_image(data, impl_->max_megapixels());
   for (const std::string& note : splits.notes) impl_->host.note(note);
-  return impl_->embed({splits.train, splits.val}, Impl::Unreadable::skip);
+  return impl_->embed(splits.sets(), Impl::Unreadable::skip);
 }
 
 Features Encoder::embed_files(const std::vector<std::filesystem::path>& files) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "api/access.h"
+#include "train/inert_text.h"
 #include "train/settings/config_file.h"
 
 namespace tacit::v1 {
@@ -66,11 +67,11 @@ std::vector<ViewRecipe> recipes_from(const std::vector<View>& views, ImageSize f
 Communicator& Host::world() const { return Access::communicator(context_.world); }
 
 void Host::note(const std::string& text) {
-  if (context_.on_message && context_.world.rank() == 0) context_.on_message(text);
+  if (context_.on_message && context_.world.rank() == 0) context_.on_message(inert(text));
 }
 
 void Host::warn(const std::string& text) {
-  if (context_.on_warning) context_.on_warning(text);
+  if (context_.on_warning) context_.on_warning(inert(text));
 }
 
 void Host::progress(const tacit::Progress& progress) {
@@ -88,7 +89,8 @@ int Host::stop_signal() {
   return stopping_ ? SIGINT : 0;
 }
 
-void Host::features_progress() {
+void Host::working(const WorkDone& work) {
+  if (const auto line = work_lines_.line_for(work)) note(*line);
   if (stepping_ || context_.world.size() > 1 || stop_signal() == 0) return;
   stopping_ = false;  // An encoder may be asked again.
   throw Stopped();

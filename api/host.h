@@ -5,6 +5,7 @@
 #include "tacit/loader.h"
 #include "train/observer.h"
 #include "train/settings/settings.h"
+#include "train/work_meter.h"
 
 namespace tacit::v1 {
 
@@ -31,13 +32,14 @@ class Host final : public Observer {
   void steps_begin() override { stepping_ = true; }
   void steps_end() override { stepping_ = false; }
   int stop_signal() override;
-  // Throws Stopped, unless that would lose steps or leave other ranks waiting.
-  void features_progress() override;
+  // Throws Stopped when asked to, unless that would lose steps or leave other ranks waiting.
+  void working(const WorkDone& work) override;
 
   void* cuda_stream() const override { return context_.cuda_stream; }
 
  private:
   Context context_;
+  WorkLines work_lines_{10};
   bool stepping_ = false, stopping_ = false;
 };
 

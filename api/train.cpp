@@ -28,11 +28,7 @@ class CustomLearner final : public Learner {
   }
 
   Scores score(const Session& session) const override {
-    if (!can_score(data_)) return {};
-    const int64_t rows = batch_ / session.world.ranks().count;
-    return {{"knn_top1", knn_top1(session, data_, [&](const std::shared_ptr<const Dataset>& images) {
-               return FeatureExtractor(session, network_.plan().model, network_.parameters(), images, rows).run();
-             })}};
+    return knn_scores(session, data_, network_.plan().model, network_.parameters(), batch_);
   }
 
   const Parameters* encoder() const override { return &network_.parameters(); }
@@ -94,6 +90,7 @@ Result train_hosted(const tacit::Method& method, const Settings& given, const Co
   const TrainingResult trained = train_as_command(method, settings, host);
   if (trained.signal != 0) throw Stopped();
   Result result{trained.step, trained.loss, trained.images_per_s, trained.checkpoint};
+  result.verdict = trained.verdict;
   for (const Score& score : trained.untrained_scores) result.scores[score.name + "_untrained"] = score.value;
   for (const Score& score : trained.scores) result.scores[score.name] = score.value;
   return result;

@@ -13,6 +13,7 @@
 #include "tacit/train.h"
 #include "train/recipes/methods.h"
 #include "train/step_runner.h"
+#include "train/storage/outputs.h"
 #include "train/weights.h"
 
 namespace tacit::v1 {
@@ -83,6 +84,14 @@ struct CompiledStep {
   std::optional<Program> program;
 };
 
+// A run's checkpoints also name its data.
+bool was_saved_by_a_trainer(const std::filesystem::path& file) try {
+  const Checkpoint saved = Checkpoint::unpack(read_safetensors(file), file);
+  return saved.method.starts_with(custom_method_prefix) && saved.data.empty();
+} catch (const InputError&) {
+  return false;
+}
+
 }  // namespace
 
 struct Trainer::Impl {
@@ -91,7 +100,7 @@ struct Trainer::Impl {
         settings(settings_from(trainer_settings(method), given)),
         host(context),
         session(settings, host.world(), host),
-        init(load_starting_weights(settings, "init", host.world(), host)) {}
+        init(load_starting_weights(settings, "init", host.world(), host).run.tensors) {}
 
   void compile(const std::vector<Shape>& shapes) {
     Communicator& world = host.world();
@@ -144,7 +153,9 @@ void Trainer::save(const std::filesystem::path& file) const {
                         .loss = impl_->loss,
                         .settings = impl_->settings.identity(),
                         .tensors = impl_->compiled->state.read()};
-  write_safetensors(file, std::move(checkpoint).pack());
+  Outputs out("file name", {{file, was_saved_by_a_trainer}});
+  write_safetensors(out[0], std::move(checkpoint).pack());
+  out.commit();
 }
 
 }  // namespace tacit::v1

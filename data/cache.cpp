@@ -10,7 +10,7 @@ namespace tacit {
 ImageCache::ImageCache(int64_t images, size_t budget_bytes) : slots_(images), budget_(budget_bytes) {
   void* memory = mmap(nullptr, budget_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr): the system's macro.
-    throw InputError(fmt::format("cannot set aside {} MiB for decoded images. Lower --cache-mib.", budget_ >> 20));
+    throw OutOfMemory(fmt::format("cannot set aside {} MiB for decoded images. Lower --cache-mib.", budget_ >> 20));
   }
   memory_ = static_cast<uint8_t*>(memory);
 }

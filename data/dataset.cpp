@@ -104,15 +104,15 @@ void note_lookalike_classes(const std::vector<std::string>& classes, std::vector
   }
 }
 
-Splits open_splits(const fs::path& data, const fs::path& val_path, double max_megapixels) {
+Splits open_splits(const fs::path& data, const fs::path& val_path, double max_megapixels, bool with_rest) {
   sources::Omissions omissions;
-  Source train, val;
+  Source train, val, rest;
   if (auto arrays = sources::read_arrays(data)) {
     train.array = std::move(arrays->train);
     val.array = std::move(arrays->val);
   } else {
     train.listing = list_files(data, omissions);
-    val.listing = sources::split_off_validation(train.listing, omissions);
+    val.listing = sources::split_off_validation(train.listing, omissions, with_rest ? &rest.listing : nullptr);
   }
   if (!val_path.empty()) {
     val = {};
@@ -126,20 +126,34 @@ Splits open_splits(const fs::path& data, const fs::path& val_path, double max_me
   const std::vector<std::string> classes = shared_classes(train, val);
   Splits splits{train.open(classes, max_megapixels), val.open(classes, max_megapixels), omissions.notes()};
   note_lookalike_classes(classes, splits.notes);
+  for (sources::Entry& entry : rest.listing.entries) entry.label = {};
+  try {
+    splits.rest = rest.open({}, max_megapixels);
+  } catch (const InputError& error) {
+    splits.notes.push_back(fmt::format("outside the training and validation folders, {}", error.what()));
+  }
   return splits;
+}
+
+Splits open_existing(const fs::path& data, const fs::path& val, double max_megapixels, bool with_rest) {
+  require_exists(data, "--data");
+  if (!val.empty()) require_exists(val, "--val");
+  try {
+    return open_splits(data, val, max_megapixels, with_rest);
+  } catch (const std::system_error& error) {
+    throw InputError(fmt::format("cannot read the data {}{}: {}", data.string(),
+                                 val.empty() ? "" : " or " + val.string(), error.what()));
+  }
 }
 
 }  // namespace
 
 Splits open_dataset(const fs::path& data, const fs::path& val, double max_megapixels) {
-  require_exists(data, "--data");
-  if (!val.empty()) require_exists(val, "--val");
-  try {
-    return open_splits(data, val, max_megapixels);
-  } catch (const std::system_error& error) {
-    throw InputError(fmt::format("cannot read the data {}{}: {}", data.string(),
-                                 val.empty() ? "" : " or " + val.string(), error.what()));
-  }
+  return open_existing(data, val, max_megapixels, false);
+}
+
+Splits open_every_image(const fs::path& data, double max_megapixels) {
+  return open_existing(data, {}, max_megapixels, true);
 }
 
 std::shared_ptr<const Dataset> make_dataset(ImageSize size, std::vector<uint8_t> rgb, std::vector<int> labels,

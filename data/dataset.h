@@ -46,8 +46,10 @@ class Dataset {
   }
   // The median size of a fixed sample of readable images.
   virtual ImageSize typical_size() const = 0;
-  // Identifies the contents and their order, wherever the data lies.
+  // Names the data, wherever it lies, by its files' names and classes and a small sample of their contents.
   virtual uint64_t fingerprint() const = 0;
+  // Also changes with the size of any file, and with any byte of a larger sample. A faithful copy has the same.
+  virtual uint64_t digest() const { return fingerprint(); }
 
   // Whether the images are bare pixels in memory, which no cache would make faster.
   virtual bool decoded() const = 0;
@@ -57,14 +59,25 @@ class Dataset {
 
 struct Splits {
   std::shared_ptr<const Dataset> train;
-  std::shared_ptr<const Dataset> val;  // Null if there is none.
-  std::vector<std::string> notes;      // For the user: what was left out, and why.
+  std::shared_ptr<const Dataset> val;   // Null if there is none.
+  std::vector<std::string> notes;       // For the user: what was left out, and why.
+  std::shared_ptr<const Dataset> rest;  // From `open_every_image`: those in neither split, such as test/ beside val/.
+
+  // Those that are not null, in order.
+  std::vector<std::shared_ptr<const Dataset>> sets() const {
+    std::vector all{train, val, rest};
+    std::erase(all, nullptr);
+    return all;
+  }
 };
 
 // Recognises `data` by its content. `val`, if not empty, replaces any validation split inside it.
 // Throws InputError.
 Splits open_dataset(const std::filesystem::path& data, const std::filesystem::path& val = {},
                     double max_megapixels = default_max_megapixels);
+
+// For commands that have something to say of each image, whatever its split.
+Splits open_every_image(const std::filesystem::path& data, double max_megapixels = default_max_megapixels);
 
 // The images of `whole` at `indices`, in that order, with its classes.
 std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices);

@@ -1,7 +1,6 @@
 #include "data/inspect.h"
 
 #include <fmt/core.h>
-#include <png.h>
 
 #include <map>
 #include <mutex>
@@ -10,7 +9,7 @@
 #include "data/hash.h"
 #include "data/loader.h"
 #include "data/parallel.h"
-#include "engine/error.h"
+#include "data/png_encoder.h"
 
 namespace tacit {
 namespace {
@@ -22,7 +21,8 @@ struct Digest {
 };
 
 // The readable images, in order of hash and then of index.
-std::vector<Digest> digest_all(const Dataset& dataset, int threads, std::vector<SkippedImage>& skipped) {
+std::vector<Digest> digest_all(const Dataset& dataset, int threads, const std::function<void()>& on_image,
+                               std::vector<SkippedImage>& skipped) {
   std::vector<Digest> digests(dataset.size());
   std::map<int64_t, std::string> reasons;
   std::mutex mutex;
@@ -39,6 +39,7 @@ std::vector<Digest> digest_all(const Dataset& dataset, int threads, std::vector<
       const std::scoped_lock lock(mutex);
       reasons[index] = error.what();
     }
+    on_image();
     return true;
   });
   for (const auto& [index, reason] : reasons) skipped.push_back({dataset.name(index), reason});
@@ -75,10 +76,10 @@ void find_duplicates(const Dataset& dataset, const std::vector<Digest>& digests,
 
 }  // namespace
 
-Inspection inspect(const Splits& splits, int threads) {
+Inspection inspect(const Splits& splits, int threads, const std::function<void()>& on_image) {
   Inspection result;
   const auto inspect_split = [&](const Dataset& dataset, SplitReport& report) {
-    std::vector<Digest> digests = digest_all(dataset, threads, result.skipped);
+    std::vector<Digest> digests = digest_all(dataset, threads, on_image, result.skipped);
     summarize(dataset, digests, report);
     find_duplicates(dataset, digests, result.duplicates);
     return digests;
@@ -94,8 +95,7 @@ Inspection inspect(const Splits& splits, int threads) {
   return result;
 }
 
-void write_view_sheet(const std::shared_ptr<const Dataset>& dataset, const ViewRecipe& recipe, uint64_t seed,
-                      const std::filesystem::path& path) {
+std::string view_sheet(const std::shared_ptr<const Dataset>& dataset, const ViewRecipe& recipe, uint64_t seed) {
   constexpr int columns = 8, gap = 2;
   const int rows = static_cast<int>(std::min<int64_t>(8, dataset->size()));
   std::vector<ViewRecipe> views(columns, recipe);
@@ -113,13 +113,7 @@ void write_view_sheet(const std::shared_ptr<const Dataset>& dataset, const ViewR
                   &sheet[3 * (y * size.width + column * (width + gap))]);
     }
   }
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(size.width),
-                  .height = static_cast<png_uint_32>(size.height),
-                  .format = PNG_FORMAT_RGB};
-  if (png_image_write_to_file(&image, path.c_str(), 0, sheet.data(), 0, nullptr) == 0) {
-    throw InputError(fmt::format("cannot write {}: {}. Give --sheet another path.", path.string(), image.message));
-  }
+  return encode_png({sheet.data(), size}, view_sheet_software);
 }
 
 }  // namespace tacit

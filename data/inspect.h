@@ -1,6 +1,7 @@
 // What a data set holds and what is wrong with it, from decoding every image.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -29,10 +30,11 @@ struct Inspection {
       overlap;  // A training image, and a validation image that repeats it.
 };
 
-Inspection inspect(const Splits& splits, int threads);
+// The threads call `on_image` after each.
+Inspection inspect(const Splits& splits, int threads, const std::function<void()>& on_image);
 
-// Writes a PNG with a row for each of a few images: its centre, then views drawn by `recipe`. Throws InputError.
-void write_view_sheet(const std::shared_ptr<const Dataset>& dataset, const ViewRecipe& recipe, uint64_t seed,
-                      const std::filesystem::path& path);
+// A PNG file with a row for each of a few images: its centre, then views drawn by `recipe`. Throws InputError.
+inline constexpr std::string_view view_sheet_software = "tacit check";
+std::string view_sheet(const std::shared_ptr<const Dataset>& dataset, const ViewRecipe& recipe, uint64_t seed);
 
 }  // namespace tacit

@@ -118,7 +118,7 @@ std::vector<int64_t> read_subset_file(const std::filesystem::path& path, const D
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
     throw InputError(fmt::format("the subset file {} is missing. Check the path.", path.string()));
   }
-  const std::string text = sources::read_unpacked(path);
+  const std::string text = sources::read_text_within(path, sources::most_text_bytes);
   if (text.find('\0') != std::string::npos) {
     throw InputError(fmt::format("the subset file {} is not plain text. Save it as UTF-8.", path.string()));
   }

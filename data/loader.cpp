@@ -50,13 +50,22 @@ void validate(const Dataset& dataset, const LoaderOptions& options) {
   for (const ViewRecipe& recipe : options.views) validate(recipe);
 }
 
+size_t cached_bytes_of_a_typical_image(const Dataset& dataset, const LoaderOptions& options) {
+  const ImageSize typical = dataset.typical_size();
+  return typical.reduced(reduction_for(options.views, typical)).rgb_bytes();
+}
+
+// No more than the data can fill, with room for images that are far larger than the typical one.
+size_t cache_budget(const Dataset& dataset, const LoaderOptions& options, size_t limit) {
+  return std::min(limit, (size_t{64} << 20) + 8 * dataset.size() * cached_bytes_of_a_typical_image(dataset, options));
+}
+
 // Every readable image, decoded and reduced, or null if they do not fit.
 std::unique_ptr<ImageCache> decode_everything(const Dataset& dataset, const LoaderOptions& options) {
-  const ImageSize typical = dataset.typical_size();
-  const size_t estimate = dataset.size() * typical.reduced(reduction_for(options.views, typical)).rgb_bytes();
+  const size_t estimate = dataset.size() * cached_bytes_of_a_typical_image(dataset, options);
   if (estimate > options.resident_bytes) return nullptr;
 
-  auto cache = std::make_unique<ImageCache>(dataset.size(), options.resident_bytes);
+  auto cache = std::make_unique<ImageCache>(dataset.size(), cache_budget(dataset, options, options.resident_bytes));
   const bool fits =
       visit_in_parallel<ImageReader>(dataset.size(), options.threads, [&](ImageReader& reader, int64_t index) {
         try {
@@ -87,7 +96,7 @@ class Loader::Workers {
     resident_ = cache_ != nullptr;
     // A single pass would never read what it cached.
     if (!resident_ && options_.cache_bytes > 0 && options_.training && !dataset_->decoded()) {
-      cache_ = std::make_unique<ImageCache>(dataset_->size(), options_.cache_bytes);
+      cache_ = std::make_unique<ImageCache>(dataset_->size(), cache_budget(*dataset_, options_, options_.cache_bytes));
     }
     for (Slot& slot : slots_) allocate(slot);
     for (int i = 0; i < options_.threads; ++i) {

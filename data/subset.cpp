@@ -21,6 +21,7 @@ class Subset : public Dataset {
   Sighting sighting(int64_t index) const override { return whole_->sighting(indices_[index]); }
   ImageSize typical_size() const override { return whole_->typical_size(); }
   uint64_t fingerprint() const override { return hash_values(indices_, whole_->fingerprint()); }
+  uint64_t digest() const override { return mix_bits(fingerprint() + whole_->digest()); }
   bool decoded() const override { return whole_->decoded(); }
   StoredImage read(int64_t index, ReusedBuffer& buffer) const override { return whole_->read(indices_[index], buffer); }
 

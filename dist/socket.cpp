@@ -1,5 +1,8 @@
 #include "dist/socket.h"
 
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -85,6 +88,21 @@ bool Socket::receive(std::string& bytes) const {
   ssize_t count = 0;
   while ((count = recv(descriptor_, buffer.data(), buffer.size(), 0)) > 0) bytes.append(buffer.data(), count);
   return count < 0 && (errno == EAGAIN || errno == EINTR);
+}
+
+std::vector<std::string> own_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> links(first, freeifaddrs);
+  std::vector<std::string> addresses;
+  for (const ifaddrs* link = first; link != nullptr; link = link->ifa_next) {
+    if (link->ifa_addr == nullptr || link->ifa_addr->sa_family != AF_INET) continue;
+    if ((link->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) continue;
+    std::array<char, INET_ADDRSTRLEN> text{};
+    addresses.emplace_back(
+        inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(link->ifa_addr)->sin_addr, text.data(), text.size()));
+  }
+  return addresses;
 }
 
 }  // namespace tacit

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace tacit {
 
@@ -38,5 +39,8 @@ class Socket {
 
   int descriptor_ = -1;
 };
+
+// The IPv4 addresses of this machine's links that are up, but for the loopback.
+std::vector<std::string> own_addresses();
 
 }  // namespace tacit

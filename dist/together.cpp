@@ -31,19 +31,21 @@ void broadcast_map(Communicator& world, auto& map, const auto& broadcast_value) 
 
 void together(Communicator& world, const std::function<void()>& work) {
   std::string message;
-  uint8_t failed = 0;
+  enum class Outcome : uint8_t { done, bad_input, out_of_memory } outcome = Outcome::done;
   try {
     work();
   } catch (const InputError& error) {
     message = error.what();
-    failed = 1;
+    outcome = dynamic_cast<const OutOfMemory*>(&error) ? Outcome::out_of_memory : Outcome::bad_input;
   }
-  const std::vector<uint8_t> failures = gather(world, std::vector{failed});
-  const auto first = std::ranges::find(failures, 1);
-  if (first == failures.end()) return;
-  const auto rank = static_cast<int>(first - failures.begin());
+  const std::vector<Outcome> outcomes = gather(world, std::vector{outcome});
+  const auto first = std::ranges::find_if(outcomes, [](Outcome theirs) { return theirs != Outcome::done; });
+  if (first == outcomes.end()) return;
+  const auto rank = static_cast<int>(first - outcomes.begin());
   broadcast(world, message, rank);
-  throw Shared<InputError>(rank == 0 ? message : "on rank " + std::to_string(rank) + ", " + message);
+  if (rank != 0) message = "on rank " + std::to_string(rank) + ", " + message;
+  if (*first == Outcome::out_of_memory) throw Shared<OutOfMemory>(message);
+  throw Shared<InputError>(message);
 }
 
 void barrier(Communicator& world) {

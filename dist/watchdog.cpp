@@ -8,6 +8,7 @@
 #include <chrono>
 #include <optional>
 #include <random>
+#include <sstream>
 #include <thread>
 
 #include "dist/socket.h"
@@ -21,11 +22,12 @@ using Seconds = std::chrono::duration<double>;
 
 // When a rank dies, mpirun leaves the others about a second in which to say so.
 constexpr double tick_seconds = 0.05, connect_seconds = 10;
+constexpr double seconds_per_address = 3;  // Some of a machine's addresses lead nowhere from another.
 
 struct Message {
   enum class Kind : uint8_t { beat, goodbye, alarm };
   Kind kind = Kind::beat;
-  int64_t step = 0, collectives = 0;
+  int64_t step = -1, collectives = 0;
   double stalled = 0;  // Seconds without the progress that was expected.
 };
 
@@ -53,10 +55,26 @@ struct Link {
 };
 
 struct Invitation {
-  std::array<char, 256> host{};
   int port = 0;
   uint64_t token = 0;  // Tells this job's ranks from whatever else may call at the port.
 };
+
+// Its name, which the others may not know or may take for themselves, and then its addresses. A word for each.
+std::string ways_to_this_machine() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  std::string ways = name.data();
+  for (const std::string& address : own_addresses()) ways += " " + address;
+  return ways;
+}
+
+Socket connect_by_any(const std::string& ways, int port) {
+  std::istringstream words(ways);
+  for (std::string way; words >> way;) {
+    if (Socket socket = Socket::connected(way, port, seconds_per_address)) return socket;
+  }
+  return {};
+}
 
 // Each guest has sent the token plus its rank before this is called.
 std::vector<Link> admit(const Socket& door, uint64_t token, int guests) {
@@ -79,19 +97,21 @@ std::vector<Link> admit(const Socket& door, uint64_t token, int guests) {
 std::vector<Link> connect_ranks(Communicator& world, std::string& fault) {
   const Ranks ranks = world.ranks();
   Invitation invitation;
+  std::string ways = "127.0.0.1";
   Socket door;
   if (ranks.rank == 0) {
     const bool one_machine = world.local_ranks().count == ranks.count;
     door = Socket::listening(one_machine);
     std::random_device random;
-    invitation = {{"127.0.0.1"}, door.port(), uint64_t{random()} << 32 | random()};
-    if (!one_machine) gethostname(invitation.host.data(), invitation.host.size() - 1);
+    invitation = {door.port(), uint64_t{random()} << 32 | random()};
+    if (!one_machine) ways = ways_to_this_machine();
   }
   world.broadcast(std::as_writable_bytes(std::span(&invitation, 1)), 0);
+  broadcast(world, ways);
 
   std::vector<Link> links;
   if (ranks.rank != 0 && invitation.port != 0) {
-    Link link{.rank = 0, .socket = Socket::connected(invitation.host.data(), invitation.port, connect_seconds)};
+    Link link{.rank = 0, .socket = connect_by_any(ways, invitation.port)};
     if (link.socket) {
       link.send(invitation.token + ranks.rank);
       links.push_back(std::move(link));
@@ -102,11 +122,13 @@ std::vector<Link> connect_ranks(Communicator& world, std::string& fault) {
     if (ranks.rank == 0) links = admit(door, invitation.token, ranks.count - 1);
     if (everywhere(ranks.rank != 0 || std::ssize(links) == ranks.count - 1)) return links;
   }
-  fault = fmt::format("not all ranks can open a TCP connection to rank 0 on {}.", invitation.host.data());
+  fault = fmt::format(
+      "A rank that hangs will not be noticed: not all ranks can open a TCP connection to rank 0 at any of {}.", ways);
   return {};
 }
 
 std::string alarm_text(const std::string& who, int64_t steps_finished, const std::string& what) {
+  if (steps_finished < 0) return fmt::format("{} {}, so all ranks stop.", who, what);
   return fmt::format("{} {} at step {}, so all ranks stop. The same command resumes from the last checkpoint.", who,
                      what, steps_finished + 1);
 }

@@ -26,10 +26,10 @@ class Watchdog final : public Communicator {
   // Tells the others that this rank is leaving on purpose.
   ~Watchdog() override;
 
-  // Why the ranks could not be connected; empty if they were. The same on all ranks.
+  // Says that the ranks could not be connected; empty if they were. The same on all ranks.
   const std::string& fault() const { return fault_; }
 
-  // The steps that this rank has finished.
+  // The steps that this rank has finished, if it trains.
   void set_step(int64_t step) { step_ = step; }
   // While it is expected, a live rank that begins no collective for the whole timeout is an alarm too.
   void expect_progress(bool expected) { expects_progress_ = expected; }
@@ -55,7 +55,7 @@ class Watchdog final : public Communicator {
   }
 
   Communicator& world_;
-  std::atomic<int64_t> step_ = 0, collectives_ = 0;
+  std::atomic<int64_t> step_ = -1, collectives_ = 0;
   std::atomic<bool> expects_progress_ = false;
   std::string fault_;
   std::unique_ptr<Watch> watch_;

@@ -44,11 +44,11 @@ Backward::Backward(State& state, const Parameters& parameters)
                                 ? &state.mirror(*parameters.statistics, "last_good", DType::f32, Bank::Role::copy)
                                 : nullptr) {}
 
-Gradients Backward::trace(const Tensor& loss) const {
+Gradients Backward::trace(const Tensor& loss, const Held& held) const {
   Graph& graph = loss.graph();
   const Tensor scale = parameters_.precision == DType::f16 ? graph.variable(scaling_, scale_) : Tensor();
   const Tensor share = loss / graph.ranks().count;
-  Gradients result{.flat = flat_gradient(scale ? share * scale : share), .loss_scale = scale};
+  Gradients result{.flat = flat_gradient(scale ? share * scale : share, held), .loss_scale = scale};
 
   graph.begin_phase("update");
   result.finite = all_finite(result.flat);
@@ -61,7 +61,7 @@ Gradients Backward::trace(const Tensor& loss) const {
   return result;
 }
 
-Tensor Backward::flat_gradient(const Tensor& loss) const {
+Tensor Backward::flat_gradient(const Tensor& loss, const Held& held) const {
   Graph& graph = loss.graph();
   const auto& variables = gradients_.variables();
   std::vector<Tensor> leaves;
@@ -70,7 +70,9 @@ Tensor Backward::flat_gradient(const Tensor& loss) const {
     leaves.push_back(graph.variable(read_as_copy ? *parameters_.copy : *parameters_.weights, variable));
   }
   const std::vector<Tensor> gradients = graph.gradients(loss, leaves);
-  for (size_t i = 0; i < leaves.size(); ++i) assign(graph.variable(gradients_, variables[i]), gradients[i]);
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!held || !held(variables[i])) assign(graph.variable(gradients_, variables[i]), gradients[i]);
+  }
   if (graph.ranks().count > 1) sum_in_buckets(graph, gradients_);
   return graph.flat(gradients_);
 }

@@ -18,10 +18,12 @@ class Backward {
   Backward(State& state, const Parameters& parameters);
 
   // Traces the backward pass and its all-reduces, and settles the running statistics and the loss scale.
-  Gradients trace(const Tensor& loss) const;
+  // The gradient of a variable that is `held` stays zero, and the ops that only it needs are not run.
+  using Held = std::function<bool(const Variable&)>;
+  Gradients trace(const Tensor& loss, const Held& held = {}) const;
 
  private:
-  Tensor flat_gradient(const Tensor& loss) const;
+  Tensor flat_gradient(const Tensor& loss, const Held& held) const;
   void settle_statistics(const Tensor& finite) const;
 
   Parameters parameters_;

@@ -12,4 +12,10 @@ class InputError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The work was refused, as it needs more memory than the device, the cgroup or the rlimits leave.
+class OutOfMemory : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 }  // namespace tacit

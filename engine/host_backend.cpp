@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <fstream>
-#include <limits>
 #include <new>
 #include <stdexcept>
+
+#include "engine/host_memory.h"
 
 namespace tacit {
 namespace {
@@ -54,15 +54,7 @@ std::vector<int64_t> in_bytes(std::vector<int64_t> counts, DType dtype) {
 
 }  // namespace
 
-size_t HostBackend::free_bytes() const {
-  std::ifstream meminfo("/proc/meminfo");
-  std::string word;
-  size_t kib = 0;
-  while (meminfo >> word) {
-    if (word == "MemAvailable:" && meminfo >> kib) return kib * 1024 / communicator_.local_ranks().count;
-  }
-  return std::numeric_limits<size_t>::max();
-}
+size_t HostBackend::free_bytes() const { return available_host_bytes(communicator_.local_ranks().count); }
 
 Buffer HostBackend::allocate(size_t bytes) {
   constexpr size_t huge_page = size_t{2} << 20;

@@ -55,16 +55,23 @@ OptimizerUpdate apply_gradient(const FlatStep& step, const OptimizerOptions& opt
   const int sharers = any_shard ? graph.ranks().count : 1;
   std::vector<double> rule_rows, penalty_rows, trust;
   for (const auto& [count, rule, sharded] : step.spans) {
-    require(!any_shard || !rule.lars, "LARS", "variables that are not sharded", {step.w});
+    require(!sharded || !rule.lars, "LARS", "variables that are not sharded", {step.w});
     rule_rows.insert(rule_rows.end(), {rule.rate, 1, rule.weight_decay});
     penalty_rows.insert(penalty_rows.end(), {rule.rate, 1, rule.weight_decay / (sharded ? 1 : sharers)});
     trust.push_back(rule.lars ? options.trust : 0);
   }
 
   // The norms cost a pass of their own, which is pruned if there is no LARS and nobody reads the summary.
-  const Tensor rules = table(graph, rule_rows), scaled_rules = rules.like(), summary = graph.make(DType::f32, {4});
-  graph.emit(op::TrustRatios{chunks, step.w, step.gradient, step.gradient_scale, table(graph, penalty_rows),
-                             table(graph, trust), scaled_rules, summary});
+  const auto trust_ratios = [&](const Tensor& by_rules) {
+    const Tensor scaled = by_rules.like(), summary = graph.make(DType::f32, {4});
+    graph.emit(op::TrustRatios{chunks, step.w, step.gradient, step.gradient_scale, by_rules, table(graph, trust),
+                               scaled, summary});
+    return std::pair(scaled, summary);
+  };
+  const Tensor rules = table(graph, rule_rows);
+  const auto [scaled_rules, summary] = trust_ratios(rules);
+  const Tensor penalty =
+      slice(any_shard ? trust_ratios(table(graph, penalty_rows)).second : summary, 0, 0, 1).reshaped({});
   const bool any_lars = std::ranges::any_of(step.spans, [](const FlatStep::Span& span) { return span.rule.lars; });
   graph.emit(op::Optimize{.kind = options.kind,
                           .chunks = chunks,
@@ -84,8 +91,8 @@ OptimizerUpdate apply_gradient(const FlatStep& step, const OptimizerOptions& opt
                           .w_copy = step.w_copy});
   if (options.kind == Kind::adam) assign(step.steps, step.steps + 1, step.enabled);
 
-  const auto entry = [&](int64_t i) { return slice(summary, 0, i, 1).reshaped({}); };
-  return {{.applied = step.enabled, .weight_decay = any_shard ? sum_over_ranks(entry(0)) : entry(0)},
+  const auto entry = [&figures = summary](int64_t i) { return slice(figures, 0, i, 1).reshaped({}); };
+  return {{.applied = step.enabled, .weight_decay = any_shard ? sum_over_ranks(penalty) : penalty},
           entry(1),
           entry(2),
           entry(3)};
@@ -101,9 +108,13 @@ Optimizer::Optimizer(State& state, const Parameters& parameters, OptimizerOption
   adam_ = &state.add("adam", DType::f32);
 }
 
-OptimizerUpdate Optimizer::minimize(const Tensor& loss, const Tensor& rate) const {
+OptimizerUpdate Optimizer::minimize(const Tensor& loss, const Tensor& rate, const Follower& follower) const {
   Graph& graph = loss.graph();
-  const Gradients gradients = backward_.trace(loss);
+  const auto rule_of = [&](const Variable& variable) {
+    return options_.rule ? options_.rule(variable) : VariableRule{};
+  };
+  const Gradients gradients =
+      backward_.trace(loss, [&](const Variable& variable) { return rule_of(variable).rate == 0; });
   const auto flat = [&](const Bank* bank) { return bank ? graph.flat(*bank) : Tensor(); };
   FlatStep step{.gradient = gradients.flat,
                 .rate = rate,
@@ -119,11 +130,15 @@ OptimizerUpdate Optimizer::minimize(const Tensor& loss, const Tensor& rate) cons
   const auto& variables = parameters_.weights->variables();
   for (size_t i = 0; i < variables.size(); ++i) {
     const int64_t end = i + 1 < variables.size() ? variables[i + 1].offset : step.w.count();
-    step.spans.push_back({end - variables[i].offset, options_.rule ? options_.rule(variables[i]) : VariableRule{},
-                          static_cast<bool>(variables[i].shard)});
+    step.spans.push_back({end - variables[i].offset, rule_of(variables[i]), static_cast<bool>(variables[i].shard)});
   }
   OptimizerUpdate update = apply_gradient(step, options_);
   update.loss_scale = gradients.loss_scale;
+  if (const Parameters* trailing = follower.parameters) {
+    const Tensor w = flat(trailing->weights);
+    assign(w, w + (1 - follower.momentum) * (step.w - w), update.applied);
+    if (trailing->copy) assign(flat(trailing->copy), cast(w, trailing->precision));
+  }
   return update;
 }
 

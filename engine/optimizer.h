@@ -1,4 +1,4 @@
-// SGD, LARS and Adam, with a rule for each variable. `Sgd` is the special case that also moves a follower.
+// SGD, LARS and Adam, with a rule for each variable. `Sgd` is the special case of one rule, in one kernel.
 #pragma once
 
 #include <functional>
@@ -36,7 +36,7 @@ class Optimizer {
   Optimizer(State& state, const Parameters& parameters, OptimizerOptions options);
 
   // Traces one step down the mean of `loss` over ranks.
-  OptimizerUpdate minimize(const Tensor& loss, const Tensor& rate) const;
+  OptimizerUpdate minimize(const Tensor& loss, const Tensor& rate, const Follower& follower = {}) const;
 
  private:
   Parameters parameters_;
@@ -51,7 +51,7 @@ struct FlatStep {
   struct Span {
     int64_t count;  // A multiple of op::Chunks::grain.
     VariableRule rule;
-    bool sharded = false;  // It differs by rank. LARS cannot be used beside such a span.
+    bool sharded = false;  // It differs by rank. LARS cannot scale such a span.
   };
   std::vector<Span> spans;  // They cover the flat tensors, in order.
   Tensor gradient, rate;

@@ -30,6 +30,12 @@ Scope Scope::operator/(const std::string& name) const {
   return inner;
 }
 
+Scope Scope::with_frozen_statistics() const {
+  Scope frozen = *this;
+  frozen.mode_.statistics = Mode::Statistics::frozen;
+  return frozen;
+}
+
 Tensor Scope::trained(Bank& bank, const std::string& name, const Shape& shape, Initializer initializer,
                       Variable::Role role) const {
   return graph_->variable(bank, bank.declare(prefix_ + name, shape, initializer, role))

@@ -46,6 +46,9 @@ class Scope {
   Scope operator/(const std::string& name) const;
   Scope operator/(int index) const { return *this / std::to_string(index); }
 
+  // Below the result, batch norm uses its running statistics even in training.
+  Scope with_frozen_statistics() const;
+
   const Mode& mode() const { return mode_; }
   DType precision() const { return parameters_.precision; }
 

@@ -155,6 +155,12 @@ size_t State::bytes() const {
   return total;
 }
 
+size_t State::saved_bytes() const {
+  size_t total = 0;
+  for (const Bank& bank : banks_) total += bank.saved() ? bank.layout_->size * sizeof(float) : 0;
+  return total;
+}
+
 NamedArrays State::initial_values(uint64_t seed) const {
   NamedArrays arrays;
   for (const Bank& bank : banks_) {

@@ -106,6 +106,8 @@ class State {
 
   // Device memory that the banks need.
   size_t bytes() const;
+  // Of what `read` gives, and so of a checkpoint, on one rank.
+  size_t saved_bytes() const;
 
   NamedArrays initial_values(uint64_t seed) const;
   // Allocates on first use. Throws InputError, before it changes anything, for a missing or mis-shaped array.

@@ -49,6 +49,10 @@ int64_t Trunk::feature_width() const {
   return std::visit([](const auto& chosen) { return chosen.feature_width(); }, network);
 }
 
+int Trunk::stages() const {
+  return std::holds_alternative<ResNet>(network) ? 4 : std::holds_alternative<WideResNet>(network) ? 3 : 5;
+}
+
 Tensor Trunk::operator()(const Scope& scope, const Tensor& images) const {
   return std::visit([&](const auto& chosen) { return chosen(scope, images); }, network);
 }

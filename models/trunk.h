@@ -20,6 +20,8 @@ struct Trunk {
   Trunk as_in_suncet() const;
 
   int64_t feature_width() const;
+  // They are called "layer1" and so on.
+  int stages() const;
   // Standardised images [N, H, W, 3] -> pooled fp32 features [N, F].
   Tensor operator()(const Scope& scope, const Tensor& images) const;
 };

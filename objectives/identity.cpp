@@ -14,12 +14,7 @@ using enum IdentityLoss;
 using MarginKind = op::Margin::Kind;
 
 OptimizerOptions with_rule(OptimizerOptions optimizer, const IdentityOptions& options) {
-  optimizer.rule = [options](const Variable& variable) {
-    return VariableRule{.rate = variable.name.starts_with("classifier.")  ? options.classifier_rate
-                                : variable.name.starts_with("embedding.") ? options.embedding_rate
-                                                                          : options.trunk_rate,
-                        .weight_decay = variable.role == Variable::Role::weight ? options.weight_decay : 0};
-  };
+  if (!optimizer.rule) optimizer.rule = identity_rule(options);
   return optimizer;
 }
 
@@ -156,6 +151,15 @@ class Losses {
 };
 
 }  // namespace
+
+std::function<VariableRule(const Variable&)> identity_rule(const IdentityOptions& options) {
+  return [options](const Variable& variable) {
+    return VariableRule{.rate = variable.name.starts_with("classifier.")  ? options.classifier_rate
+                                : variable.name.starts_with("embedding.") ? options.embedding_rate
+                                                                          : options.trunk_rate,
+                        .weight_decay = variable.role == Variable::Role::weight ? options.weight_decay : 0};
+  };
+}
 
 Identity::Identity(State& state, Encoder encoder, DType precision, IdentityOptions options, OptimizerOptions optimizer)
     : encoder_(std::move(encoder)),

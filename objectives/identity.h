@@ -53,6 +53,9 @@ struct IdentityOptions {
   double embedding_rate = 1, classifier_rate = 1, trunk_rate = 1;
 };
 
+// The options' rates and weight decay, as an optimiser's rule.
+std::function<VariableRule(const Variable&)> identity_rule(const IdentityOptions& options);
+
 // Adds an input to the graph, which `fill` writes on the host before each step. Steps count from 0.
 using PerStep = std::function<Tensor(DType, Shape, std::function<void(int64_t step, Array& values)> fill)>;
 
@@ -68,7 +71,7 @@ struct IdentityStep {
 // "centre_loss.centres", both [classes, D].
 class Identity {
  public:
-  // `encoder` gives fp32 embeddings. The optimiser's rule comes from `options`.
+  // `encoder` gives fp32 embeddings. An optimiser without a rule gets `identity_rule`.
   Identity(State& state, Encoder encoder, DType precision, IdentityOptions options, OptimizerOptions optimizer);
 
   const Parameters& parameters() const { return parameters_; }

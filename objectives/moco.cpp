@@ -16,20 +16,30 @@ std::vector<int32_t> dealt_into_groups(int64_t batch, int groups) {
   return order;
 }
 
+std::variant<Sgd, Optimizer> optimizer_for(State& state, const Parameters& parameters, const Moco::Descent& descent) {
+  if (const auto* sgd = std::get_if<SgdOptions>(&descent)) return Sgd(state, parameters, *sgd);
+  return Optimizer(state, parameters, std::get<OptimizerOptions>(descent));
+}
+
 }  // namespace
 
-Moco::Moco(State& state, Encoder encoder, DType precision, const MocoOptions& options, const SgdOptions& sgd)
+Moco::Moco(State& state, Encoder encoder, DType precision, const MocoOptions& options, const Descent& descent)
     : encoder_(std::move(encoder)),
       options_(options),
       query_(state, "encoder", precision),
       key_(query_.follower(state, "key_encoder")),
-      sgd_(state, query_, sgd),
+      optimizer_(optimizer_for(state, query_, descent)),
       queue_(state.add("queue", precision)),
-      queue_position_(state.add("queue", DType::i32)) {}
+      queue_position_(state.add("queue", DType::i32)) {
+  if (options.frozen_statistics) key_.statistics = query_.statistics;
+}
 
 // This rank's images -> the keys of all ranks, in the batch's order.
 Tensor Moco::encode_keys(const Tensor& images) const {
   Graph& graph = images.graph();
+  if (options_.frozen_statistics) {  // No image bears on another's key, so there is nothing to shuffle.
+    return all_gather(l2_normalize(encoder_(Scope(graph, key_, {.training = false}), images)));
+  }
   const std::vector<int32_t> order = dealt_into_groups(images.size(0) * graph.ranks().count, options_.bn_groups);
   const Scope scope(graph, key_, {.bn_groups = options_.bn_groups});
   const Tensor keys = l2_normalize(encoder_(scope, permute_global_rows(images, order)));
@@ -57,7 +67,9 @@ MocoStep Moco::step(const Tensor& first, const Tensor& second, const Tensor& rat
     result = {result.loss + exchanged.loss, (result.accuracy + exchanged.accuracy) / 2};
   }
 
-  result.update = sgd_.minimize(result.loss, rate, {&key_, options_.key_momentum});
+  const Follower follower{&key_, options_.key_momentum};
+  result.update = std::visit([&](const auto& chosen) -> Update { return chosen.minimize(result.loss, rate, follower); },
+                             optimizer_);
   const Tensor position = graph.variable(queue_position_, queue_position_.declare("position", {1}));
   queue_push(queue, position, options_.symmetric ? concat(keys, exchanged_keys, 0) : keys, result.update.applied);
   return result;

@@ -1,15 +1,18 @@
 // Momentum contrast (He et al. 2020): each query must tell its own key from a queue of older ones.
 #pragma once
 
-#include "engine/sgd.h"
+#include <variant>
+
+#include "engine/optimizer.h"
 
 namespace tacit {
 
 struct MocoOptions {
   int64_t queue_size = 65536;
   double temperature = 0.07, key_momentum = 0.999;
-  int bn_groups = 8;       // Over the batch of all ranks.
-  bool symmetric = false;  // Add the loss with the two views exchanged.
+  int bn_groups = 8;               // Over the batch of all ranks.
+  bool symmetric = false;          // Add the loss with the two views exchanged.
+  bool frozen_statistics = false;  // The encoder normalises by its running statistics, and so then do the keys.
 };
 
 struct MocoStep {
@@ -20,7 +23,8 @@ struct MocoStep {
 // Its state is "encoder.*", "key_encoder.*", "queue.*" and the optimiser's.
 class Moco {
  public:
-  Moco(State& state, Encoder encoder, DType precision, const MocoOptions& options, const SgdOptions& sgd);
+  using Descent = std::variant<SgdOptions, OptimizerOptions>;
+  Moco(State& state, Encoder encoder, DType precision, const MocoOptions& options, const Descent& descent);
 
   const Parameters& query_parameters() const { return query_; }
 
@@ -33,7 +37,7 @@ class Moco {
   Encoder encoder_;
   MocoOptions options_;
   Parameters query_, key_;
-  Sgd sgd_;
+  std::variant<Sgd, Optimizer> optimizer_;
   Bank &queue_, &queue_position_;
 };
 

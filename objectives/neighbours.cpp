@@ -36,8 +36,8 @@ std::vector<int32_t> by_segment(const std::vector<Tensor>& views, int groups) {
 std::vector<int32_t> SupportLayout::labels(const std::vector<Tensor>& views) const {
   const int ranks = views.front().graph().ranks().count;
   const int64_t rows = views.front().size(0), images_per_shard = rows * ranks / shards;
-  require(shards % ranks == 0 && rows * ranks % (shards * classes) == 0, "supports",
-          "whole shards on each rank, with as many images of each class", {views.front()});
+  require(rows * ranks % (shards * classes) == 0, "supports", "as many images of each class in each shard",
+          {views.front()});
   std::vector<int32_t> result;
   for (int rank = 0; rank < ranks; ++rank) {
     for (size_t view = 0; view < views.size(); ++view) {

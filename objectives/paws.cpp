@@ -22,11 +22,12 @@ Tensor swapped_targets(const Tensor& labels, int64_t small_views) {
 
 }  // namespace
 
-Paws::Paws(State& state, EmbeddingNetwork network, DType precision, const PawsOptions& options, const SgdOptions& sgd)
+Paws::Paws(State& state, EmbeddingNetwork network, DType precision, const PawsOptions& options,
+           const OptimizerOptions& optimizer)
     : network_(std::move(network)),
       options_(options),
       parameters_(state, "encoder", precision),
-      optimizer_(state, parameters_, suncet_optimizer(sgd, options.parity)) {}
+      optimizer_(state, parameters_, optimizer) {}
 
 // The supports and both large views share a pass, and come first. The small views have a pass of their own.
 Embeddings Paws::embed(const PawsBatch& batch) const {

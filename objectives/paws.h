@@ -10,7 +10,7 @@ struct PawsOptions {
   double temperature = 0.1, sharpening = 0.25, smoothing = 0.1;
   double me_max_weight = 1;
   int bn_groups = 1;  // Over the batch of all ranks.
-  // Do as suncet does: the small views move the running statistics too, and LARS tells variables by their names.
+  // Do as suncet does: the small views move the running statistics too.
   bool parity = false;
 };
 
@@ -32,7 +32,8 @@ struct PawsStep {
 // Its state is "encoder.*" and the optimiser's.
 class Paws {
  public:
-  Paws(State& state, EmbeddingNetwork network, DType precision, const PawsOptions& options, const SgdOptions& sgd);
+  Paws(State& state, EmbeddingNetwork network, DType precision, const PawsOptions& options,
+       const OptimizerOptions& optimizer);
 
   const Parameters& parameters() const { return parameters_; }
 

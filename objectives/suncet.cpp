@@ -28,11 +28,11 @@ Scored leave_one_out(const Tensor& z, SoftAssignArgs args) {
 }  // namespace
 
 Suncet::Suncet(State& state, EmbeddingNetwork network, DType precision, const SuncetOptions& options,
-               const SgdOptions& sgd)
+               const OptimizerOptions& optimizer)
     : network_(std::move(network)),
       options_(options),
       parameters_(state, "encoder", precision),
-      optimizer_(state, parameters_, suncet_optimizer(sgd, options.parity, options.lars)) {}
+      optimizer_(state, parameters_, optimizer) {}
 
 SuncetStep Suncet::step(const SuncetBatch& batch, const Tensor& rate) const {
   require(!batch.supports.empty() && batch.unlabelled.size() != 1, "suncet", "supports, and no lone view", {});

@@ -10,8 +10,6 @@ struct SuncetOptions {
   double temperature = 0.1, smoothing = 0;
   int bn_groups = 1;               // Over the batch of all ranks.
   bool frozen_statistics = false;  // For fine-tuning: batch norm uses its running statistics, and leaves them alone.
-  bool parity = false;             // LARS tells variables by their names, as in suncet.
-  bool lars = true;                // Otherwise plain SGD, which spares the same variables their decay.
 };
 
 // This rank's rows of each view, as 8-bit [rows, H, W, 3], all of one size.
@@ -32,7 +30,8 @@ struct SuncetStep {
 // Its state is "encoder.*" and the optimiser's.
 class Suncet {
  public:
-  Suncet(State& state, EmbeddingNetwork network, DType precision, const SuncetOptions& options, const SgdOptions& sgd);
+  Suncet(State& state, EmbeddingNetwork network, DType precision, const SuncetOptions& options,
+         const OptimizerOptions& optimizer);
 
   const Parameters& parameters() const { return parameters_; }
 

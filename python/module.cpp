@@ -139,7 +139,8 @@ nb::tuple train(const std::string& method, const Texts& settings, const nb::call
     if (communicator) context.world = tacit::World::of(*communicator);
     return tacit::train(method, settings_of(settings), context);
   });
-  return nb::make_tuple(result.step, result.loss, result.images_per_s, text_of(result.checkpoint), result.scores);
+  return nb::make_tuple(result.step, result.loss, result.images_per_s, text_of(result.checkpoint), result.scores,
+                        result.verdict);
 }
 
 class Encoder {
@@ -274,10 +275,11 @@ void bind_kernels(nb::module_& module) {
   bind_kernel<kernels::CrossEntropyBackward, N, N, A, A, A, A>(module, "cross_entropy_backward");
 }
 
-void translate_input_error(const std::exception_ptr& thrown, void* type) {
+template <class Error>
+void translate(const std::exception_ptr& thrown, void* type) {
   try {
     std::rethrow_exception(thrown);
-  } catch (const tacit::InputError& error) {
+  } catch (const Error& error) {
     PyErr_SetObject(static_cast<PyObject*>(type), text_of(error.what()).ptr());
   }
 }
@@ -289,7 +291,11 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   PyObject* input_error =
       PyErr_NewExceptionWithDoc("tacit.InputError", "Bad settings or data.", PyExc_ValueError, nullptr);
   module.attr("InputError") = nb::handle(input_error);
-  nb::register_exception_translator(translate_input_error, input_error);
+  nb::register_exception_translator(translate<tacit::InputError>, input_error);
+  PyObject* out_of_memory = PyErr_NewExceptionWithDoc("tacit.OutOfMemory", "The work was refused, as it would not fit.",
+                                                      input_error, nullptr);
+  module.attr("OutOfMemory") = nb::handle(out_of_memory);
+  nb::register_exception_translator(translate<tacit::OutOfMemory>, out_of_memory);  // The later is tried first.
 
   module.def("version", tacit::version);
   module.def("methods", tacit::methods);

@@ -52,8 +52,9 @@ TinyResult TinyPaws::run(Backend& backend, Communicator* world) const {
   }
   State state(backend);
   const auto trace = [&](const std::vector<Tensor>& images, const Tensor& step_rate) {
-    TinyStep step = suncet ? trace_suncet({state, network, precision, *suncet, sgd}, *this, images, step_rate)
-                           : trace_paws({state, network, precision, paws, sgd}, *this, images, step_rate);
+    const OptimizerOptions optimizer = suncet_optimizer(sgd, paws.parity, lars);
+    TinyStep step = suncet ? trace_suncet({state, network, precision, *suncet, optimizer}, *this, images, step_rate)
+                           : trace_paws({state, network, precision, paws, optimizer}, *this, images, step_rate);
     const Bank& gradient = *state.find("gradient");
     const Bank& last = state.mirror(gradient, "last_gradient", DType::f32, Bank::Role::accumulator);
     assign(step_rate.graph().flat(last), step_rate.graph().flat(gradient), step.update.applied);

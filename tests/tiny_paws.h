@@ -17,6 +17,7 @@ struct TinyPaws {
   int support_views = 2, small_views = 2;
   PawsOptions paws{.supports = {.classes = 3}};
   std::vector<double> prior;
+  bool lars = true;
   std::optional<SuncetOptions> suncet;  // In place of PAWS, and without small views. `batch` may then be 0.
   double supervised_weight = 1;
   SgdOptions sgd{.weight_decay = 1e-2};

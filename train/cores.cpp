@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "dist/together.h"
+#include "dist/world.h"
 
 namespace tacit {
 namespace {
@@ -26,6 +27,14 @@ double cgroup_quota() {
 }
 
 }  // namespace
+
+int cores_of_this_machine() {
+  cpu_set_t own{}, launchers{};
+  sched_getaffinity(0, sizeof own, &own);
+  sched_getaffinity(getppid(), sizeof launchers, &launchers);
+  return std::max(
+      1, static_cast<int>(std::min<double>(CPU_COUNT(launched_as_rank() ? &launchers : &own), cgroup_quota())));
+}
 
 int cores_for_this_rank(Communicator& world) {
   Placement mine;

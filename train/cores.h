@@ -8,4 +8,7 @@ namespace tacit {
 // container's CPU quota. At least 1. All ranks call it together.
 int cores_for_this_rank(Communicator& world);
 
+// What one process would have here, however the launcher has bound this one.
+int cores_of_this_machine();
+
 }  // namespace tacit

@@ -23,6 +23,8 @@ class Learner {
   virtual TracedStep trace_step(StepInputs& inputs, const Tensor& rate) = 0;
   // None where there is nothing to score with.
   virtual Scores score(const Session& session) const = 0;
+  // Of a pretrained trunk by itself, where `score` goes through a new head that starts at chance.
+  virtual Scores trunk_scores(const Session& /*session*/) const { return {}; }
   // What simple means without a network score, for comparison.
   virtual Scores baselines(const Session& /*session*/) const { return {}; }
   // The variables of the recipe's model, if they are trained.

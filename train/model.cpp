@@ -23,6 +23,8 @@ PixelStatistics statistics_of(const std::string& name) {
 
 }  // namespace
 
+bool adapts_gently(Settings& settings) { return settings.given("adapt") && settings.text("adapt") == "gentle"; }
+
 ImageSize resolve_size(Settings& settings, const std::string& name, ImageSize fallback) {
   const std::string text = settings.text(name, to_string(fallback));
   const auto side = [&](const std::string& digits) {
@@ -81,10 +83,12 @@ Model Model::resolve(Settings& settings, const Defaults& defaults) {
   const double width = settings.real("width", defaults.width);
   // A checkpoint without a framing means the centre, so that default goes unrecorded.
   const bool framed = settings.given("framing") || defaults.framing != "centre";
-  return {Trunk::named(arch, width, stem == "small"), size,
+  return {Trunk::named(arch, width, stem == "small"),
+          size,
           statistics_of(settings.text("pixel-statistics", defaults.pixel_statistics)),
           fmt::format("{}, width {}, {} stem, image size {}", arch, width, stem, to_string(size)),
-          framed && settings.text("framing", defaults.framing) == "whole"};
+          framed && settings.text("framing", defaults.framing) == "whole",
+          adapts_gently(settings)};
 }
 
 Model Model::recorded_in(const SettingTexts& checkpoint_settings) {
@@ -98,10 +102,11 @@ Model Model::recorded_in(const SettingTexts& checkpoint_settings) {
   return resolve(settings, {});
 }
 
-Tensor Model::features(const Scope& scope, const Tensor& images) const {
-  return in_parts(images, [scope, *this](const Tensor& part) {
-    return trunk(scope, standardize(part, pixel_statistics, scope.precision()));
-  });
+Tensor Model::features(const Scope& outer, const Tensor& images) const {
+  return in_parts(images,
+                  [scope = frozen_statistics ? outer.with_frozen_statistics() : outer, *this](const Tensor& part) {
+                    return trunk(scope, standardize(part, pixel_statistics, scope.precision()));
+                  });
 }
 
 ViewRecipe Model::centre_view() const {

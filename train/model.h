@@ -35,8 +35,12 @@ struct Model {
   ImageSize image_size;
   PixelStatistics pixel_statistics;
   std::string description;
-  bool whole_image = false;  // Outside training it is stretched to fit, and not cropped.
+  bool whole_image = false;        // Outside training it is stretched to fit, and not cropped.
+  bool frozen_statistics = false;  // Training normalises by the trunk's running statistics, and leaves them alone.
 };
+
+// Whether --adapt is gentle. Without it, training is as from scratch.
+bool adapts_gently(Settings& settings);
 
 // The setting's "N" or "HxW". Throws InputError.
 ImageSize resolve_size(Settings& settings, const std::string& name, ImageSize fallback);

@@ -31,6 +31,13 @@ struct Progress {
   Figures epoch_means;
 };
 
+// How far some long work other than training has come.
+struct WorkDone {
+  std::string_view what;  // As in "embedding images".
+  int64_t done, total;
+  double seconds;  // Since it began.
+};
+
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -49,8 +56,8 @@ class Observer {
   virtual void steps_begin() {}
   virtual void steps_end() {}
   virtual int stop_signal() { return 0; }
-  // Called after each batch of features. A lone rank may throw from here, to give the work up.
-  virtual void features_progress() {}
+  // Called after each piece of such work. A lone rank may throw from here, to give the work up.
+  virtual void working(const WorkDone& /*work*/) {}
 
   // The cudaStream_t that a GPU's work should go to, or null for one of tacit's own.
   virtual void* cuda_stream() const { return nullptr; }

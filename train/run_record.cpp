@@ -9,6 +9,8 @@
 #include "data/hash.h"
 #include "dist/together.h"
 #include "engine/random.h"
+#include "train/monitor/scored_set.h"
+#include "train/same_data.h"
 #include "train/settings/config_file.h"
 #include "train/trainer.h"
 #include "train/weights.h"
@@ -17,13 +19,6 @@ namespace tacit {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Precision is part of the name, so that trying another starts a new run.
-fs::path default_folder(const Checkpoint& run, const std::string& precision) {
-  uint64_t hash = hash_text(run.data + run.init + precision);
-  for (const auto& [name, value] : run.settings) hash = hash_text(fmt::format(" {}={}", name, value), hash);
-  return fs::path("runs") / fmt::format("{}-{:08x}", run.method, mix_bits(hash) >> 32);
-}
 
 [[noreturn]] void refuse(const fs::path& folder, const std::string& difference) {
   throw InputError(
@@ -59,6 +54,19 @@ std::string fingerprint_of_data(const Recipe& recipe) {
   return text;
 }
 
+// Pairs' fingerprint covers every file's size already.
+std::string digest_of_data(const Recipe& recipe) {
+  std::vector sets{recipe.data.train};
+  for (const Stream& stream : recipe.streams) {
+    if (stream.images != recipe.data.train) sets.push_back(stream.images);
+  }
+  return fmt::format("{:016x}", digest_of(sets));
+}
+
+std::string size_text(double bytes) {
+  return bytes < 1e9 ? fmt::format("{:.3g} MB", bytes / 1e6) : fmt::format("{:.1f} GB", bytes / 1e9);
+}
+
 // A run that resumes without its starting weights goes on naming them, so that its config still repeats it.
 void keep_start_flag(const Method& method, const fs::path& config, Settings& settings) {
   std::optional<Settings> earlier = settings_in_config(config, training_settings(method));
@@ -77,30 +85,36 @@ void require_finite(const Checkpoint& checkpoint) {
 
 }  // namespace
 
+// Precision is part of the name, so that trying another starts a new run.
+fs::path default_run_folder(const Method& method, const Recipe& recipe, Settings& settings, const std::string& init) {
+  uint64_t hash = hash_text(fingerprint_of_data(recipe) + init + settings.text("precision", "auto"));
+  for (const auto& [name, value] : settings.identity()) hash = hash_text(fmt::format(" {}={}", name, value), hash);
+  return fs::path("runs") / fmt::format("{}-{:08x}", method.name, mix_bits(hash) >> 32);
+}
+
 RunRecord::RunRecord(const Method& method, const Recipe& recipe, Settings& settings, Communicator& world,
-                     Observer& observer, NamedArrays init)
+                     Observer& observer, StartingWeights start)
     : recipe_(recipe),
       world_(world),
       init_flag_("--" + method.start_flag),
       init_path_(settings.path(method.start_flag)),
-      init_(std::move(init)) {
-  const Retention retention{settings.integer("keep", 20), settings.real("keep-hours", 2)};
-  checkpoint_ = {.method = method.name, .settings = settings.identity()};
-  if (!init_.empty()) checkpoint_.init = fingerprint_of(init_);
-  broadcast(world, checkpoint_.init);
-  checkpoint_.data = fingerprint_of_data(recipe);
+      retention_{settings.integer("keep", 20), settings.real("keep-hours", 2)},
+      checkpoint_{.method = method.name,
+                  .settings = settings.identity(),
+                  .data = fingerprint_of_data(recipe),
+                  .init = start.fingerprint},
+      init_(std::move(start.run.tensors)) {
   if (checkpoint_.data.empty()) return;
 
-  std::string first_ranks_data = checkpoint_.data;
-  broadcast(world, first_ranks_data);
+  checkpoint_.data_digest = digest_of_data(recipe);
+  require_same_data(
+      world, [&] { return hash_text(checkpoint_.data + checkpoint_.data_digest); },
+      recipe.own_data ? "--data" : "--labeled or --subset");
   path_ = settings.given("logdir") ? settings.path("logdir")
-                                   : default_folder(checkpoint_, settings.text("precision", "auto"));
+                                   : default_run_folder(method, recipe, settings, checkpoint_.init);
   together(world, [&] {
-    if (checkpoint_.data != first_ranks_data) {
-      throw InputError("--data holds other images than on rank 0. Give every machine the same copy.");
-    }
     if (world.ranks().rank != 0) return;
-    folder_.emplace(path_, retention);
+    folder_.emplace(path_, retention_);
     if (std::optional<Checkpoint> stored = folder_->find_checkpoint(observer)) {
       adopt(std::move(*stored), settings);
       if (init_path_.empty()) keep_start_flag(method, folder_->config(), settings);
@@ -124,6 +138,12 @@ void RunRecord::adopt(Checkpoint stored, const Settings& settings) {
     refuse(path_, recipe_.own_data ? "a run on other pairs" : "a run on other --data");
   require_same_settings(path_, stored.settings, settings);
   if (stored.data != checkpoint_.data) refuse(path_, "a run on other labelled images (--labeled, or a subset file)");
+  if (!stored.data_digest.empty() && stored.data_digest != checkpoint_.data_digest) {
+    throw InputError(fmt::format(
+        "--logdir {} holds a run on these files as they were before some were changed. Put those back to resume it, or "
+        "choose another --logdir.",
+        path_.string()));
+  }
   if (!checkpoint_.init.empty() && stored.init != checkpoint_.init) {
     throw InputError(
         fmt::format("--logdir {0} holds a run that did not start from the weights in {1} {2}. Leave out "
@@ -131,6 +151,7 @@ void RunRecord::adopt(Checkpoint stored, const Settings& settings) {
                     path_.string(), init_flag_, init_path_.string()));
   }
   stored.settings = checkpoint_.settings;
+  stored.data_digest = checkpoint_.data_digest;
   checkpoint_ = std::move(stored);
 }
 
@@ -149,6 +170,19 @@ void RunRecord::require_no_other_run(const Method& method, const Settings& setti
   const SettingTexts stored = earlier ? earlier->identity() : SettingTexts();
   if (stored.empty()) refuse(path_, "a config.json that this command did not write");
   require_same_settings(path_, stored, settings);
+}
+
+std::string RunRecord::disk_summary(const State& state) const {
+  if (!folder_) return "";
+  const auto each = static_cast<double>(state.saved_bytes());
+  const int64_t kept = std::min(retention_.newest, recipe_.schedule.total_steps());
+  std::error_code unknown;
+  const fs::space_info disk = fs::space(path_, unknown);
+  return fmt::format(
+      "disk    {} a checkpoint: up to {} for the newest {} (--keep){}{}", size_text(each),
+      size_text(each * static_cast<double>(kept)), kept,
+      retention_.every_hours > 0 ? fmt::format(", and one more every {:g} hours", retention_.every_hours) : "",
+      unknown ? "" : fmt::format("; {} is free", size_text(static_cast<double>(disk.available))));
 }
 
 TuningRecord RunRecord::tuning() const {
@@ -187,7 +221,8 @@ void RunRecord::begin(const Settings& settings, const Session& session, const st
   }
   together(world_, [&] {
     if (!folder_) return;
-    folder_->begin(settings.resolved(), step() > 0 ? checkpoint_names(checkpoint_.finished) : RunFolder::Names());
+    folder_->begin(settings.resolved(), step() > 0 ? checkpoint_names(checkpoint_.finished) : RunFolder::Names(),
+                   [&] { keep_scores_with_their_set(path_, recipe_.data.val.get(), settings, session.observer); });
     log_.emplace(path_, metric_names, step());
   });
   if (const auto& log = recipe_.rank_log; log && !path_.empty()) {

@@ -7,21 +7,29 @@
 #include "train/method.h"
 #include "train/monitor/run_log.h"
 #include "train/storage/run_folder.h"
+#include "train/weights.h"
 
 namespace tacit {
+
+// Where a run goes without --logdir. `init` is its starting weights' fingerprint.
+std::filesystem::path default_run_folder(const Method& method, const Recipe& recipe, Settings& settings,
+                                         const std::string& init);
 
 class RunRecord {
  public:
   // Changes nothing on disk. Throws InputError on all ranks if the folder holds another run.
-  // `init` is what `load_starting_weights` gave.
   RunRecord(const Method& method, const Recipe& recipe, Settings& settings, Communicator& world, Observer& observer,
-            NamedArrays init);
+            StartingWeights start);
 
   // Empty for --fake, which saves nothing.
   const std::filesystem::path& path() const { return path_; }
   // Of the last checkpoint: 0 for a new run.
   int64_t step() const { return checkpoint_.step; }
   double loss() const { return checkpoint_.loss; }
+  // Whether the run started from given weights.
+  bool pretrained() const { return !checkpoint_.init.empty(); }
+  // What its checkpoints will take, as a line for the user. Empty where it saves none.
+  std::string disk_summary(const State& state) const;
   // This rank's recorded kernel choices.
   TuningRecord tuning() const;
 
@@ -56,6 +64,7 @@ class RunRecord {
   Communicator& world_;
   std::string init_flag_;
   std::filesystem::path path_, init_path_;
+  Retention retention_;
   std::optional<RunFolder> folder_;  // On rank 0.
   std::optional<RunLog> log_;        // Likewise.
   std::optional<RowLog> rank_log_;

@@ -9,6 +9,7 @@
 #include "dist/together.h"
 #include "engine/cpu/cpu_backend.h"
 #include "engine/devices.h"
+#include "engine/host_memory.h"
 #include "engine/reference/reference_backend.h"
 #include "train/cores.h"
 
@@ -94,7 +95,7 @@ SettingSpecs loader_settings() {
   return {
       {"loader-threads", integer, execution, "Threads that decode and augment, for each rank", 1, 4096},
       {"cache-mib", integer, execution,
-       "Memory for decoded images, for each rank; default: a share of a quarter of RAM"},
+       "Memory for decoded images, for each rank; default: a quarter of what is free for it"},
       {"max-megapixels", real, execution, "Refuse larger images (256)", 1e-6},
       {"max-unreadable", real, execution, "Stop when this share of the images is unreadable (0.1)", 0, 1},
   };
@@ -126,10 +127,11 @@ Session::Session(Settings& settings, Communicator& world, Observer& observer, co
 
   // Beside a GPU the cores have nothing else to do. On a CPU, the network costs far more than its images.
   const bool on_gpu = backend->asynchronous();
-  const int64_t memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20;
+  const auto memory_mib = static_cast<int64_t>(available_host_bytes(world.local_ranks().count) >> 20);
   loader.ranks = world.ranks();
   loader.threads = static_cast<int>(settings.integer("loader-threads", on_gpu ? cores : ceil_div(cores, 8)));
-  loader.cache_bytes = settings.integer("cache-mib", memory_mib / 4 / world.local_ranks().count) << 20;
+  loader.cache_bytes = settings.integer("cache-mib", memory_mib / 4) << 20;
+  if (!settings.given("cache-mib")) settings.forget("cache-mib");  // It is of this machine, at this moment.
   loader.max_unreadable_share = settings.real("max-unreadable", loader.max_unreadable_share);
   loader.plans_only = on_gpu;
   loader.on_unreadable = [&observer, named = std::make_shared<std::set<std::string>>()](const std::string& name,
@@ -142,8 +144,8 @@ void Session::require_memory(size_t bytes, const std::function<std::string(size_
   const size_t available = std::ranges::min(gather(world, std::vector{backend->free_bytes()}));
   together(world, [&] {
     if (bytes <= available) return;
-    throw InputError(fmt::format("this needs {} MiB of {} memory for each rank, and {} MiB is free. {}", bytes >> 20,
-                                 backend->asynchronous() ? "GPU" : "main", available >> 20, remedy(available)));
+    throw OutOfMemory(fmt::format("this needs {} MiB of {} memory for each rank, and {} MiB is free. {}", bytes >> 20,
+                                  backend->asynchronous() ? "GPU" : "main", available >> 20, remedy(available)));
   });
 }
 

@@ -23,7 +23,7 @@ struct Session {
   // All ranks call it together. Throws InputError.
   Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning = {});
 
-  // Throws InputError on all ranks if any lacks this much device memory. `remedy` is given what there is.
+  // Throws OutOfMemory on all ranks if any lacks this much device memory. `remedy` is given what there is.
   void require_memory(size_t bytes, const std::function<std::string(size_t available)>& remedy) const;
 
   Communicator& world;

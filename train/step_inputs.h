@@ -36,6 +36,10 @@ class StepInputs {
   // At most once for a graph.
   std::map<std::string, Tensor> prepared(std::function<NamedArrays(int64_t step)> prepare);
 
+  // The streams' caches of decoded images then take no more than this together.
+  void limit_caches(size_t bytes) {
+    for (ViewSource& source : sources_) source.limit_cache(bytes / sources_.size());
+  }
   bool resident() const { return !sources_.empty() && sources_.front().resident(); }
   // Waits for the next step's images. The feeds last until the next call.
   std::vector<Feed> next();

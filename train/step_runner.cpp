@@ -39,6 +39,13 @@ Tensor pack_metrics(const TracedStep& step, std::vector<std::string>& names) {
 
 StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& learner, const State& state,
                        uint64_t seed, int64_t first_step, Backend* profiler) {
+  // Saving and scoring each copy the state in main memory, and may do so at once.
+  const bool on_host = !session.backend->asynchronous();
+  const auto state_bytes = [&] { return state.bytes() + (on_host ? 2 * state.saved_bytes() : 0); };
+  const auto bytes_left = [&] {
+    const size_t free = session.backend->free_bytes();
+    return free - std::min(free, state_bytes() + device_bytes(session));
+  };
   const auto compile = [&](const std::vector<Stream>& streams, size_t spare_bytes) {
     inputs_.reset();
     Graph& graph = graph_.emplace(session.world.ranks(), session.saving);
@@ -49,8 +56,8 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
       packed = pack_metrics(learner.trace_step(*inputs_, rate), metric_names_);
     });
     program_.emplace(graph, std::vector{packed}, profiler ? *profiler : *session.backend, session.program);
-    session.require_memory(state.bytes() + device_bytes(session), [&](size_t available) {
-      return smaller_batch(recipe.batch(), graph.ranks(), state.bytes(), device_bytes(session), available);
+    session.require_memory(state_bytes() + device_bytes(session), [&](size_t available) {
+      return smaller_batch(recipe.batch(), graph.ranks(), state_bytes(), device_bytes(session), available);
     });
   };
 
@@ -60,10 +67,10 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
     std::vector<Stream> noise = recipe.streams;
     for (Stream& stream : noise) stream.images = nullptr;
     compile(noise, 0);
-    const size_t free = session.backend->free_bytes(), needed = state.bytes() + device_bytes(session);
-    spare_bytes = free > needed ? (free - needed) / 2 : 0;
+    spare_bytes = bytes_left() / 2;
   }
   compile(recipe.streams, spare_bytes);
+  if (on_host && inputs_) inputs_->limit_caches(bytes_left() / 4 * 3);
 }
 
 // A GPU also stages two steps' inputs.

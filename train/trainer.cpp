@@ -9,6 +9,8 @@
 #include "train/loop.h"
 #include "train/monitor/profile.h"
 #include "train/monitor/scores.h"
+#include "train/run_defaults.h"
+#include "train/same_data.h"
 #include "train/weights.h"
 
 namespace tacit {
@@ -41,9 +43,21 @@ void fit_into_steps(Recipe& recipe, int64_t steps) {
   recipe.summary.push_back(fmt::format("steps   that schedule is fitted into {} steps", steps));
 }
 
+Splits open_training_data(const Method& method, Settings& settings, Communicator& world) {
+  return open_on_all_ranks(world, "--data", [&] { return settings.flag("fake") ? Splits() : method.open(settings); });
+}
+
+Recipe recipe_on_all_ranks(const Method& method, Settings& settings, const Splits& data, Communicator& world) {
+  Recipe recipe{};
+  together(world, [&] { recipe = fitted_recipe(method, settings, data, world.ranks()); });
+  return recipe;
+}
+
 TrainingResult train_watched(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
-  NamedArrays init = load_starting_weights(settings, method.start_flag, world, observer);
-  const Recipe recipe = resolve_recipe(method, settings, world);
+  StartingWeights start = load_starting_weights(settings, method.start_flag, world, observer);
+  const Splits data = open_training_data(method, settings, world);
+  give_run_defaults(method, start, data, settings, world);
+  const Recipe recipe = recipe_on_all_ranks(method, settings, data, world);
   const LoopOptions options{
       .seed = static_cast<uint64_t>(settings.integer("seed", 0)),
       .last_step = std::min(settings.integer("max-steps", INT64_MAX), recipe.schedule.total_steps()),
@@ -51,30 +65,33 @@ TrainingResult train_watched(const Method& method, Settings& settings, Watchdog&
                 settings.real("save-minutes", 15)},
       .scored = !settings.flag("no-score")};
 
-  RunRecord record(method, recipe, settings, world, observer, std::move(init));
+  RunRecord record(method, recipe, settings, world, observer, std::move(start));
   world.set_step(record.step());
   Session session(settings, world, observer, record.tuning());
   session.saving = {static_cast<int>(settings.integer("accumulate", 1)), settings.flag("recompute")};
   State state(*session.backend);
   const std::unique_ptr<Learner> learner = recipe.make_learner(state, session.precision);
-  const auto score = [&] {
+  const auto score = [&](bool of_start = false) {
     Scores scores = learner->score(session);
+    if (of_start && record.pretrained()) std::ranges::move(learner->trunk_scores(session), std::back_inserter(scores));
     record.log(scores, record.step());
     return scores;
   };
 
   TrainingResult result;
+  std::optional<HealthMonitor> health;
   {
     const std::unique_ptr<Profiler> profiler = open_profiler(settings, session);
     StepRunner runner(session, recipe, *learner, state, options.seed, record.step(), profiler.get());
     record.restore(state, options.seed);
     announce(session, recipe, record, runner);
     record.begin(settings, session, runner.metric_names());
-    if (options.scored && record.step() == 0) result.untrained_scores = score();
-    tell_scores(observer, result.untrained_scores, "untrained");
-    HealthMonitor health(session, recipe, *learner, record.path(), record.step());
-    run_steps({session, recipe, *learner, state, runner, record, world, health}, options, result);
-    result.verdict = health.verdict();
+    if (const std::string disk = record.disk_summary(state); !disk.empty()) observer.note(disk);
+    if (options.scored && record.step() == 0) result.untrained_scores = score(true);
+    tell_scores(observer, result.untrained_scores, record.pretrained() ? "at the start" : "untrained");
+    health.emplace(session, recipe, *learner,
+                   HealthMonitor::Run{record.path(), record.step(), record.pretrained(), options.scored});
+    run_steps({session, recipe, *learner, state, runner, record, world, *health}, options, result);
     if (profiler) report_profile(*profiler, runner.trace(), session, record.path());
   }
   if (!record.path().empty()) result.checkpoint = latest_checkpoint_in(record.path());
@@ -87,10 +104,17 @@ TrainingResult train_watched(const Method& method, Settings& settings, Watchdog&
     tell_scores(observer, baselines, "for comparison");
     result.scores.insert(result.scores.end(), baselines.begin(), baselines.end());
   }
+  if (result.signal == 0) health->conclude(result.step, result.scores);
+  result.verdict = health->verdict();
   return result;
 }
 
 }  // namespace
+
+SettingSpec rank_timeout_setting() {
+  return {"rank-timeout", SettingSpec::Type::real, SettingSpec::Role::execution,
+          "End all ranks when one hangs for this many seconds (300)", 1};
+}
 
 SettingSpecs training_settings(const Method& method) {
   using enum SettingSpec::Type;
@@ -115,7 +139,7 @@ SettingSpecs training_settings(const Method& method) {
       {"save-minutes", real, execution, "Save at least this often (15), and at the end of an epoch"},
       {"keep", integer, execution, "Keep the newest so many checkpoints (20)", 1},
       {"keep-hours", real, execution, "And of the older ones, one in so many hours (2); 0 keeps none"},
-      {"rank-timeout", real, execution, "End all ranks when one hangs for this many seconds (300)", 1},
+      rank_timeout_setting(),
       {"no-score", flag, execution, "Skip the scores before, during and after training"},
       profile_setting(),
   };
@@ -125,20 +149,22 @@ SettingSpecs training_settings(const Method& method) {
   return specs;
 }
 
-Recipe resolve_recipe(const Method& method, Settings& settings, Communicator& world) {
-  Recipe recipe{};
-  together(world, [&] {
-    recipe = method.resolve(settings, settings.flag("fake") ? Splits() : method.open(settings), world.ranks());
-  });
+Recipe fitted_recipe(const Method& method, Settings& settings, const Splits& data, Ranks ranks) {
   if (settings.given_as_flag("epochs") && !settings.given_as_flag("steps")) settings.forget("steps");
+  Recipe recipe = method.resolve(settings, data, ranks);
   if (settings.given("steps") && recipe.schedule.steps == 0) fit_into_steps(recipe, settings.integer("steps", 0));
   return recipe;
 }
 
+Recipe resolve_recipe(const Method& method, Settings& settings, Communicator& world) {
+  return recipe_on_all_ranks(method, settings, open_training_data(method, settings, world), world);
+}
+
 TrainingResult train(const Method& method, Settings& settings, Communicator& world, Observer& observer) try {
-  Watchdog watched(world, settings.real("rank-timeout", 300),
-                   [&observer](const std::string& reason) { observer.abandon(reason); });
-  if (!watched.fault().empty()) observer.note("A rank that hangs will not be noticed: " + watched.fault());
+  const double timeout = settings.real("rank-timeout", default_rank_timeout);
+  if (auto* watched = dynamic_cast<Watchdog*>(&world)) return train_watched(method, settings, *watched, observer);
+  Watchdog watched(world, timeout, [&observer](const std::string& reason) { observer.abandon(reason); });
+  if (!watched.fault().empty()) observer.note(watched.fault());
   return train_watched(method, settings, watched, observer);
 } catch (const std::system_error& error) {
   const int code = error.code().value();

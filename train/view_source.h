@@ -22,6 +22,8 @@ class ViewSource {
   // The image in each row of that batch, or -1.
   std::span<const int64_t> indices() const { return indices_; }
 
+  // On a CPU, before the first batch.
+  void limit_cache(size_t bytes) { options_.cache_bytes = std::min(options_.cache_bytes, bytes); }
   bool resident() const { return resident_ != nullptr; }
 
  private:

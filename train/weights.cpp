@@ -28,6 +28,15 @@ std::string part_of(const std::string& name) {
   return name.substr(encoder.size(), name.find('.', encoder.size()) - encoder.size());
 }
 
+std::string fingerprint_of(const NamedArrays& tensors) {
+  uint64_t hash = 0;
+  for (const auto& [name, array] : tensors) {
+    if (!name.starts_with(encoder)) continue;
+    hash = hash_bytes({reinterpret_cast<const uint8_t*>(array.bytes.data()), array.bytes.size()}, hash);
+  }
+  return fmt::format("{:016x}", hash);
+}
+
 // Nothing for a run folder.
 std::optional<Checkpoint> read_file_of_weights(fs::path path, Observer& observer) {
   std::error_code absent;
@@ -102,25 +111,19 @@ void give_model_of(const SettingTexts& weights_settings, Settings& settings) {
   }
 }
 
-NamedArrays load_starting_weights(Settings& settings, const std::string& name, Communicator& world,
-                                  Observer& observer) {
+StartingWeights load_starting_weights(Settings& settings, const std::string& name, Communicator& world,
+                                      Observer& observer) {
   if (!settings.given(name)) return {};
-  Checkpoint weights;
+  StartingWeights start;
   together(world, [&] {
-    if (world.ranks().rank == 0) weights = load_weights(settings.path(name), "--" + name, observer);
+    if (world.ranks().rank != 0) return;
+    start.run = load_weights(settings.path(name), "--" + name, observer);
+    start.fingerprint = fingerprint_of(start.run.tensors);
   });
-  broadcast(world, weights.settings);
-  together(world, [&] { give_model_of(weights.settings, settings); });
-  return std::move(weights.tensors);
-}
-
-std::string fingerprint_of(const NamedArrays& tensors) {
-  uint64_t hash = 0;
-  for (const auto& [name, array] : tensors) {
-    if (!name.starts_with(encoder)) continue;
-    hash = hash_bytes({reinterpret_cast<const uint8_t*>(array.bytes.data()), array.bytes.size()}, hash);
-  }
-  return fmt::format("{:016x}", hash);
+  for (std::string* text : {&start.fingerprint, &start.run.method, &start.run.data}) broadcast(world, *text);
+  broadcast(world, start.run.settings);
+  together(world, [&] { give_model_of(start.run.settings, settings); });
+  return start;
 }
 
 void take_weights(const NamedArrays& source, const fs::path& path, NamedArrays& arrays, const std::string& flag) {

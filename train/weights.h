@@ -24,10 +24,13 @@ void override_input(SettingTexts& weights_settings, Settings& settings);
 void give_model_of(const SettingTexts& weights_settings, Settings& settings);
 
 // All ranks call it before they resolve a model. If the setting `name` is given, it gives the model of those weights,
-// and returns their tensors on rank 0.
-NamedArrays load_starting_weights(Settings& settings, const std::string& name, Communicator& world, Observer& observer);
-
-std::string fingerprint_of(const NamedArrays& tensors);
+// and returns them, with their tensors on rank 0 alone.
+struct StartingWeights {
+  std::string fingerprint;  // Empty if there are none.
+  Checkpoint run;
+};
+StartingWeights load_starting_weights(Settings& settings, const std::string& name, Communicator& world,
+                                      Observer& observer);
 
 // The trunk must be whole. Each head but a classifier comes along if it fits, and a key encoder starts as the encoder
 // does.

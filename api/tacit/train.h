@@ -12,7 +12,8 @@ struct Result {
   int64_t step = 0;
   double loss = 0, images_per_s = 0;
   std::filesystem::path checkpoint;
-  Metrics scores;  // Named as --json names them, such as "knn_top1" and "knn_top1_untrained".
+  Metrics scores;       // Named as --json names them, such as "knn_top1" and "knn_top1_untrained".
+  std::string verdict;  // As --json names it, such as "learning" or "worse". Empty if there is none.
 };
 
 // What the command of that name does: it leaves the same run folder, or resumes it.
@@ -32,7 +33,8 @@ class TACIT_API Trainer {
 
   // Every batch, on every rank, has the shapes of the first. If a gradient is not finite, the weights stay.
   Metrics step(const Batch& batch, double rate);
-  // Rank 0 writes a checkpoint, for `Encoder`, "init" and --load.
+  // Rank 0 writes a checkpoint, for `Encoder`, "init" and --load. It replaces only a file that `save` wrote, and
+  // throws InputError for any other.
   void save(const std::filesystem::path& file) const;
 
  private:

@@ -95,7 +95,7 @@ bool is_pickled_cifar_batch(const fs::path& file) {
 std::vector<std::string> cifar_classes(const fs::path& folder) {
   std::vector<std::string> classes;
   if (const fs::path meta = folder / "batches.meta.txt"; fs::exists(meta)) {
-    std::istringstream words(read_unpacked(meta));
+    std::istringstream words(read_text_within(meta, most_settings_bytes));
     for (std::string word; words >> word;) classes.push_back(word);
   } else if (const fs::path pickled = folder / "batches.meta"; fs::exists(pickled)) {
     const std::string bytes = read_unpacked(pickled);

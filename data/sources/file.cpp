@@ -64,4 +64,14 @@ std::string read_unpacked(const std::string& path, size_t limit) {
   return bytes;
 }
 
+std::string read_text_within(const std::string& path, size_t limit) {
+  std::error_code unknown;  // A pipe has no size, and a gzipped file's says little.
+  if (const size_t size = std::filesystem::file_size(path, unknown); unknown || size <= limit) {
+    std::string text = read_unpacked(path, limit + 1);
+    if (text.size() <= limit) return text;
+  }
+  throw InputError(
+      fmt::format("{} is larger than {} MiB, the limit for such a file. Check the path.", path, limit >> 20));
+}
+
 }  // namespace tacit::sources

@@ -26,4 +26,10 @@ class File {
 // At most `limit` bytes from the start of a file, unpacked if it is gzipped. Throws InputError.
 std::string read_unpacked(const std::string& path, size_t limit = SIZE_MAX);
 
+// Settings, such as a config; and lists, meshes and other bulk text.
+constexpr size_t most_settings_bytes = 1 << 20, most_text_bytes = 1 << 30;
+constexpr int deepest_nesting = 32;  // Of YAML and JSON.
+// The whole of a text file, likewise. Throws InputError too if it is longer than `limit`.
+std::string read_text_within(const std::string& path, size_t limit);
+
 }  // namespace tacit::sources

@@ -1,7 +1,9 @@
 // A data set whose images are files, or members of tar shards, read when they are needed.
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <array>
+#include <mutex>
 #include <numeric>
 #include <optional>
 #include <system_error>
@@ -10,6 +12,7 @@
 #include "data/decoder.h"
 #include "data/formats/formats.h"
 #include "data/hash.h"
+#include "data/parallel.h"
 #include "data/sources/file.h"
 #include "data/sources/listing.h"
 #include "data/sources/text.h"
@@ -45,6 +48,11 @@ class FileDataset final : public Dataset {
   ImageSize typical_size() const override { return typical_size_; }
   uint64_t fingerprint() const override { return fingerprint_; }
   bool decoded() const override { return false; }
+
+  uint64_t digest() const override {
+    std::call_once(digested_, [&] { digest_ = take_digest(); });
+    return digest_;
+  }
 
   std::string name(int64_t index) const override {
     const Entry& entry = listing_.entries[index];
@@ -93,6 +101,30 @@ class FileDataset final : public Dataset {
     return path;
   }
 
+  // Times are left out, as a copy has others. Small sets are read whole.
+  uint64_t take_digest() const {
+    constexpr int64_t most_files_read = 4096, most_bytes_read = 256 << 20;
+    constexpr int threads = 8;  // They mostly wait, for a disk or a file server.
+    std::vector<uint64_t> marks(size());
+    visit_in_parallel<ReusedBuffer>(size(), threads, [&](ReusedBuffer& buffer, int64_t index) {
+      const Entry& entry = listing_.entries[index];
+      struct stat status {};
+      marks[index] = entry.shard >= 0 ? entry.bytes : stat(path_in(buffer, entry), &status) == 0 ? status.st_size : 0;
+      return true;
+    });
+    const auto bytes = static_cast<int64_t>(std::reduce(marks.begin(), marks.end()));
+    const int64_t stride = 1 + std::max((size() - 1) / most_files_read, bytes / most_bytes_read);
+    visit_in_parallel<ReusedBuffer>((size() - 1) / stride + 1, threads, [&](ReusedBuffer& buffer, int64_t place) {
+      try {
+        marks[place * stride] = hash_bytes(read(place * stride, buffer).bytes, 0);
+      } catch (const BadImage&) {
+        return true;  // Its size stands for it.
+      }
+      return true;
+    });
+    return hash_bytes({reinterpret_cast<const uint8_t*>(marks.data()), marks.size() * sizeof(uint64_t)}, fingerprint_);
+  }
+
   // Reads an evenly spread sample, and further samples only while no image has been found that decodes.
   void survey() {
     constexpr int64_t sample = 33;
@@ -132,6 +164,8 @@ class FileDataset final : public Dataset {
   std::vector<int> labels_;
   ImageSize typical_size_;
   uint64_t fingerprint_ = 0;  // Of every file's name and class, and of the sampled files' sizes and last bytes.
+  mutable std::once_flag digested_;
+  mutable uint64_t digest_ = 0;
 };
 
 }  // namespace

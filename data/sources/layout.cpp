@@ -92,8 +92,9 @@ std::vector<std::string> Omissions::notes() const {
   return notes;
 }
 
-Listing split_off_validation(Listing& listing, Omissions& omissions) {
+Listing split_off_validation(Listing& listing, Omissions& omissions, Listing* rest) {
   Listing val{listing.source, listing.folder, listing.shards, {}, listing.text};
+  if (rest != nullptr) *rest = val;
   if (!listing.classes_from_folders) return val;
   unwrap(listing);
   const std::string_view train_name = find_split(listing, 0);
@@ -106,7 +107,11 @@ Listing split_off_validation(Listing& listing, Omissions& omissions) {
   for (Entry entry : listing.entries) {
     const std::string_view top = top_folder(entry.layout());
     if (top.empty() || (top != train_name && top != val_name)) {
-      omissions.add("image(s) outside the training and validation folders", listing.folder + std::string(entry.path));
+      if (rest != nullptr) {
+        rest->entries.push_back(entry);
+      } else {
+        omissions.add("image(s) outside the training and validation folders", listing.folder + std::string(entry.path));
+      }
       continue;
     }
     descend(entry);

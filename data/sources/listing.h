@@ -79,7 +79,8 @@ constexpr size_t tar_block = 512;
 bool is_tar(std::span<const uint8_t> start);
 
 // If the listing has a train/ folder, leaves only that in it, and returns its validation split, which may be empty.
-Listing split_off_validation(Listing& listing, Omissions& omissions);
+// The images in neither go to `rest`, or without one are left out.
+Listing split_off_validation(Listing& listing, Omissions& omissions, Listing* rest = nullptr);
 // Leaves only the validation split, if the listing has one.
 void keep_validation(Listing& listing, Omissions& omissions);
 

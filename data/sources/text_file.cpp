@@ -33,7 +33,7 @@ std::string read_text(const std::string& path, std::string_view expected) {
   const auto refuse = [&] { throw InputError(fmt::format("{} is not {}.", path, expected)); };
   if (!wide && read_unpacked(path, 4096).find('\0') != std::string::npos) refuse();
   const char* encoding = marked ? "UTF-16" : text[0] == '\0' ? "UTF-16BE" : "UTF-16LE";
-  text = read_unpacked(path);
+  text = read_text_within(path, most_text_bytes);
   if (!wide) return text;
   auto converted = to_utf8(std::move(text), encoding);
   if (!converted) refuse();
@@ -104,6 +104,8 @@ void split(std::string_view line, char separator, Fields& fields) {
       fields.emplace_back(clean(line.substr(0, end)));
       line.remove_prefix(end);
     }
+    // The apostrophe by which a spreadsheet knows text from a formula.
+    if (fields.back().starts_with('\'') && fields.back().find_first_of("=+-@") == 1) fields.back().erase(0, 1);
     if (!line.empty()) line.remove_prefix(1);
   }
   while (!fields.empty() && fields.back().empty()) fields.pop_back();

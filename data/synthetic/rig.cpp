@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "data/sources/file.h"
+#include "data/sources/json_text.h"
 #include "data/sources/text.h"
 #include "data/stored_array.h"
 #include "engine/error.h"
@@ -59,7 +60,8 @@ std::optional<int> bone_called(std::string_view full_name) {
 
 class JsonFile {
  public:
-  explicit JsonFile(const std::string& path) try : path_(path), root_(Json::parse(sources::read_unpacked(path))) {
+  explicit JsonFile(const std::string& path) try
+      : path_(path), root_(sources::parse_json(sources::read_text_within(path, sources::most_text_bytes), path)) {
   } catch (const Json::parse_error& error) {
     refuse_damaged(path, fmt::format("it stops being JSON at byte {}", error.byte));
   } catch (const Json::out_of_range&) {

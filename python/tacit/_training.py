@@ -24,6 +24,7 @@ class Result:
     images_per_s: float
     checkpoint: Path | None
     scores: dict[str, float]
+    verdict: str | None = None
 
 
 def methods() -> list[str]:
@@ -55,5 +56,5 @@ def train(
             on_step(Progress(*figures))
 
     handle = None if communicator is None else communicator.py2f()
-    step, loss, speed, checkpoint, scores = _core.train(method, _arguments.settings(settings), report, handle)
-    return Result(step, loss, speed, Path(checkpoint) if checkpoint else None, scores)
+    step, loss, speed, path, scores, verdict = _core.train(method, _arguments.settings(settings), report, handle)
+    return Result(step, loss, speed, Path(path) if path else None, scores, verdict or None)

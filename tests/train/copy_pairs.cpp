@@ -2,6 +2,7 @@
 // first flow as first.flo. Prints whether it was recognised, and its fingerprint. Exits with 2 for bad input.
 #include <fmt/core.h>
 
+#include <fstream>
 #include "engine/error.h"
 #include "train/exchange/pair_files.h"
 
@@ -16,7 +17,7 @@ int main(int argc, char** argv) try {
   }
   const auto pairs = tacit::open_pairs(words.at(1), options);
   tacit::write_pairs(words.at(2), *pairs, 2);
-  tacit::write_flo(words[2] + "/first.flo", pairs->image_size(), pairs->pair(0).flow);
+  std::ofstream(words[2] + "/first.flo", std::ios::binary) << tacit::to_flo(pairs->image_size(), pairs->pair(0).flow);
   fmt::print("{} {}\n", tacit::holds_pairs(words[1]), pairs->fingerprint());
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

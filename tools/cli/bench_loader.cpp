@@ -4,6 +4,7 @@
 
 #include "data/loader.h"
 #include "engine/error.h"
+#include "train/inert_text.h"
 
 namespace tacit::cli {
 
@@ -19,7 +20,7 @@ std::function<void()> loader_workload(const std::filesystem::path& data, int64_t
                             .batch = batch,
                             .cache_bytes = cache_bytes,
                             .on_unreadable = [](const std::string& name, const std::string& reason) {
-                              fmt::print(stderr, "Skipping {}: {}\n", name, reason);
+                              fmt::print(stderr, "Skipping {}: {}\n", inert(name), inert(reason));
                             }});
   return [loader] { loader->next(); };
 }

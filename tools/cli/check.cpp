@@ -3,9 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "data/inspect.h"
+#include "data/png_encoder.h"
 #include "engine/error.h"
 #include "tools/cli/command.h"
+#include "tools/cli/console.h"
 #include "train/cores.h"
+#include "train/inert_text.h"
+#include "train/storage/outputs.h"
 
 namespace tacit::cli {
 namespace {
@@ -16,7 +20,7 @@ using Json = nlohmann::ordered_json;
 void print_list(std::string_view heading, const auto& items, const auto& describe) {
   constexpr size_t shown = 20;
   fmt::print(stderr, "{}: {}\n", heading, items.size());
-  for (size_t i = 0; i < std::min(items.size(), shown); ++i) fmt::print(stderr, "  {}\n", describe(items[i]));
+  for (size_t i = 0; i < std::min(items.size(), shown); ++i) fmt::print(stderr, "  {}\n", inert(describe(items[i])));
   if (items.size() > shown) fmt::print(stderr, "  and {} more, which --json lists\n", items.size() - shown);
 }
 
@@ -27,7 +31,7 @@ void print_split(std::string_view name, const SplitReport& split, const std::vec
   const auto& counts = split.class_counts;
   const auto [fewest, most] = std::ranges::minmax_element(counts);
   fmt::print(stderr, "  {} classes, from {} images ({}) to {} ({})\n", classes.size(), *fewest,
-             classes[fewest - counts.begin()], *most, classes[most - counts.begin()]);
+             inert(classes[fewest - counts.begin()]), *most, inert(classes[most - counts.begin()]));
   if (split.unlabelled > 0) fmt::print(stderr, "  {} images have no label\n", split.unlabelled);
 }
 
@@ -68,13 +72,15 @@ void print_json(const Splits& data, const Inspection& found) {
   fmt::print("{}\n", report.dump(-1, ' ', false, Json::error_handler_t::replace));  // A name need not be UTF-8.
 }
 
-void write_sheet(const Splits& data, const std::filesystem::path& path, uint64_t seed) {
+void write_sheet(const Splits& data, const std::filesystem::path& path, uint64_t seed, Console& console) {
+  Outputs file("--sheet", {{path, [](const auto& there) { return software_of_png(there) == view_sheet_software; }}});
   const ImageSize typical = data.train->typical_size();
   const int side = std::min({typical.height, typical.width, 224});
   ViewRecipe recipe = moco_v2_view({side, side});
   if (side <= 64) recipe.effects.pop_back();  // Recipes for small images have no blur.
-  write_view_sheet(data.train, recipe, seed, path);
-  fmt::print(stderr, "{} shows some images, each followed by MoCo v2 views of it\n", path.string());
+  file[0].write(view_sheet(data.train, recipe, seed));
+  file.commit();
+  console.note(fmt::format("{} shows some images, each followed by MoCo v2 views of it", path.string()));
 }
 
 int run_check(Settings& settings, Communicator& world) {
@@ -87,11 +93,14 @@ int run_check(Settings& settings, Communicator& world) {
   }
   const Splits data = open_dataset(settings.path("data"), settings.path("val"),
                                    settings.real("max-megapixels", default_max_megapixels));
-  for (const std::string& note : data.notes) fmt::print(stderr, "Note: {}\n", note);
-  if (!sheet.empty()) write_sheet(data, sheet, settings.integer("seed", 0));
+  Console console(world.ranks());
+  for (const std::string& note : data.notes) console.note("Note: " + note);
+  if (!sheet.empty()) write_sheet(data, sheet, settings.integer("seed", 0), console);
 
-  fmt::print(stderr, "Decoding {} images\n", data.train->size() + (data.val ? data.val->size() : 0));
-  const Inspection found = inspect(data, threads);
+  const int64_t images = data.train->size() + (data.val ? data.val->size() : 0);
+  console.note(fmt::format("Decoding {} images", images));
+  WorkMeter meter(console, "decoding images", images);
+  const Inspection found = inspect(data, threads, [&] { meter.advance(); });
   print_report(data, found);
   if (settings.flag("json")) print_json(data, found);
   return 0;

@@ -10,6 +10,8 @@
 #include <csignal>
 #include <utility>
 
+#include "train/inert_text.h"
+
 namespace tacit::cli {
 namespace {
 
@@ -25,13 +27,6 @@ void handle_stop_signals(void (*handler)(int)) {
 // A second Ctrl-C does not wait for the checkpoint.
 void remember_signal(int signal) {
   if (received_signal.exchange(signal) == SIGINT && signal == SIGINT) _exit(128 + SIGINT);
-}
-
-std::string duration_text(double seconds) {
-  const auto whole = std::llround(seconds);
-  if (whole >= 86400) return fmt::format("{}d{:02}h", whole / 86400, whole / 3600 % 24);
-  if (whole >= 3600) return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
-  return fmt::format("{}m{:02}s", whole / 60, whole % 60);
 }
 
 std::string metric_text(const std::string& name, double value) {
@@ -57,7 +52,7 @@ Console::~Console() {
 
 void Console::print(const std::string& text) {
   // fputs, as a closed pipe must not end the run.
-  std::fputs(fmt::format("{}{}\n", std::exchange(bar_shown_, false) ? "\r\033[K" : "", text).c_str(), stderr);
+  std::fputs(fmt::format("{}{}\n", std::exchange(bar_shown_, false) ? "\r\033[K" : "", inert(text)).c_str(), stderr);
 }
 
 void Console::note(const std::string& text) {
@@ -102,6 +97,15 @@ void Console::progress(const Progress& progress) {
   bar_shown_ = !last;
 }
 
+void Console::working(const WorkDone& work) {
+  if (!speaks_) return;
+  const std::optional<std::string> line = work_lines_.line_for(work);
+  if (!terminal_) return line ? print(*line) : void();
+  if (!line && !(work_shown_ && work.done == work.total)) return;
+  std::fputs(fmt::format("\r\033[K{}", line.value_or("").substr(0, terminal_columns() - 1)).c_str(), stderr);
+  bar_shown_ = work_shown_ = line.has_value();
+}
+
 void Console::watch_data_wait(const Progress& progress) {
   const double share = seconds_waiting_ / seconds_;
   if (steps_ < 30 || share < 0.25 || std::exchange(warned_of_data_wait_, true)) return;
@@ -123,5 +127,9 @@ void Console::steps_begin() { handle_stop_signals(remember_signal); }
 void Console::steps_end() { handle_stop_signals(SIG_DFL); }
 
 int Console::stop_signal() { return received_signal; }
+
+void print_table(std::string_view csv) {
+  isatty(STDOUT_FILENO) != 0 ? fmt::print("{}", inert(csv, true)) : fmt::print("{}", csv);
+}
 
 }  // namespace tacit::cli

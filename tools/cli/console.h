@@ -5,6 +5,7 @@
 
 #include "engine/communicator.h"
 #include "train/observer.h"
+#include "train/work_meter.h"
 
 namespace tacit::cli {
 
@@ -19,6 +20,7 @@ class Console final : public Observer {
   void note(const std::string& text) override;
   void warn(const std::string& text) override;
   void progress(const Progress& progress) override;
+  void working(const WorkDone& work) override;
 
   void abandon(const std::string& reason) override;
 
@@ -30,11 +32,15 @@ class Console final : public Observer {
   void print(const std::string& text);
   void watch_data_wait(const Progress& progress);
 
-  bool speaks_, terminal_, bar_shown_ = false, warned_of_data_wait_ = false;
+  bool speaks_, terminal_, bar_shown_ = false, work_shown_ = false, warned_of_data_wait_ = false;
+  WorkLines work_lines_{terminal_ ? 0.1 : 10};
   std::chrono::steady_clock::time_point shown_at_;
   int64_t steps_ = 0;
   // Moving averages, over about the last fifty steps.
   double seconds_ = 0, seconds_waiting_ = 0;
 };
+
+// To standard output. A terminal gets its control characters as text.
+void print_table(std::string_view csv);
 
 }  // namespace tacit::cli

@@ -8,6 +8,7 @@
 #include "train/exchange/model_folder.h"
 #include "train/exchange/onnx.h"
 #include "train/exchange/tensor_file.h"
+#include "train/storage/outputs.h"
 #include "train/storage/run_folder.h"
 #include "train/weights.h"
 
@@ -29,35 +30,22 @@ bool is_checkpoint_name(const fs::path& file) {
          (name.starts_with("step-") && file.filename() == checkpoint_in("", std::strtoll(&name[5], nullptr, 10)));
 }
 
-// An earlier export may be replaced, and nothing else.
-void require_free(const fs::path& out, const fs::path& load) {
-  const auto refuse = [&](const std::string& why) {
-    throw InputError(fmt::format("--out {} {}. Choose another name.", out.string(), why));
-  };
-  std::error_code absent;
-  if (fs::equivalent(out, weights_in_model_folder(load).value_or(load), absent)) refuse("would overwrite --load");
-  if (fs::exists(out, absent) && !is_export(out)) refuse("exists, and export did not write it");
-  if (is_checkpoint_name(out)) refuse("is named as a run's checkpoints are");
-  if (const std::error_code error = try_writing(out)) refuse("cannot be written: " + error.message());
-}
-
 void write_export(Settings& settings, Console& console) {
   const fs::path out = settings.path("out");
   const std::string format = settings.text("format", out.extension() == ".onnx" ? "onnx" : "torchvision");
   if (out.empty()) throw InputError("--out is missing. Name a .safetensors or .onnx file.");
-  require_free(out, settings.path("load"));
+  if (is_checkpoint_name(out)) {
+    throw InputError(fmt::format("--out {} is named as a run's checkpoints are. Choose another name.", out.string()));
+  }
+  const fs::path load = settings.path("load");
+  Outputs file("--out", {{out, is_export}}, {weights_in_model_folder(load).value_or(load)});
 
-  Checkpoint weights = load_weights(settings.path("load"), "--load", console);
+  Checkpoint weights = load_weights(load, "--load", console);
   override_input(weights.settings, settings);
   const Model model = Model::recorded_in(weights.settings);
   const Safetensors trunk = exported_trunk(weights);
-  if (format == "onnx") {
-    AtomicFile file(out);
-    file.write(to_onnx(model, trunk));
-    file.commit();
-  } else {
-    write_safetensors(out, trunk);
-  }
+  format == "onnx" ? file[0].write(to_onnx(model, trunk)) : write_safetensors(file[0], trunk);
+  file.commit();
 
   console.note(fmt::format("The trunk ({}) is in {}, as {}. It expects RGB with mean {} and std {}.", model.description,
                            out.string(), format == "onnx" ? "ONNX" : "safetensors", trunk.metadata.at("input.mean"),

@@ -1,15 +1,19 @@
 #include "tools/cli/launch.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 #include "dist/together.h"
+#include "train/inert_text.h"
 
 namespace tacit::cli {
 namespace {
@@ -26,6 +30,17 @@ int wait_relaying(pid_t mpirun, const sigset_t& signals) {
   }
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   return code == 128 + SIGUSR1 && stop_signal != 0 ? 128 + stop_signal : code;
+}
+
+// mpirun says nothing when it cannot write its ranks' results, so they pass through this process.
+void relay_results(int pipe) {
+  std::array<char, 65536> buffer{};
+  for (ssize_t count = 0; (count = read(pipe, buffer.data(), buffer.size())) > 0;) {
+    const std::string_view piece(buffer.data(), count);
+    const std::string shown = isatty(STDOUT_FILENO) != 0 ? inert(piece, true) : std::string(piece);
+    std::fwrite(shown.data(), 1, shown.size(), stdout);
+  }
+  close(pipe);
 }
 
 }  // namespace
@@ -54,9 +69,15 @@ int run_local_ranks(int64_t wanted, Ranks ranks, const std::vector<std::string>&
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD}) sigaddset(&signals, signal);
   std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, the exit status would be lost.
   sigprocmask(SIG_BLOCK, &signals, &before);
-  const pid_t child = fork();
-  if (child > 0) return wait_relaying(child, signals);
+  std::array<int, 2> results{};
+  const pid_t child = pipe2(results.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (child > 0) {
+    close(results[1]);
+    const std::jthread relay(relay_results, results[0]);
+    return wait_relaying(child, signals);
+  }
   if (child == 0) {
+    dup2(results[1], STDOUT_FILENO);
     setpgid(0, 0);                     // Out of the terminal's reach,
     prctl(PR_SET_PDEATHSIG, SIGTERM);  // but never outliving this process.
     sigprocmask(SIG_SETMASK, &before, nullptr);

@@ -5,16 +5,23 @@
 #include <csignal>
 
 #include "dist/together.h"
+#include "dist/watchdog.h"
 #include "dist/world.h"
 #include "tools/cli/command.h"
 #include "tools/cli/completion.h"
+#include "tools/cli/console.h"
 #include "tools/cli/launch.h"
+#include "train/inert_text.h"
 #include "train/settings/config_file.h"
+#include "train/trainer.h"
 
 namespace tacit::cli {
 namespace {
 
 constexpr int failed = 1, bad_input = 2;
+
+// Most commands take --data, so those that take their data without a flag accept it too.
+bool is_data_in_place(const SettingSpec& spec) { return spec.positional && spec.name == "data"; }
 
 void add_command(CLI::App& app, const Command& command) {
   CLI::App& sub = *app.add_subcommand(command.name, command.summary);
@@ -30,19 +37,62 @@ void add_command(CLI::App& app, const Command& command) {
     if (!spec.choices.empty()) type = CLI::detail::join(spec.choices, "|");
     CLI::Option* option = sub.add_option(spec.positional ? spec.name : "--" + spec.name, spec.help)->type_name(type);
     spec.several ? option->expected(1, -1)->allow_extra_args() : option->take_last();
+    if (is_data_in_place(spec))
+      sub.add_option("--data", "The same, as a flag")->type_name(type)->take_last()->excludes(option);
   }
 }
 
 Settings settings_of(const Command& command, const CLI::App& parsed) {
   Settings settings(command.settings);
   for (const SettingSpec& spec : command.settings) {
-    const std::string name = spec.positional ? spec.name : "--" + spec.name;
+    const bool in_place = spec.positional && !(is_data_in_place(spec) && parsed["--data"]->count() > 0);
+    const std::string name = in_place ? spec.name : "--" + spec.name;
     const std::vector<std::string>& words = parsed[name]->results();
     if (!words.empty()) settings.give(spec.name, spec.several ? CLI::detail::join(words, ",") : words.back(), name);
   }
   if (parsed["--config"]->count() > 0) read_config_file(parsed["--config"]->results().back(), settings);
   if (command.expand != nullptr) command.expand(settings);
   return settings;
+}
+
+std::string nearest_of(const std::vector<std::string>& names, const std::string& word) {
+  return std::ranges::min(names, {}, [&](const std::string& name) { return edit_distance(word, name); });
+}
+
+// Names the first word that was not understood, and what it may have meant.
+std::string unexpected_word(const CLI::App& app) {
+  const std::vector<std::string> words = app.remaining(true);
+  const bool is_flag = words.front().starts_with("--");
+  const std::string word = words.front().substr(0, is_flag ? words.front().find('=') : std::string::npos);
+  std::vector<std::string> names;
+  if (app.get_subcommands().empty() || app.remaining_size() > 0) {
+    if (is_flag) return fmt::format("{} must follow a command", word);
+    for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+    return fmt::format(R"("{}" is not a command. The nearest is "{}")", word, nearest_of(names, word));
+  }
+  const CLI::App& command = *app.get_subcommands().front();
+  if (!is_flag)
+    return fmt::format(R"("{}" was not expected: it follows no flag of {} that takes a value)", word,
+                       command.get_name());
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->nonpositional()) names.push_back(option->get_name());
+  }
+  return fmt::format("{} is not a flag of {}. The nearest is {}", word, command.get_name(), nearest_of(names, word));
+}
+
+int run_watched(const Command& command, Settings& settings, Communicator& world) {
+  Console console(world.ranks());
+  const double timeout = settings.knows("rank-timeout") ? Settings(settings).real("rank-timeout", default_rank_timeout)
+                                                        : default_rank_timeout;
+  Watchdog watched(world, timeout, [&console](const std::string& reason) { console.abandon(reason); });
+  if (!watched.fault().empty()) console.note(watched.fault());
+  return command.run(settings, watched);
+}
+
+// A full disk shows only when the buffer is written.
+void flush_results() {
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return;
+  throw std::runtime_error("cannot write the result to standard output. Check that its disk has room.");
 }
 
 int run(int argc, char** argv, Communicator& world) {
@@ -63,7 +113,9 @@ int run(int argc, char** argv, Communicator& world) {
     return world.ranks().rank == 0 ? app.exit(help_or_version) : 0;
   } catch (const CLI::ParseError& error) {
     const std::string name = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    throw Shared<InputError>(fmt::format("{}. See `tacit {}--help`.", error.what(), name));
+    const bool unexpected = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && app.remaining_size(true) > 0;
+    throw Shared<InputError>(
+        fmt::format("{}. See `tacit {}--help`.", unexpected ? unexpected_word(app) : error.what(), name));
   }
 
   if (completion.parsed()) {
@@ -77,7 +129,7 @@ int run(int argc, char** argv, Communicator& world) {
     if (const int64_t ranks = settings.integer("ranks", world.ranks().count); ranks != world.ranks().count) {
       return run_local_ranks(ranks, world.ranks(), {argv, argv + argc});
     }
-    return command.run(settings, world);
+    return run_watched(command, settings, world);
   }
   if (world.ranks().rank == 0) fmt::print(stderr, "{}", app.help());
   return bad_input;
@@ -91,7 +143,7 @@ int report(const std::exception& error, Communicator* world) {
   const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
   if (!shared || ranks.rank == 0) {
     const std::string where = shared || ranks.count == 1 ? "" : fmt::format(" (rank {})", ranks.rank);
-    std::fprintf(stderr, "tacit%s: %s\n", where.c_str(), out_of_memory ? "out of memory" : error.what());
+    std::fprintf(stderr, "tacit%s: %s\n", where.c_str(), out_of_memory ? "out of memory" : inert(error.what()).c_str());
   }
   if (!shared && world != nullptr) world->abort(status);
   return status;
@@ -106,7 +158,9 @@ int main(int argc, char** argv) {
   std::unique_ptr<tacit::Communicator> world;
   try {
     world = tacit::join_world();
-    return tacit::cli::run(argc, argv, *world);
+    const int status = tacit::cli::run(argc, argv, *world);
+    tacit::cli::flush_results();
+    return status;
   } catch (const std::exception& error) {
     return tacit::cli::report(error, world.get());
   }

@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
 #include "data/png_encoder.h"
+#include "data/sources/file.h"
 #include "dist/together.h"
+#include "engine/random.h"
 #include "tools/cli/command.h"
 #include "tools/cli/console.h"
 #include "tools/cli/match_images.h"
@@ -9,7 +11,7 @@
 #include "train/exchange/flo.h"
 #include "train/monitor/match_picture.h"
 #include "train/recipes/dense.h"
-#include "train/storage/file.h"
+#include "train/storage/outputs.h"
 #include "train/weights.h"
 
 namespace tacit::cli {
@@ -17,27 +19,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An earlier match may be replaced, and nothing else.
-void require_room(Settings& settings, const fs::path& flo, const fs::path& png) {
+constexpr std::string_view picture_software = "tacit match";
+
+// A .flo file has no room for a mark, so its picture carries its hash.
+std::string software_beside(std::string_view flo) {
+  return fmt::format("{} {:016x}", picture_software, hash_text(flo));
+}
+
+Outputs claim_files(Settings& settings, const fs::path& flo, const fs::path& png) {
   if (flo.extension() != ".flo") throw InputError("--out must name a .flo file, as in --out match.flo.");
-  std::error_code absent;
-  bool taken = fs::exists(flo, absent) != fs::exists(png, absent);
-  for (const char* input : {"source", "target", "source-mask", "target-mask"}) {
-    taken = taken || fs::equivalent(png, settings.path(input), absent);
-  }
-  if (taken) {
-    throw InputError(fmt::format("--out would overwrite {}, which match did not write. Choose another name.",
-                                 (fs::exists(png, absent) ? png : flo).string()));
-  }
-  if (const std::error_code error = try_writing(flo)) {
-    throw InputError(fmt::format("--out {} cannot be written: {}.", flo.string(), error.message()));
-  }
+  const auto is_our_picture = [](const fs::path& file) { return software_of_png(file).starts_with(picture_software); };
+  const auto is_our_flow = [&](const fs::path& file) {
+    return fs::is_regular_file(png) && software_of_png(png) == software_beside(sources::read_unpacked(file));
+  };
+  return {
+      "--out",
+      {{flo, is_our_flow}, {png, is_our_picture}},
+      {settings.path("source"), settings.path("target"), settings.path("source-mask"), settings.path("target-mask")}};
 }
 
 void match(Settings& settings, Console& console) {
   const fs::path flo = settings.given("out") ? settings.path("out") : "match.flo";
   const fs::path png = fs::path(flo).replace_extension(".png");
-  require_room(settings, flo, png);
+  Outputs files = claim_files(settings, flo, png);
   const Checkpoint run = load_weights(settings.path("load"), "--load", console);
   if (run.method != "dense") throw InputError("--load must name a run of `tacit dense`.");
   const ImageSize trained = dense_image_size(run.settings);
@@ -50,10 +54,11 @@ void match(Settings& settings, Console& console) {
   const FeatureMap from{source.size, ours, source.mask}, to{target.size, theirs, target.mask};
   const std::vector<float> flow = Matcher(*session.backend, session.program).flow(from, to);
 
-  AtomicFile picture(png);
-  picture.write(encode_png(match_picture({source.rgb, from}, {target.rgb, to}, flow).pixels()));
-  write_flo(flo, source.whole, flow_at_full_size(flow, source, target));
-  picture.commit();
+  const std::string flow_file = to_flo(source.whole, flow_at_full_size(flow, source, target));
+  files[0].write(flow_file);
+  files[1].write(
+      encode_png(match_picture({source.rgb, from}, {target.rgb, to}, flow).pixels(), software_beside(flow_file)));
+  files.commit();
   console.note(fmt::format("matched at {}; the flow is in {}, and a picture in {}", to_string(source.size),
                            flo.string(), png.string()));
   if (settings.flag("json")) fmt::print("{}\n", to_json({{"flow", flo.string()}, {"picture", png.string()}}));

@@ -8,6 +8,7 @@
 #include "train/evaluate/embedder.h"
 #include "train/evaluate/knn.h"
 #include "train/monitor/scores.h"
+#include "train/same_data.h"
 #include "train/storage/csv.h"
 
 namespace tacit::cli {
@@ -17,33 +18,35 @@ using enum SettingSpec::Type;
 using enum SettingSpec::Role;
 
 Splits open_labelled_data(Settings& settings) {
-  Splits data = open_data(settings);
-  if (!can_score(data)) {
-    throw InputError("--data does not have two classes. Sort its images into a subfolder for each class.");
-  }
+  const Splits data = open_data(settings);
   if (settings.given("val") && !has_labels(data.val)) {
     throw InputError("--val is for scoring, and has no labels. Sort it into class folders, or leave it out.");
   }
-  return data;
+  Splits scored = scorable_part(data);
+  if (!scored.train)
+    throw InputError("--data does not have two classes. Sort its images into a subfolder for each class.");
+  if (scored.train != data.train)
+    scored.notes.emplace_back("--data has none of the validation images' classes, so those are scored alone");
+  return scored;
 }
 
 int run_knn(Settings& settings, Communicator& world) {
   Console console(world.ranks());
   Checkpoint weights = load_weights_on_all_ranks(settings.path("load"), "--load", world, console);
-  Splits data;
-  together(world, [&] { data = open_labelled_data(settings); });
+  const Splits data = open_on_all_ranks(world, "--data", [&] { return open_labelled_data(settings); });
   for (const std::string& note : data.notes) console.note(note);
 
   Voting voting = default_voting(data);
+  if (settings.flag("majority")) voting.k = voting_among(*data.train).k;  // Of a small set, 200 would be everyone.
   voting.k = std::min(settings.integer("top-k", voting.k), data.train->size());
   voting.temperature = settings.real("temperature", voting.temperature);
   voting.weighted = !settings.flag("majority");
   const Session session(settings, world, console);
   const Embedder embedder(session, settings, std::move(weights));
   console.note(fmt::format(
-      "the {} nearest of {} training images vote, {}, on {}", voting.k, data.train->size(),
+      "the {} nearest of {} labelled images vote, {}, on {}", voting.k, data.train->size(),
       voting.weighted ? fmt::format("weighted at temperature {:g}", voting.temperature) : "by plain majority",
-      voting.leave_one_out ? "each other, as there is no labelled --val" : "the validation images"));
+      voting.leave_one_out ? "each other, each left out of its own vote" : "the validation images"));
 
   const Accuracy accuracy = knn_accuracy(
       session, data, [&](const Images& images) { return embedder.features_of(images); }, voting);
@@ -56,21 +59,25 @@ int run_knn(Settings& settings, Communicator& world) {
   return 0;
 }
 
-// Both splits as one list, the training images first.
+// The splits as one list, the training images first.
 struct AllImages {
-  Splits splits;
+  std::vector<Images> sets;
 
   std::string name(int64_t index) const {
-    return index < splits.train->size() ? splits.train->name(index) : splits.val->name(index - splits.train->size());
+    auto set = sets.begin();
+    for (; index >= (*set)->size(); ++set) index -= (*set)->size();
+    return (*set)->name(index);
   }
 
   // This rank's share.
   Features features(const Embedder& embedder) const {
-    Features all = embedder.features_of(splits.train);
-    if (!splits.val) return all;
-    Features more = embedder.features_of(splits.val);
-    for (int64_t& index : more.indices) index += splits.train->size();
-    all.append(more);
+    Features all = embedder.features_of(sets.front());
+    for (int64_t first = sets.front()->size(); const Images& set : std::span(sets).subspan(1)) {
+      Features more = embedder.features_of(set);
+      for (int64_t& index : more.indices) index += first;
+      all.append(more);
+      first += set->size();
+    }
     return all;
   }
 };
@@ -78,8 +85,8 @@ struct AllImages {
 int run_search(Settings& settings, Communicator& world) {
   Console console(world.ranks());
   Checkpoint weights = load_weights_on_all_ranks(settings.path("load"), "--load", world, console);
-  const AllImages asked{open_images(settings.path("image"), "IMAGE", settings, world, console)};
-  const AllImages known{open_images(settings.path("data"), "--data", settings, world, console)};
+  const AllImages asked{open_all_images(settings.path("image"), "IMAGE", settings, world, console).sets()};
+  const AllImages known{open_all_images(settings.path("data"), "--data", settings, world, console).sets()};
 
   const Session session(settings, world, console);
   const Embedder embedder(session, settings, std::move(weights));
@@ -98,7 +105,7 @@ int run_search(Settings& settings, Communicator& world) {
     for (const auto [cosine, index] : nearest[q]) {
       const double similarity = six_decimals(std::min(cosine, 1.F));
       if (json) objects.push_back(to_json({{"query", query}, {"path", known.name(index)}, {"similarity", similarity}}));
-      if (!json) fmt::print("{},{},{:.6f}\n", csv_path(query), csv_path(known.name(index)), similarity);
+      if (!json) print_table(fmt::format("{},{},{:.6f}\n", csv_path(query), csv_path(known.name(index)), similarity));
     }
   }
   if (json) fmt::print("{}\n", with_member("{}", "neighbours", json_array(objects)));
@@ -108,16 +115,16 @@ int run_search(Settings& settings, Communicator& world) {
 }  // namespace
 
 Command knn_command() {
-  return {
-      "knn", "Score features by the vote of each image's nearest neighbours",
-      "  tacit knn --load runs/v2 --data photos/\n"
-      "  tacit knn --load runs/v2 --data train/ --val val/ --features head --majority",
-      inference_settings({{"data", path, launch, "Labelled images, which vote"},
-                          {"val", path, launch, "Labelled images to score on; default: the data's validation split"},
-                          {"top-k", integer, launch, "How many neighbours vote (200)", 1},
-                          {"temperature", real, launch, "A vote weighs exp(cosine / this) (0.1)", 0.005},
-                          {"majority", flag, launch, "All votes weigh the same, and the nearer wins a tie"}}),
-      run_knn};
+  return {"knn", "Score features by the vote of each image's nearest neighbours",
+          "  tacit knn --load runs/v2 --data photos/\n"
+          "  tacit knn --load runs/v2 --data train/ --val val/ --features head --majority",
+          inference_settings(
+              {{"data", path, launch, "Labelled images, which vote"},
+               {"val", path, launch, "Labelled images to score on; default: the data's validation split"},
+               {"top-k", integer, launch, "How many neighbours vote (200)", 1},
+               {"temperature", real, launch, "A vote weighs exp(cosine / this) (0.1)", 0.005},
+               {"majority", flag, launch, "Nearness counts only in a tie; by default at most half a class votes"}}),
+          run_knn};
 }
 
 Command search_command() {

@@ -53,7 +53,8 @@ void give_device(Settings& settings, Ranks ranks) {
 
 // ---- Where a stage starts from ----
 
-// What the first launch derived from its number of ranks stays, on any other number.
+// A suncet config gives sizes for each GPU. What the first launch derived from its number of ranks stays, on any other
+// number.
 void keep_recorded(std::initializer_list<const char*> names, const Method& method, Settings& settings,
                    Communicator& world) {
   SettingTexts recorded;
@@ -79,18 +80,18 @@ void prepare_neighbour_fine_tuning(Settings& settings, Communicator& world) {
   together(world, [&] {
     const std::string path = settings.path("load");
     const auto bias = start.tensors.find("encoder.fc.fc3.bias");
-    if (bias == start.tensors.end()) {
+    if (bias == start.tensors.end() && start.method != "paws") {
       throw InputError(fmt::format("{} has no PAWS projection head to fine-tune. `tacit finetune` needs none.", path));
     }
+    const int64_t width = bias == start.tensors.end() ? 0 : bias->second.count();
     const bool has_prediction_head = start.tensors.contains("encoder.pred.fc2.bias");
-    settings.give("embedding-width", std::to_string(bias->second.count()), path);
+    settings.give("embedding-width", std::to_string(width), path);
     settings.give("pred-head", has_prediction_head ? "true" : "false", path);
     for (const std::string name : {"augment", "no-flip", "parity"}) {
       if (start.settings.contains(name)) settings.give(name, start.settings.at(name), path);
     }
-    if (settings.integer("embedding-width", 0) != bias->second.count()) {
-      throw InputError(fmt::format("{} must be {}, as it is in {}.", settings.origin("embedding-width"),
-                                   bias->second.count(), path));
+    if (settings.integer("embedding-width", 0) != width) {
+      throw InputError(fmt::format("{} must be {}, as it is in {}.", settings.origin("embedding-width"), width, path));
     }
     if (settings.flag("pred-head") && !has_prediction_head) {
       throw InputError(fmt::format("{} asks for a prediction head, and {} has none. Turn it off.",
@@ -167,8 +168,10 @@ int train_with_supports(const std::string& stage, Settings& settings, Communicat
     together(world, [&] { config = read_suncet_config(settings.path("fname"), stage, settings); });
     locate(config, settings, world, console, planted);
     method = with_suncet_files(method, config);
+    keep_recorded({"shards"}, method, settings, world);
+    settings.give("shards", std::to_string(world.ranks().count), "the default of --shards");
+    settings.give("adapt", "full", "a suncet config");
   }
-  keep_recorded({"shards"}, method, settings, world);
   if (config.unlabelled_per_shard > 0) {
     const int64_t batch = config.unlabelled_per_shard * settings.integer("shards", world.ranks().count);
     together(world, [&] {
@@ -214,6 +217,7 @@ int train_classifier(Settings& own, Communicator& world) {
     std::optional<PlantedCheckpoint> none;
     locate(config, settings, world, console, none);
     keep_recorded({"batch", "bn-groups"}, method, settings, world);
+    settings.give("adapt", "full", "a suncet config");
     method = suncet_classifier_method(config, own.integer("shards", world.ranks().count));
   }
   prepare_finetune(settings, world);

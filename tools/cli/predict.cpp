@@ -1,63 +1,39 @@
 #include <fmt/core.h>
 
-#include <fstream>
-
 #include "dist/together.h"
 #include "tools/cli/console.h"
 #include "tools/cli/json_output.h"
 #include "tools/cli/scoring.h"
 #include "train/evaluate/classifier.h"
 #include "train/storage/csv.h"
-#include "train/storage/file.h"
+#include "train/storage/outputs.h"
 
 namespace tacit::cli {
 namespace {
 
-constexpr std::string_view csv_header = "path,class,confidence";
-
-// Opened before the work, so that a bad --out costs no time.
-void open_output(Settings& settings, std::optional<AtomicFile>& file) {
-  const std::filesystem::path out = settings.path("out");
-  std::error_code absent;
-  const bool ours = !std::filesystem::exists(out, absent) || [&] {
-    std::string header;
-    std::getline(std::ifstream(out), header);
-    const auto is_input = [&](const char* flag) {
-      return std::filesystem::equivalent(out, settings.path(flag), absent);
-    };
-    return header == csv_header && !is_input("data") && !is_input("labeled");
-  }();
-  if (!ours) {
-    throw InputError(
-        fmt::format("--out {} exists, and predict may not replace it. Choose another name.", out.string()));
-  }
-  try {
-    file.emplace(out);
-  } catch (const std::system_error& error) {
-    throw InputError(fmt::format("--out {} cannot be written: {}.", out.string(), error.code().message()));
-  }
-}
+constexpr const char* csv_header = "path,class,confidence\n";
 
 int run_predict(Settings& settings, Communicator& world) {
   Console console(world.ranks());
   const bool writes = world.ranks().rank == 0, json = settings.flag("json");
-  Checkpoint run = load_weights_on_all_ranks(settings.path("load"), "--load", world, console);
-  const Splits data = open_images(settings.path("data"), "--data", settings, world, console);
-  const Images voters = open_voters(settings, world, console);
-  std::optional<AtomicFile> file;
+  std::optional<Outputs> file;
   together(world, [&] {
-    if (writes && settings.given("out")) open_output(settings, file);
+    if (!writes || !settings.given("out")) return;
+    file.emplace("--out", std::vector<Output>{{settings.path("out"), file_starts_with(csv_header)}},
+                 std::vector{settings.path("data"), settings.path("labeled")});
   });
+  Checkpoint run = load_weights_on_all_ranks(settings.path("load"), "--load", world, console);
+  const Splits data = open_all_images(settings.path("data"), "--data", settings, world, console);
+  const Images voters = open_voters(settings, world, console);
 
   OwnImages own(settings, run, world);
   const Session session(settings, world, console);
   const Classifier classifier(session, settings, std::move(run), {voters, [&] { return own.voters(); }});
 
-  std::string csv = fmt::format("{}\n", csv_header);
+  std::string csv = csv_header;
   std::vector<std::string> objects;
   int64_t images = 0, rows = 0;
-  for (const Images& split : {data.train, data.val}) {
-    if (!split) continue;
+  for (const Images& split : data.sets()) {
     images += split->size();
     for (const Prediction& prediction : classifier.predict(split)) {
       const int best = prediction.classes[0];
@@ -65,7 +41,7 @@ int run_predict(Settings& settings, Communicator& world) {
       const std::string path = split->name(prediction.index), &name = classifier.classes()[best];
       const double confidence = six_decimals(prediction.chances[0]);
       ++rows;
-      if (writes) csv += fmt::format("{},{},{:.6f}\n", csv_path(path), csv_field(name), confidence);
+      if (writes) csv += fmt::format("{},{},{:.6f}\n", csv_path(path), csv_text(name), confidence);
       if (writes && json && !file)
         objects.push_back(to_json({{"path", path}, {"class", name}, {"confidence", confidence}}));
     }
@@ -76,13 +52,15 @@ int run_predict(Settings& settings, Communicator& world) {
   if (rows < images) console.note(fmt::format("unreadable and left out: {}", images - rows));
   JsonObject result{{"rows", rows}, {"skipped", images - rows}};
   if (file) {
-    file->write(csv);
+    (*file)[0].write(csv);
     file->commit();
     result.emplace_back("out", settings.path("out").string());
     console.note(fmt::format("the classes of {} images are in {}", rows, settings.path("out").string()));
     if (json) fmt::print("{}\n", to_json(result));
+  } else if (json) {
+    fmt::print("{}\n", with_member(to_json(result), "predictions", json_array(objects)));
   } else {
-    fmt::print("{}", json ? with_member(to_json(result), "predictions", json_array(objects)) + "\n" : csv);
+    print_table(csv);
   }
   return 0;
 }

@@ -21,7 +21,6 @@ int run_report(Settings& settings, Communicator& world) {
       throw InputError(fmt::format("report needs a run folder{}. Name the --logdir of a training.",
                                    run.empty() ? "" : fmt::format(", and {} is not one", run.string())));
     }
-    require_room_for_report(out, "--out");
     const fs::path data = settings.path("data"), pairs = !data.empty() && holds_pairs(data) ? data : "";
     const JsonValue verdict =
         report_alone(settings, console, run, data == pairs ? Splits() : open_data(settings), out, pairs);
@@ -36,7 +35,8 @@ JsonValue report_alone(Settings settings, Console& console, const fs::path& run,
                        const fs::path& out, const fs::path& pairs) {
   SingleProcess alone;
   const Session session(settings, alone, console);
-  const std::optional<Reading> reading = write_report(session, run, data, out, pairs);
+  Outputs file("--out", {report_file(out)});
+  const std::optional<Reading> reading = write_report(session, run, data, file, pairs);
   console.note(fmt::format("the report is in {}", out.string()));
   return reading ? JsonValue(name_of(reading->verdict)) : nullptr;
 }

@@ -6,32 +6,53 @@
 #include "tools/cli/launch.h"
 #include "train/evaluate/embedder.h"
 #include "train/recipes/methods.h"
+#include "train/same_data.h"
+#include "train/trainer.h"
 
 namespace tacit::cli {
+namespace {
+
+Splits open_with(const std::function<Splits()>& open, const std::filesystem::path& path, const std::string& what,
+                 Communicator& world, Observer& observer) {
+  Splits images = open_on_all_ranks(world, what, [&] {
+    if (path.empty()) throw InputError(what + " is missing. Name an image, or a folder of them.");
+    if (std::error_code absent; !std::filesystem::exists(path, absent)) {
+      throw InputError(fmt::format("{} names {}, which does not exist. Check the path.", what, path.string()));
+    }
+    return open();
+  });
+  for (const std::string& note : images.notes) observer.note(note);
+  return images;
+}
+
+}  // namespace
 
 SettingSpecs inference_settings(const SettingSpecs& own) {
-  return joined({embedder_settings(), own, device_settings(), loader_settings(), {ranks_setting(), json_setting()}});
+  return joined({embedder_settings(),
+                 own,
+                 device_settings(),
+                 loader_settings(),
+                 {ranks_setting(), rank_timeout_setting(), json_setting()}});
 }
 
 SettingSpecs voter_settings() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   return {{"labeled", path, launch, "The labelled images that vote, for PAWS and MoCo; default: the run's own"},
+          {"top-k", integer, launch, "How many of the nearest labelled images vote; default: 200, or for PAWS all", 1},
           {"use-pred", flag, launch, "Compare the outputs of a PAWS run's prediction head"}};
 }
 
 Splits open_images(const std::filesystem::path& path, const std::string& what, Settings& settings, Communicator& world,
                    Observer& observer) {
-  Splits images;
-  together(world, [&] {
-    if (path.empty()) throw InputError(what + " is missing. Name an image, or a folder of them.");
-    if (std::error_code absent; !std::filesystem::exists(path, absent)) {
-      throw InputError(fmt::format("{} names {}, which does not exist. Check the path.", what, path.string()));
-    }
-    images = open_dataset(path, {}, settings.real("max-megapixels", default_max_megapixels));
-  });
-  for (const std::string& note : images.notes) observer.note(note);
-  return images;
+  const double limit = settings.real("max-megapixels", default_max_megapixels);
+  return open_with([&] { return open_dataset(path, {}, limit); }, path, what, world, observer);
+}
+
+Splits open_all_images(const std::filesystem::path& path, const std::string& what, Settings& settings,
+                       Communicator& world, Observer& observer) {
+  const double limit = settings.real("max-megapixels", default_max_megapixels);
+  return open_with([&] { return open_every_image(path, limit); }, path, what, world, observer);
 }
 
 Images open_voters(Settings& settings, Communicator& world, Observer& observer) {
@@ -59,10 +80,13 @@ const Recipe& OwnImages::recipe(std::string_view remedy) {
     } catch (const InputError& error) {
       throw InputError(fmt::format("the images of the run in --load cannot be used ({}) {}", error.what(), remedy));
     }
-    if (!can_score({recipe_->streams.back().images})) {
+    Images& voters = recipe_->streams.back().images;
+    if (method_->name == "moco" && scorable_part(recipe_->data).train == recipe_->data.val) voters = recipe_->data.val;
+    if (!can_score({voters})) {
       throw InputError(fmt::format("the run in --load was trained on images without classes. {}", remedy));
     }
   });
+  require_same_images(world_, {recipe_->streams.back().images, recipe_->data.val}, "the run's data");
   return *recipe_;
 }
 

@@ -13,13 +13,16 @@ using Images = std::shared_ptr<const Dataset>;
 
 // A command's `own` settings, between an Embedder's and those of the device, the loader, the ranks and --json.
 SettingSpecs inference_settings(const SettingSpecs& own);
-// --labeled and --use-pred, for runs that classify by a vote.
+// --labeled, --top-k and --use-pred, for runs that classify by a vote.
 SettingSpecs voter_settings();
 
 // All ranks call these together, and they throw InputError on all.
 // `what` names the path in a message, as "--val" does.
 Splits open_images(const std::filesystem::path& path, const std::string& what, Settings& settings, Communicator& world,
                    Observer& observer);
+// The same, with the images that are in neither split.
+Splits open_all_images(const std::filesystem::path& path, const std::string& what, Settings& settings,
+                       Communicator& world, Observer& observer);
 // The training split of --labeled; null without that flag.
 Images open_voters(Settings& settings, Communicator& world, Observer& observer);
 

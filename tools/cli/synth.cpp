@@ -3,6 +3,7 @@
 #include "data/correspondence/synthetic.h"
 #include "dist/together.h"
 #include "tools/cli/command.h"
+#include "tools/cli/console.h"
 #include "train/cores.h"
 #include "train/exchange/pair_files.h"
 #include "train/model.h"
@@ -23,7 +24,7 @@ SyntheticOptions synthetic_options(Settings& settings) {
           .mesh = settings.path("mesh")};
 }
 
-void write_synthetic_set(Settings& settings, int threads) {
+void write_synthetic_set(Settings& settings, int threads, Console& console) {
   const fs::path out = settings.path("out");
   if (out.empty()) throw InputError("--out is missing. Name a new or empty folder.");
   std::error_code error;
@@ -36,17 +37,18 @@ void write_synthetic_set(Settings& settings, int threads) {
   }
 
   const auto [height, width] = pairs->image_size();
-  fmt::print(stderr, "Rendering {} pairs of {}x{}\n", pairs->size(), height, width);
-  write_pairs(out, *pairs, threads);
+  console.note(fmt::format("Rendering {} pairs of {}x{}", pairs->size(), height, width));
+  write_pairs(out, *pairs, threads, console);
   const std::string list = out / pair_list_name;
-  fmt::print(stderr, "{} lists them\n", list);
+  console.note(list + " lists them");
   if (settings.flag("json")) fmt::print("{}\n", to_json({{"pairs", pairs->size()}, {"list", list}}));
 }
 
 int run_synth(Settings& settings, Communicator& world) {
   const auto threads = static_cast<int>(settings.integer("threads", cores_for_this_rank(world)));
+  Console console(world.ranks());
   together(world, [&] {
-    if (world.ranks().rank == 0) write_synthetic_set(settings, threads);
+    if (world.ranks().rank == 0) write_synthetic_set(settings, threads, console);
   });
   return 0;
 }

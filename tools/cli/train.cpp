@@ -17,23 +17,28 @@ namespace fs = std::filesystem;
 
 fs::path embeddings_in(const fs::path& run) { return run / "embeddings.npy"; }
 
-// A folder without a config.json is not yet a run's, so what it holds is someone else's.
+// Before the training, whose lock then keeps others out. A folder without a config.json is not yet a run's, so what it
+// holds is someone else's.
 void require_room_for_results(const fs::path& run) {
   std::error_code absent;
   if (!fs::is_directory(run, absent)) return;
-  require_room_for_report(report_in(run), "--logdir");
-  for (const fs::path& file : {embeddings_in(run), paths_beside(embeddings_in(run))}) {
-    if (!fs::exists(file, absent) || fs::exists(run / "config.json", absent)) continue;
-    throw InputError(
-        fmt::format("{} exists, and is not this run's. Move it, or choose another --logdir.", file.string()));
+  std::vector<Output> results = embedding_files(embeddings_in(run));
+  results.push_back(report_file(report_in(run)));
+  if (!fs::exists(run / "config.json", absent)) {
+    for (Output& result : results) result.is_ours = [](const fs::path&) { return false; };
   }
+  const Outputs trial("--logdir", results);
 }
 
 void embed_all(Settings settings, Communicator& world, Console& console, const fs::path& run, const Splits& data) {
   const Session session(settings, world, console);
   Settings load(embedder_settings());
   load.give("load", run);
-  const Embeddings written = write_embeddings(Embedder(session, load), data, embeddings_in(run));
+  std::optional<Outputs> files;
+  together(world, [&] {
+    if (world.ranks().rank == 0) files.emplace("--logdir", embedding_files(embeddings_in(run)));
+  });
+  const Embeddings written = write_embeddings(Embedder(session, load), data, files);
   console.note(fmt::format("{} rows of {} features are in {}, and their paths in {}", written.rows, written.width,
                            embeddings_in(run).string(), paths_beside(embeddings_in(run)).string()));
 }

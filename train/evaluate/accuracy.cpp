@@ -18,7 +18,7 @@ double percent(int64_t part, int64_t whole) {
 Prediction likeliest(int64_t index, std::span<const double> chances) {
   std::vector<int> order;
   for (int c = 0; c < std::ssize(chances); ++c) {
-    if (chances[c] > 0) order.push_back(c);
+    if (chances[c] >= 0) order.push_back(c);
   }
   Prediction prediction{.index = index, .classes = {-1, -1, -1, -1, -1}, .chances = {}};
   const int64_t places = std::min(std::ssize(order), std::ssize(prediction.classes));

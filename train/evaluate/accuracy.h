@@ -16,7 +16,7 @@ struct Prediction {
   std::array<float, 5> chances;  // From 0 to 1.
 };
 
-// Classes of no chance are left out. Of equal chances, the lower class comes first.
+// Classes whose chance is not a number are left out. Of equal chances, the lower class comes first.
 Prediction likeliest(int64_t index, std::span<const double> chances);
 
 // By the softmax of `logits`.

@@ -43,6 +43,11 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
   if (readout_.head && settings.given("features")) {
     throw Shared<InputError>("--features is for MoCo runs and imported weights; this run has its own. Leave it out.");
   }
+  if (settings.given("top-k")) {
+    if (!readout_.voting)
+      throw Shared<InputError>("--top-k is for a vote, and this run has a classifier instead. Leave it out.");
+    top_k_ = readout_.voting->k = settings.integer("top-k", 0);
+  }
   if (!readout_.voting || voters_) return;
   voting_images_ = labelled.given ? labelled.given : labelled.own();
   voters_.emplace(embedder_.features_of(voting_images_), *voting_images_);
@@ -68,7 +73,9 @@ std::vector<Prediction> Classifier::predict(const Images& images) const {
 
 Accuracy Classifier::accuracy_on(const Images& images) const {
   if (voters_ && images == voting_images_) {
-    return leave_one_out_accuracy(embedder_.session(), *voters_, *images, voting_among(*images));
+    Voting voting = voting_among(*images);
+    voting.k = top_k_.value_or(voting.k);
+    return leave_one_out_accuracy(embedder_.session(), *voters_, *images, voting);
   }
   const Images asked = labelled_sample(images);
   return accuracy_of(predict(asked), classes(), *asked);

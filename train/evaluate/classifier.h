@@ -16,7 +16,7 @@ class Classifier {
     std::function<Images()> own;  // Called only if the run votes, and its checkpoint does not hold its voters.
   };
 
-  // Reads --use-pred, and the settings that an Embedder does.
+  // Reads --use-pred, --top-k, and the settings that an Embedder does.
   Classifier(const Session& session, Settings& settings, Checkpoint run, const Labelled& labelled);
 
   const std::vector<std::string>& classes() const { return voters_ ? voters_->classes : embedder_.weights().classes; }
@@ -32,6 +32,7 @@ class Classifier {
 
  private:
   Readout readout_;
+  std::optional<int64_t> top_k_;
   std::optional<Voters> voters_;
   Images voting_images_;  // Null where the voters came from the checkpoint.
   Embedder embedder_;

@@ -13,6 +13,8 @@
 namespace tacit {
 namespace {
 
+constexpr std::string_view paths_header = "row,path\n";
+
 // The names of a head's tensors say which it is, and its last layer how wide.
 Head head_in(const Checkpoint& weights) {
   if (weights.method == "identity") return identity_head(weights.settings);
@@ -66,20 +68,22 @@ FeatureExtractor Embedder::extractor(const std::shared_ptr<const Dataset>& data)
 }
 
 FeatureExtractor Embedder::extractor(const std::shared_ptr<const Dataset>& data, const ViewRecipe& view) const {
-  return {session_, encoder_, view, data, rows_per_rank_};
+  return {session_, encoder_, view, data, rows_per_rank_, true};
 }
 
-Embeddings write_embeddings(const Embedder& embedder, const Splits& data, const std::filesystem::path& npy) {
+std::vector<Output> embedding_files(const std::filesystem::path& npy) {
+  return {{npy, NpyWriter::wrote}, {paths_beside(npy), file_starts_with(std::string(paths_header))}};
+}
+
+Embeddings write_embeddings(const Embedder& embedder, const Splits& data, std::optional<Outputs>& out) {
   Communicator& world = embedder.session().world;
   std::optional<NpyWriter> matrix;
-  std::optional<AtomicFile> paths;
-  if (world.ranks().rank == 0) {
-    matrix.emplace(npy);
-    paths.emplace(paths_beside(npy)).write(fmt::format("{}\n", paths_header));
+  if (out) {
+    matrix.emplace((*out)[0]);
+    (*out)[1].write(paths_header);
   }
   Embeddings written;
-  for (const auto& split : {data.train, data.val}) {
-    if (!split) continue;
+  for (const auto& split : data.sets()) {
     written.unreadable += split->size();
     embedder.extractor(split).run([&](const Features& mine) {
       const Features batch = gather_features(world, mine);
@@ -89,12 +93,12 @@ Embeddings write_embeddings(const Embedder& embedder, const Splits& data, const 
       }
       written.width = batch.width;
       if (matrix) matrix->write(batch.values);
-      if (paths) paths->write(lines);
+      if (out) (*out)[1].write(lines);
     });
   }
   written.unreadable -= written.rows;
-  if (matrix) matrix->commit(written.width);
-  if (paths) paths->commit();
+  if (matrix) matrix->finish(written.width);
+  if (out) out->commit();
   return written;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "train/evaluate/features.h"
+#include "train/storage/outputs.h"
 #include "train/weights.h"
 
 namespace tacit {
@@ -35,17 +36,19 @@ class Embedder {
   std::shared_ptr<const FrozenEncoder> encoder_;
 };
 
-// F.npy's list of paths is F.csv, under this header.
-inline constexpr std::string_view paths_header = "row,path";
+// F.npy's list of paths is F.csv.
 inline std::filesystem::path paths_beside(std::filesystem::path npy) { return npy.replace_extension(".csv"); }
+
+// The two, to be claimed.
+std::vector<Output> embedding_files(const std::filesystem::path& npy);
 
 struct Embeddings {
   int64_t rows = 0, width = 0;
   int64_t unreadable = 0;
 };
 
-// All ranks call it, and rank 0 writes `npy` and its paths: a row for each readable image, the training split first.
-// It holds one batch at a time.
-Embeddings write_embeddings(const Embedder& embedder, const Splits& data, const std::filesystem::path& npy);
+// All ranks call it, and rank 0 alone has `out`, the claim on `embedding_files`. It writes a row for each readable
+// image, the training split first, and holds one batch at a time.
+Embeddings write_embeddings(const Embedder& embedder, const Splits& data, std::optional<Outputs>& out);
 
 }  // namespace tacit

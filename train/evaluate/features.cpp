@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "dist/together.h"
+#include "train/same_data.h"
+#include "train/work_meter.h"
 
 namespace tacit {
 namespace {
@@ -28,13 +30,18 @@ FeatureExtractor::FeatureExtractor(const Session& session, const Model& model, c
 
 FeatureExtractor::FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder,
                                    const ViewRecipe& view, const std::shared_ptr<const Dataset>& data,
-                                   int64_t rows_per_rank)
+                                   int64_t rows_per_rank, bool check_memory)
     : observer_(session.observer),
       encoder_(std::move(encoder)),
-      batches_(ceil_div(data->size(), in_order(session.loader, view, data->size(), rows_per_rank).batch)),
+      images_(data->size()),
+      batch_(in_order(session.loader, view, images_, rows_per_rank).batch),
+      batches_(ceil_div(images_, batch_)),
       source_(session, data, in_order(session.loader, view, data->size(), rows_per_rank)),
       features_((*encoder_)(source_.trace(graph_)[0])),
-      program_(graph_, {features_}, *session.backend, session.program) {}
+      program_(graph_, {features_}, *session.backend, session.program) {
+  require_same_images(session.world, {data}, "the data");
+  if (check_memory) session.require_memory(program_.bytes(), [](size_t /*available*/) { return "Lower --batch."; });
+}
 
 Features FeatureExtractor::run() {
   Features all{.width = width()};
@@ -44,6 +51,7 @@ Features FeatureExtractor::run() {
 }
 
 void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
+  WorkMeter meter(observer_, "embedding images", images_);
   std::deque<std::vector<int64_t>> in_flight;
   const auto collect = [&] {
     const std::vector<float> values = program_.collect()[0].values<float>();
@@ -58,7 +66,7 @@ void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
     }
     in_flight.pop_front();
     take(batch);
-    observer_.features_progress();
+    meter.advance(batch_);
   };
   for (int64_t batch = 0; batch < batches_; ++batch) {
     program_.launch(source_.next());

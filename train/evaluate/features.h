@@ -20,13 +20,15 @@ struct Features {
   }
 };
 
+// All ranks make one together. It throws InputError if their images differ.
 class FeatureExtractor {
  public:
   // With the weights that `parameters` hold now, in the centre view.
   FeatureExtractor(const Session& session, const Model& model, const Parameters& parameters,
                    const std::shared_ptr<const Dataset>& data, int64_t rows_per_rank, Head head = {});
+  // With `check_memory`, it throws OutOfMemory for a batch that cannot fit.
   FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder, const ViewRecipe& view,
-                   const std::shared_ptr<const Dataset>& data, int64_t rows_per_rank);
+                   const std::shared_ptr<const Dataset>& data, int64_t rows_per_rank, bool check_memory = false);
 
   int64_t width() const { return features_.size(1); }
 
@@ -37,7 +39,7 @@ class FeatureExtractor {
  private:
   Observer& observer_;
   std::shared_ptr<const FrozenEncoder> encoder_;
-  int64_t batches_;
+  int64_t images_, batch_, batches_;
   ViewSource source_;
   Graph graph_;
   Tensor features_;

@@ -5,15 +5,18 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "dist/together.h"
 #include "train/evaluate/cosines.h"
+#include "train/work_meter.h"
 
 namespace tacit {
 namespace {
 
 constexpr int64_t most_training_queries = 10000, long_wait_images = 100000;
+constexpr int64_t voters_of_a_large_set = 10000;
 
 // Keeps the k nearest of the neighbours that it is offered. Most fail one comparison with `floor_`.
 class Nearest {
@@ -71,10 +74,44 @@ std::vector<int> labels_of(const Dataset& images) {
   return labels;
 }
 
+std::vector<int64_t> class_sizes(const std::vector<int>& labels, size_t classes) {
+  std::vector<int64_t> sizes(classes);
+  for (const int label : labels) {
+    if (label >= 0) ++sizes[label];
+  }
+  return sizes;
+}
+
+std::set<std::string> classes_with_images(const Dataset& images) {
+  const std::vector<int64_t> sizes = class_sizes(labels_of(images), images.classes().size());
+  std::set<std::string> names;
+  for (size_t c = 0; c < sizes.size(); ++c) {
+    if (sizes[c] > 0) names.insert(images.classes()[c]);
+  }
+  return names;
+}
+
+// ImageNet's classes have from 732 to 1,300 images, and count as nearly even.
+std::vector<double> weights_of_classes(const std::vector<int64_t>& sizes) {
+  int64_t smallest = INT64_MAX, largest = 0, total = 0;
+  for (const int64_t size : sizes) {
+    if (size > 0) smallest = std::min(smallest, size);
+    largest = std::max(largest, size);
+    total += size;
+  }
+  std::vector<double> weights(sizes.size(), 1);
+  if (total >= voters_of_a_large_set && largest <= 2 * smallest) return weights;
+  for (size_t c = 0; c < sizes.size(); ++c) {
+    if (sizes[c] > 0) weights[c] = static_cast<double>(smallest) / static_cast<double>(sizes[c]);
+  }
+  return weights;
+}
+
 // At most 1, and never 0 in double precision at the temperatures that are allowed.
 double weight_of(const Neighbour& voter, double temperature) { return std::exp((voter.similarity - 1.) / temperature); }
 
-Prediction by_shares(int64_t index, std::span<double> votes) {
+Prediction by_shares(int64_t index, std::span<double> votes, const Voters& voters) {
+  std::ranges::transform(votes, voters.class_weights, votes.begin(), std::multiplies());
   const double total = std::accumulate(votes.begin(), votes.end(), 0.);
   for (double& share : votes) share /= total;
   return likeliest(index, votes);
@@ -86,6 +123,7 @@ std::vector<Prediction> weighted_vote_of_all(const Session& session, const Featu
   const int64_t classes = std::ssize(voters.classes);
   Cosines cosines(session, queries, voters.features);
   std::vector<Prediction> predictions;
+  WorkMeter meter(session.observer, "voting on images", queries.rows());
   for (int64_t first = 0; first < queries.rows(); first += Cosines::query_block) {
     std::vector<double> votes(cosines.queries_from(first) * classes);
     cosines.visit(first, [&](int64_t q, const Neighbour& voter) {
@@ -95,8 +133,10 @@ std::vector<Prediction> weighted_vote_of_all(const Session& session, const Featu
     session.world.start_sum(votes.data(), std::ssize(votes), DType::f64);
     session.world.wait();
     for (int64_t q = 0; q < cosines.queries_from(first); ++q) {
-      predictions.push_back(by_shares(queries.indices[first + q], std::span(votes).subspan(q * classes, classes)));
+      predictions.push_back(
+          by_shares(queries.indices[first + q], std::span(votes).subspan(q * classes, classes), voters));
     }
+    meter.advance(Cosines::query_block);
   }
   return predictions;
 }
@@ -119,10 +159,12 @@ std::vector<std::vector<Neighbour>> nearest_neighbours(const Session& session, c
                                                        const Features& bank, int64_t k) {
   Cosines cosines(session, queries, bank);
   std::vector<std::vector<Neighbour>> result;
+  WorkMeter meter(session.observer, "finding the neighbours of images", queries.rows());
   for (int64_t first = 0; first < queries.rows(); first += Cosines::query_block) {
     std::vector<Nearest> nearest(cosines.queries_from(first), Nearest(k));
     cosines.visit(first, [&](int64_t q, const Neighbour& other) { nearest[q].offer(other.similarity, other.index); });
     for (Nearest& query : merged(session.world, std::move(nearest))) result.push_back(query.take());
+    meter.advance(Cosines::query_block);
   }
   return result;
 }
@@ -130,7 +172,8 @@ std::vector<std::vector<Neighbour>> nearest_neighbours(const Session& session, c
 Voters::Voters(Features features, std::vector<int> labels, std::vector<std::string> classes)
     : features(select_rows(std::move(features), [&](int64_t index) { return labels[index] >= 0; })),
       labels(std::move(labels)),
-      classes(std::move(classes)) {}
+      classes(std::move(classes)),
+      class_weights(weights_of_classes(class_sizes(this->labels, this->classes.size()))) {}
 
 Voters::Voters(Features features, const Dataset& images)
     : Voters(std::move(features), labels_of(images), images.classes()) {}
@@ -153,13 +196,15 @@ std::vector<Prediction> vote(const Session& session, const Features& queries, co
       const double head_start = tally == 0 ? 1e-3 / static_cast<double>(place + 1) : 0;
       tally += voting.weighted ? weight_of(near[place], voting.temperature) : 1 + head_start;
     }
-    predictions.push_back(by_shares(queries.indices[q], votes));
+    predictions.push_back(by_shares(queries.indices[q], votes, voters));
   }
   return predictions;
 }
 
 Voting voting_among(const Dataset& images) {
-  const int64_t half_a_class = ceil_div(images.size(), 2 * std::ssize(images.classes()));
+  const std::vector<int64_t> sizes = class_sizes(labels_of(images), images.classes().size());
+  const int64_t present = std::ssize(sizes) - std::ranges::count(sizes, 0);
+  const int64_t half_a_class = ceil_div(std::reduce(sizes.begin(), sizes.end()), 2 * std::max<int64_t>(present, 1));
   return {.k = std::min(Voting().k, half_a_class), .leave_one_out = true};
 }
 
@@ -186,11 +231,27 @@ Accuracy knn_accuracy(const Session& session, const Splits& data, const Features
   return accuracy_of(vote(session, queries, voters, voting), voters.classes, *data.val);
 }
 
-double knn_top1(const Session& session, const Splits& data, const FeaturesOf& features_of) {
-  if (data.train->size() > long_wait_images) {
-    session.observer.note(fmt::format("scoring the features of {} images; --no-score skips this", data.train->size()));
+Splits scorable_part(const Splits& data) {
+  if (!has_labels(data.val)) return can_score(data) ? data : Splits();
+  const std::set<std::string> asked = classes_with_images(*data.val), known = classes_with_images(*data.train);
+  if (std::ranges::any_of(asked, [&](const std::string& name) { return known.contains(name); })) {
+    return can_score(data) ? data : Splits();
   }
-  return knn_accuracy(session, data, features_of, default_voting(data)).all.top1();
+  return asked.size() > 1 ? Splits{data.val, nullptr, data.notes} : Splits();
+}
+
+Scores knn_scores(const Session& session, const Splits& data, const Model& model, const Parameters& trunk,
+                  int64_t batch) {
+  const Splits scored = scorable_part(data);
+  if (!scored.train) return {};
+  if (scored.train->size() > long_wait_images) {
+    session.observer.note(
+        fmt::format("scoring the features of {} images; --no-score skips this", scored.train->size()));
+  }
+  const auto features_of = [&](const std::shared_ptr<const Dataset>& images) {
+    return FeatureExtractor(session, model, trunk, images, batch / session.world.ranks().count).run();
+  };
+  return {{"knn_top1", knn_accuracy(session, scored, features_of, default_voting(scored)).all.top1()}};
 }
 
 }  // namespace tacit

@@ -22,14 +22,17 @@ struct Voters {
   Features features;        // This rank's share.
   std::vector<int> labels;  // Of all ranks' images, by index.
   std::vector<std::string> classes;
+  // Multiplies each class's votes, so that a class gains nothing by its size. All are 1 in a large and nearly even
+  // set, as in the published protocols.
+  std::vector<double> class_weights;
 };
 
 struct Voting {
   static constexpr int64_t everyone = INT64_MAX;  // As `k`, this makes PAWS's soft nearest neighbours.
 
   int64_t k = 200;
-  double temperature = 0.1;    // A vote weighs exp(cosine / temperature). At least 0.005.
-  bool weighted = true;        // Otherwise a plain majority, and a tie goes to the class of the nearer voter.
+  double temperature = 0.1;  // A vote weighs exp(cosine / temperature). At least 0.005.
+  bool weighted = true;      // Otherwise nearness counts for nothing, and a tie goes to the class of the nearer voter.
   bool leave_one_out = false;  // The queries are voters too, and none votes on itself.
 };
 
@@ -51,7 +54,11 @@ bool can_score(const Splits& data);
 // The training images vote on the validation images or, where none of those has a label, on each other.
 Voting default_voting(const Splits& data);
 Accuracy knn_accuracy(const Session& session, const Splits& data, const FeaturesOf& features_of, const Voting& voting);
-// In percent, with the default voting.
-double knn_top1(const Session& session, const Splits& data, const FeaturesOf& features_of);
+// What a vote can score: the data, or its validation images alone if none of the training images is of their classes.
+// Empty if there are not two classes.
+Splits scorable_part(const Splits& data);
+// "knn_top1" of the trunk on the scorable part, with the default voting. `batch` is over all ranks.
+Scores knn_scores(const Session& session, const Splits& data, const Model& model, const Parameters& trunk,
+                  int64_t batch);
 
 }  // namespace tacit

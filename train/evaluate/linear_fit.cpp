@@ -8,6 +8,7 @@
 #include "engine/error.h"
 #include "objectives/classification.h"
 #include "train/schedule.h"
+#include "train/work_meter.h"
 
 namespace tacit {
 namespace {
@@ -101,7 +102,8 @@ class Layers {
     const RateSchedule cosine{
         .decay = RateSchedule::Decay::cosine, .peak = 1, .epochs = 1, .steps_per_epoch = options_.steps};
     const int64_t count = std::ssize(rows);
-    for (int64_t t = 0; t < options_.steps; ++t) {
+    WorkMeter meter(session_.observer, layers() > 1 ? "trying rates, step" : "fitting the layer, step", options_.steps);
+    for (int64_t t = 0; t < options_.steps; ++t, meter.advance()) {
       load([&](int64_t i) {
         const int64_t drawn = t * options_.batch + i;
         return rows[Permutation(count, Random(options_.seed, "linear fit", drawn / count))[drawn % count]];
@@ -122,7 +124,8 @@ class Layers {
     Program program(graph, {logits, logsumexp(logits, 1)}, *session_.backend, session_.program);
     const int64_t count = std::ssize(rows);
     std::vector<Quality> qualities(layers());
-    for (int64_t first = 0; first < count; first += options_.batch) {
+    WorkMeter meter(session_.observer, "scoring the layer on images", count);
+    for (int64_t first = 0; first < count; first += options_.batch, meter.advance(options_.batch)) {
       load([&](int64_t i) { return rows[std::min(first + i, count - 1)]; });
       const std::vector<Array>& results = program.run({std::span<const float>(batch_)});
       const std::vector<float> values = results[0].values<float>(), normalisers = results[1].values<float>();

@@ -4,6 +4,8 @@
 
 #include "data/correspondence/pair_batch.h"
 #include "dist/together.h"
+#include "train/same_data.h"
+#include "train/work_meter.h"
 
 namespace tacit {
 namespace {
@@ -43,17 +45,22 @@ struct Errors {
 };
 
 // Each rank takes a run of each set, so the sums do not depend on the ranks.
-Errors errors_of(const PairTrial& trial, Communicator& world,
+Errors errors_of(const PairTrial& trial, const Session& session,
                  const std::function<std::vector<float>(const Pair&)>& flow_of) {
+  Communicator& world = session.world;
   const auto [rank, ranks] = world.ranks();
+  WorkMeter meter(session.observer, "matching pairs", trial.size());
   MeanEndPointError whole;
   Figures by_set;
   for (const PairTrial::Set& set : trial.sets) {
+    require_same_data(
+        world, [&] { return set.pairs->fingerprint(); }, "the set of pairs");
     std::vector<EndPointError> mine;
     together(world, [&, rank = rank, ranks = ranks] {
       for (int64_t i = set.count * rank / ranks; i < set.count * (rank + 1) / ranks; ++i) {
         const Pair pair = pair_to_score(*set.pairs, i);
         mine.push_back(end_point_error(pair, flow_of(pair)));
+        meter.advance(ranks);
       }
     });
     MeanEndPointError own;
@@ -77,7 +84,7 @@ int64_t PairTrial::size() const {
 Scores PairTrial::score(const Session& session, PixelEncoder& encoder) const {
   Matcher matcher(*session.backend, session.program);
   const Errors errors =
-      errors_of(*this, session.world, [&](const Pair& pair) { return Matched(pair, encoder, matcher, search).flow; });
+      errors_of(*this, session, [&](const Pair& pair) { return Matched(pair, encoder, matcher, search).flow; });
   Scores scores;
   errors.add_to(scores, "aepe");
   scores.push_back({.name = "aepe_all", .value = errors.whole.all, .percent = false});
@@ -88,7 +95,7 @@ Scores PairTrial::baselines(const Session& session) const {
   Matcher matcher(*session.backend, session.program);
   Scores scores;
   const auto add = [&](const std::string& name, const auto& flow_of) {
-    errors_of(*this, session.world, flow_of).add_to(scores, name);
+    errors_of(*this, session, flow_of).add_to(scores, name);
   };
   add("aepe_zero_flow", zero_flow);
   add("aepe_patches", [&](const Pair& pair) { return patch_flow(matcher, pair, search); });

@@ -27,8 +27,8 @@ std::vector<float> PixelEncoder::operator()(std::span<const uint8_t> rgb, ImageS
     Graph& graph = graph_.emplace();
     Program program(graph, {trace(graph, size)}, *session_.backend, session_.program);
     if (program.bytes() > session_.backend->free_bytes()) {
-      throw InputError(fmt::format("an image of {} needs {} MiB, which the device does not have. Shrink it.",
-                                   to_string(size), program.bytes() >> 20));
+      throw OutOfMemory(fmt::format("an image of {} needs {} MiB, which the device does not have. Shrink it.",
+                                    to_string(size), program.bytes() >> 20));
     }
     program_.emplace(std::move(program));
     size_ = size;

@@ -7,6 +7,7 @@
 
 #include "dist/together.h"
 #include "train/evaluate/cosines.h"
+#include "train/work_meter.h"
 
 namespace tacit {
 namespace {
@@ -81,6 +82,7 @@ std::vector<Outcome> rank_gallery(const Session& session, const IdentifiedFeatur
                          shown = labels_in(gallery.images, gallery.images);
   Cosines cosines(session, queries.features, gallery.features);
   std::vector<Outcome> outcomes;
+  WorkMeter meter(session.observer, "ranking the gallery for queries", queries.features.rows());
   for (int64_t first = 0; first < queries.features.rows(); first += cosines.queries_from(first)) {
     const std::span asking = std::span(queries.features.indices).subspan(first);
     std::vector<Ranking> rankings(cosines.queries_from(first));
@@ -95,6 +97,7 @@ std::vector<Outcome> rank_gallery(const Session& session, const IdentifiedFeatur
     for (const Ranking& ranking : rankings) {
       if (ranking.has_match()) outcomes.push_back(ranking.outcome());
     }
+    meter.advance(std::ssize(rankings));
   }
   return outcomes;
 }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "data/stored_array.h"
-#include "train/storage/file.h"
 
 namespace tacit {
 namespace {
@@ -31,14 +30,12 @@ FlowField parse_flo(std::string_view bytes, std::string_view file) {
   return flow;
 }
 
-void write_flo(const std::filesystem::path& path, ImageSize size, std::span<const float> flow) {
+std::string to_flo(ImageSize size, std::span<const float> flow) {
   if (std::ssize(flow) != 2 * size.pixels()) throw std::invalid_argument("the flow does not have that size");
   const Sides sides = {size.width, size.height};
-  AtomicFile file(path);
-  file.write(magic);
-  file.write(std::as_bytes(std::span(sides)));
-  file.write(std::as_bytes(flow));
-  file.commit();
+  return std::string(magic)
+      .append(reinterpret_cast<const char*>(sides.data()), sizeof sides)
+      .append(reinterpret_cast<const char*>(flow.data()), flow.size_bytes());
 }
 
 }  // namespace tacit

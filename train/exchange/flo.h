@@ -1,7 +1,7 @@
 // Middlebury's .flo format of optical flow.
 #pragma once
 
-#include <filesystem>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,7 +17,7 @@ struct FlowField {
 // From the bytes of a file. Throws InputError, naming `file`.
 FlowField parse_flo(std::string_view bytes, std::string_view file);
 
-// The file appears whole or not at all. Throws std::system_error.
-void write_flo(const std::filesystem::path& path, ImageSize size, std::span<const float> flow);
+// The bytes of a file.
+std::string to_flo(ImageSize size, std::span<const float> flow);
 
 }  // namespace tacit

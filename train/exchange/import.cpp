@@ -119,8 +119,9 @@ Checkpoint import_weights(Safetensors contents, const std::string& file, Observe
 
   std::string left_out;
   for (const std::string& part : network.left_out) left_out += (left_out.empty() ? "; left out: " : ", ") + part;
-  observer.note(fmt::format("import  {}, {} pixel statistics{}", model.description,
-                            weights.settings.at("pixel-statistics"), printable(left_out)));
+  // The image size and the pixel statistics are left out, as flags may override them.
+  observer.note(fmt::format("import  {}, width {}, {} stem{}", weights.settings.at("arch"),
+                            weights.settings.at("width"), weights.settings.at("stem"), printable(left_out)));
   return weights;
 }
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "data/sources/json_text.h"
 #include "data/stored_array.h"
 #include "engine/error.h"
 
@@ -18,12 +18,16 @@ using nlohmann::json;
 
 constexpr std::array weights_names{"model.safetensors", "pytorch_model.bin"};
 
+constexpr size_t most_model_config_bytes = 16 << 20;  // It may name tens of thousands of classes.
+
 // Empty if there is none.
-json read_object(const fs::path& path) {
+json read_object(const fs::path& path) try {
   if (std::error_code absent; !fs::is_regular_file(path, absent)) return json::object();
-  json object = json::parse(std::ifstream(path), nullptr, false, true);
+  json object = sources::parse_json(sources::read_text_within(path, most_model_config_bytes), path.string());
   if (!object.is_object()) refuse_damaged(path.string(), "it is not a JSON object");
   return object;
+} catch (const json::exception&) {
+  refuse_damaged(path.string(), "it is not a JSON object");
 }
 
 bool differs(const json& object, const char* key, const json& usual) {

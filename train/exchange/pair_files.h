@@ -3,6 +3,7 @@
 
 #include "data/correspondence/pair.h"
 #include "train/exchange/flo.h"
+#include "train/observer.h"
 
 namespace tacit {
 
@@ -22,6 +23,7 @@ bool holds_pairs(const std::filesystem::path& path);
 std::shared_ptr<const PairSet> open_pairs(const std::filesystem::path& path, const PairFileOptions& options = {});
 
 // Fills a folder in HumanGPS's layout. The list comes last, so that unfinished work is not taken for a set.
-void write_pairs(const std::filesystem::path& folder, const PairSet& pairs, int threads);
+// Throws InputError if the folder has a list, or another command is writing one.
+void write_pairs(const std::filesystem::path& folder, const PairSet& pairs, int threads, Observer& observer);
 
 }  // namespace tacit

@@ -7,6 +7,8 @@
 #include "train/exchange/pair_files.h"
 #include "train/exchange/zip.h"
 #include "train/storage/npy.h"
+#include "train/storage/outputs.h"
+#include "train/work_meter.h"
 
 namespace tacit {
 namespace {
@@ -54,16 +56,19 @@ std::string write_pair(const fs::path& folder, int64_t index, const Pair& pair) 
 
 }  // namespace
 
-void write_pairs(const fs::path& folder, const PairSet& pairs, int threads) {
+void write_pairs(const fs::path& folder, const PairSet& pairs, int threads, Observer& observer) {
+  fs::create_directories(folder);
+  Outputs list("--out", {{folder / pair_list_name, [](const fs::path&) { return false; }}});
+  WorkMeter meter(observer, "writing pairs", pairs.size());
   for (int64_t i = 0; i * pairs_per_folder < pairs.size(); ++i)
     fs::create_directories(folder / fmt::format("{:03}", i));
   std::vector<std::string> lines(pairs.size());
   visit_in_parallel<std::nullptr_t>(pairs.size(), threads, [&](std::nullptr_t&, int64_t index) {
     lines[index] = write_pair(folder, index, pairs.pair(index));
+    meter.advance();
     return true;
   });
-  AtomicFile list(folder / pair_list_name);
-  for (const std::string& line : lines) list.write(line);
+  for (const std::string& line : lines) list[0].write(line);
   list.commit();
 }
 

@@ -38,14 +38,6 @@ double number_in(std::string_view cell) {
   return stop == cell.data() + cell.size() && std::isfinite(value) ? value : NAN;
 }
 
-double recent_mean(const Curve& curve, int64_t steps) {
-  Stretch recent;
-  for (const Curve::Point& point : curve.points) {
-    if (point.step > curve.points.back().step - static_cast<double>(steps)) recent.add(point.step, point.mean);
-  }
-  return recent.sum / recent.count;
-}
-
 std::vector<Curve> read_curves(const std::filesystem::path& csv, int64_t last_step, int64_t most_points) {
   std::ifstream file(csv);
   std::string header;

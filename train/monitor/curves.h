@@ -20,9 +20,6 @@ struct Curve {
 // Cells that hold no finite number are passed over, and a missing file has no curves.
 std::vector<Curve> read_curves(const std::filesystem::path& csv, int64_t last_step, int64_t most_points);
 
-// Over the points of the last `steps` steps.
-double recent_mean(const Curve& curve, int64_t steps);
-
 // Of a line without quotes. There is always one.
 std::vector<std::string_view> cells_of(std::string_view line);
 // NaN unless the whole cell is a finite number.

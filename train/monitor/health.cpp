@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "dist/together.h"
+#include "train/monitor/kept_neighbours.h"
+#include "train/monitor/run_log.h"
 
 namespace tacit {
 namespace {
@@ -17,41 +19,54 @@ constexpr int64_t patience_steps = 300;  // At chance, or a tenth of the schedul
 
 // PAWS is taught the classes of its supports, and not those of its first stream.
 int64_t classes_taught(const Recipe& recipe) {
+  if (recipe.streams.empty()) return 0;
   const auto& supports = recipe.streams.back().images;
   return std::ssize(recipe.streams.size() > 1 && supports ? supports->classes() : recipe.classes);
 }
 
+// A classifier must also beat its starting trunk's vote, and a dense run zero flow. NaN where there is nothing to beat.
+double bar_for(const Scores& scores, const std::map<std::string, double>& at_start) {
+  const auto start = [&](const std::string& name) { return at_start.contains(name) ? at_start.at(name) : NAN; };
+  const Score& first = scores.front();
+  const auto zero_flow = std::ranges::find(scores, first.name + "_zero_flow", &Score::name);
+  if (zero_flow != scores.end()) return std::fmin(start(first.name), zero_flow->value);
+  return std::fmax(start(first.name), start("knn_" + first.name));
+}
+
 }  // namespace
 
-Reading judged(Reading reading, const Recipe& recipe, const std::vector<Reading>& earlier) {
+Reading judged(Reading reading, const Recipe& recipe, const std::vector<Reading>& earlier, bool pretrained,
+               bool scored) {
   const int64_t comparable_steps = reading.step - recipe.chance.from_step;
   if (recipe.chance.loss > 0 && comparable_steps >= health_loss_steps) reading.chance_loss = recipe.chance.loss;
   reading.verdict =
       judge(reading, {.untrained = !earlier.empty() && earlier[0].step == 0 ? earlier.data() : nullptr,
                       .overdue = comparable_steps >= std::max(patience_steps, recipe.schedule.total_steps() / 10),
-                      .classes = classes_taught(recipe)});
+                      .classes = classes_taught(recipe),
+                      .pretrained = pretrained,
+                      .scored = scored || classes_taught(recipe) > 0});
   return reading;
 }
 
-HealthMonitor::HealthMonitor(const Session& session, const Recipe& recipe, const Learner& learner,
-                             std::filesystem::path run, int64_t first_step)
+HealthMonitor::HealthMonitor(const Session& session, const Recipe& recipe, const Learner& learner, Run run)
     : session_(session), recipe_(recipe), encoder_(learner.encoder()), run_(std::move(run)) {
-  if (!recipe.data.train || encoder_ == nullptr) return;
-  sample_ = fixed_sample(session, recipe.data.train, health_sample_size);
-  if (sample_->size() < 2) sample_ = nullptr;
-  if (first_step == 0) {
-    check(0);
-  } else {
-    if (session.world.ranks().rank == 0) readings_ = read_health(run_, first_step);
-    readings_ = gather(session.world, readings_);
+  if (run_.folder.empty()) return;
+  if (recipe.data.train && encoder_ != nullptr) sample_ = fixed_sample(session, recipe.data.train, health_sample_size);
+  if (sample_ && sample_->size() < 2) sample_ = nullptr;
+  if (session.world.ranks().rank == 0) {
+    for (const auto& [name, values] : read_scores(run_.folder, 0)) start_scores_[name] = values.at(0);
+    if (run_.first_step > 0) readings_ = read_health(run_.folder, run_.first_step);
+    recent_losses_ = read_last_values(run_.folder, recipe.chance.metric, run_.first_step, health_loss_steps);
   }
+  readings_ = gather(session.world, readings_);
+  if (run_.first_step == 0) check(0);
 }
 
 void HealthMonitor::observe(const Progress& progress) {
   last_step_ = progress.last_step;
   const auto loss = std::ranges::find(progress.metrics, recipe_.chance.metric, &Figures::value_type::first);
   if (loss == progress.metrics.end() || !std::isfinite(loss->second)) return;
-  recent_losses_.push_back(loss->second);
+  recent_losses_.push_back(as_logged(loss->second));  // So that a resumed run has the same.
   if (std::ssize(recent_losses_) > health_loss_steps) recent_losses_.pop_front();
 }
 
@@ -72,18 +87,41 @@ void HealthMonitor::check(int64_t step) {
   if (!recent_losses_.empty()) {
     reading.loss = std::reduce(recent_losses_.begin(), recent_losses_.end()) / std::ssize(recent_losses_);
   }
-  readings_.push_back(judged(reading, recipe_, readings_));
-  if (session_.world.ranks().rank != 0) return;
-  write_health(run_, readings_);
-  speak();
+  if (run_.pretrained && session_.world.ranks().rank == 0) {
+    if (step == 0) save_neighbours(run_.folder, features);
+    reading.kept = share_of_neighbours_kept(run_.folder, features);
+  }
+  record(reading);
+  if (step != last_step_) speak(false);
 }
 
-void HealthMonitor::speak() {
+void HealthMonitor::conclude(int64_t step, const Scores& scores) {
+  const bool dense = recipe_.own_data && !scores.empty(), taken = !readings_.empty() && readings_.back().step == step;
+  if (!taken && !dense) return;
+  Reading reading = taken ? readings_.back() : Reading{.step = step};
+  if (taken) readings_.pop_back();
+  if (!scores.empty()) {
+    reading.score = as_logged(scores.front().value);
+    reading.bar = bar_for(scores, start_scores_);
+  }
+  record(reading);
+  speak(true);
+}
+
+void HealthMonitor::record(const Reading& reading) {
+  const bool judges = session_.world.ranks().rank == 0, scored = run_.scored && !start_scores_.empty();
+  std::vector<Reading> mine;
+  if (judges) mine.push_back(judged(reading, recipe_, readings_, run_.pretrained, scored));
+  readings_.push_back(gather(session_.world, mine).front());
+  if (judges) write_health(run_.folder, readings_);
+}
+
+void HealthMonitor::speak(bool last) {
+  if (session_.world.ranks().rank != 0) return;
   const Reading& now = readings_.back();
-  const bool last = now.step == last_step_;
   // Early training can dip and recover, so on the way a fault must show twice.
   const bool sure = last || readings_.size() == 1 || readings_[readings_.size() - 2].verdict == now.verdict;
-  const auto [headline, evidence, remedy] = explain(now);
+  const auto [headline, evidence, remedy] = explain(now, recipe_.chance.metric);
   const std::string text = fmt::format("{} {}{}{}", headline, evidence, remedy.empty() ? "" : " ", remedy);
   if (is_warning(now.verdict) && sure && std::exchange(warned_of_, now.verdict) != now.verdict) {
     session_.observer.warn(text);

@@ -8,13 +8,14 @@
 
 #include "dist/together.h"
 #include "engine/work.h"
-#include "train/storage/file.h"
+#include "train/storage/outputs.h"
 
 namespace tacit {
 namespace {
 
 constexpr size_t steps_kept = 10, sizes_shown = 20;
 constexpr std::string_view trace_name = "tacit-trace.json";
+constexpr std::string_view trace_start = "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n";
 
 std::vector<double> median_seconds(const std::deque<Profiler::Run>& runs) {
   std::vector<double> medians, seconds(runs.size());
@@ -48,7 +49,8 @@ void tell_table(Observer& observer, const Trace& trace, const std::vector<double
   rows.resize(std::min(rows.size(), limit));
 
   const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
-  observer.note(fmt::format("\n{:<{}}  nodes         ms   share  GFLOP/s   GB/s", heading, width));
+  observer.note("");
+  observer.note(fmt::format("{:<{}}  nodes         ms   share  GFLOP/s   GB/s", heading, width));
   for (const Row& row : rows) {
     const auto rate = [&](int64_t amount) {
       return amount > 0 && row.seconds > 0 ? fmt::format("{:.0f}", static_cast<double>(amount) / row.seconds / 1e9)
@@ -78,7 +80,7 @@ std::string chrome_trace(const Trace& trace, const std::deque<Profiler::Run>& ru
           {{"node", i}, {"sizes", sizes_of(trace, node)}, {"flops", work.flops}, {"bytes", work.bytes}});
     }
   }
-  return fmt::format("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", events);
+  return fmt::format("{}{}\n]}}\n", trace_start, events);
 }
 
 }  // namespace
@@ -117,11 +119,12 @@ void report_profile(const Profiler& profiler, const Trace& trace, const Session&
 
   const std::filesystem::path path = folder / trace_name;
   try {
-    AtomicFile file(path);
-    file.write(chrome_trace(trace, runs));
-    file.commit();
-    observer.note(fmt::format("\nthe trace is in {}, for Perfetto or chrome://tracing", path.string()));
-  } catch (const std::system_error& error) {  // The run's own results are still to come.
+    Outputs out("folder", {{path, file_starts_with(std::string(trace_start))}});
+    out[0].write(chrome_trace(trace, runs));
+    out.commit();
+    observer.note("");
+    observer.note(fmt::format("the trace is in {}, for Perfetto or chrome://tracing", path.string()));
+  } catch (const std::runtime_error& error) {  // The run's own results are still to come.
     observer.warn(fmt::format("the trace is not saved: {}", error.what()));
   }
 }

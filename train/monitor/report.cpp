@@ -3,14 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <fstream>
+#include <numeric>
 
 #include "train/evaluate/embedder.h"
 #include "train/monitor/chart.h"
 #include "train/monitor/gallery.h"
 #include "train/monitor/health.h"
 #include "train/monitor/html.h"
+#include "train/monitor/kept_neighbours.h"
 #include "train/monitor/report_style.h"
+#include "train/monitor/run_log.h"
 #include "train/recipes/dense.h"
 #include "train/recipes/dense_pairs.h"
 #include "train/recipes/methods.h"
@@ -53,6 +55,7 @@ class Report {
       throw InputError(
           fmt::format("{} holds no run of a method that this release knows. Name a run folder.", run_.string()));
     }
+    if (std::ranges::count(curves_, "cross_entropy", &Curve::name) > 0) chance_.metric = "cross_entropy";
     if (!readings_.empty()) chance_.loss = readings_.back().chance_loss;  // Until the recipe says.
     read_settings(*method);
     try {
@@ -82,6 +85,8 @@ class Report {
 
  private:
   const Checkpoint& checkpoint() const { return checkpoint_; }
+  bool pretrained() const { return !checkpoint_.init.empty(); }
+  std::string_view at_first() const { return pretrained() ? "at the start" : "untrained"; }
   bool dense() const { return checkpoint_.method == "dense"; }
 
   void remark(const std::string& text) {
@@ -152,11 +157,14 @@ class Report {
   void take_reading(const Recipe& recipe, const std::shared_ptr<const Dataset>& images) {
     const auto sample = fixed_sample(session_, images, health_sample_size);
     if (sample->size() < 2) return;
-    Reading reading{
-        .step = checkpoint().step, .images = sample->size(), .features = diversity_of(embedder_->features_of(sample))};
-    const auto losses = std::ranges::find(curves_, recipe.chance.metric, &Curve::name);
-    if (losses != curves_.end()) reading.loss = recent_mean(*losses, health_loss_steps);
-    readings_.push_back(judged(reading, recipe, readings_));
+    const Features features = embedder_->features_of(sample);
+    Reading reading{.step = checkpoint().step,
+                    .images = sample->size(),
+                    .features = diversity_of(features),
+                    .kept = share_of_neighbours_kept(run_, features)};
+    const auto losses = read_last_values(run_, recipe.chance.metric, checkpoint().step, health_loss_steps);
+    if (!losses.empty()) reading.loss = std::reduce(losses.begin(), losses.end()) / std::ssize(losses);
+    readings_.push_back(judged(reading, recipe, readings_, pretrained(), !read_scores(run_, 0).empty()));
   }
 
   std::string summary() const {
@@ -166,11 +174,11 @@ class Report {
   }
 
   std::string verdict() const {
-    if (dense()) return remarks_;  // Its scores stand beside their baselines.
+    if (dense() && readings_.empty()) return remarks_;  // It has a verdict only once it has been scored.
     Explanation text{"There is no verdict.", "The run recorded none, and a new one needs its images."};
     std::string_view tone;
     if (const auto reading = newest_reading()) {
-      text = explain(*reading);
+      text = explain(*reading, chance_.metric);
       tone = is_warning(reading->verdict) ? "bad" : reading->verdict == Verdict::learning ? "good" : "";
       if (reading->step != checkpoint().step) text.evidence += fmt::format(" That was at step {}.", reading->step);
     }
@@ -179,43 +187,36 @@ class Report {
   }
 
   std::string health_tiles() const {
-    if (readings_.empty()) return "";
+    if (readings_.empty() || dense()) return "";
     const Reading &now = readings_.back(), &first = readings_.front();
     const bool compared = first.step == 0 && now.step > 0;
     const std::string loss = tile(
-        "loss", fmt::format("{:.2f}", now.loss),
+        in_words(chance_.metric), fmt::format("{:.2f}", now.loss),
         std::isnan(now.chance_loss) ? "no chance level yet" : fmt::format("guessing gives {:.2f}", now.chance_loss));
     return (std::isnan(now.loss) ? "" : loss) +
            tile("feature spread", fmt::format("{:.2g}", now.features.spread),
-                compared ? fmt::format("{:.2g} untrained", first.features.spread) : "0 if all are alike, at most 1") +
+                compared ? fmt::format("{:.2g} {}", first.features.spread, at_first())
+                         : "0 if all are alike, at most 1") +
            tile("effective rank", fmt::format("{:.1f}", now.features.effective_rank),
-                compared ? fmt::format("{:.1f} untrained", first.features.effective_rank) : "directions in use");
+                compared ? fmt::format("{:.1f} {}", first.features.effective_rank, at_first()) : "directions in use") +
+           (std::isnan(now.kept) ? ""
+                                 : tile("neighbours kept", fmt::format("{:.0f}%", 100 * now.kept), "of the start's"));
   }
 
-  // scores.csv has the columns step, name and value.
   std::string score_tiles() const {
-    std::map<std::string, std::map<double, double>> scores;
-    std::ifstream file(run_ / "scores.csv");
-    for (std::string line; std::getline(file, line);) {
-      const std::vector<std::string_view> cells = cells_of(line);
-      if (cells.size() != 3 || std::isnan(number_in(cells[2]))) continue;
-      const double step = number_in(cells[0]);
-      if (step <= static_cast<double>(checkpoint().step)) scores[std::string(cells[1])][step] = number_in(cells[2]);
-    }
     std::string tiles;
-    for (const auto& [name, values] : scores) {
+    for (const auto& [name, values] : read_scores(run_, checkpoint().step)) {
       const auto [step, value] = *values.rbegin();
       tiles += tile(name, fmt::format("{:.1f}", value),
-                    step == static_cast<double>(checkpoint().step) && values.contains(0)
-                        ? fmt::format("{:.1f} untrained", values.at(0))
-                        : fmt::format("at step {:.0f}", step));
+                    step == checkpoint().step && values.contains(0) ? fmt::format("{:.1f} {}", values.at(0), at_first())
+                                                                    : fmt::format("at step {}", step));
     }
     return tiles;
   }
 
   std::string charts() const {
     Curve spread{"feature spread"}, rank{"effective rank"};
-    for (const Reading& reading : readings_) {
+    for (const Reading& reading : dense() ? std::vector<Reading>() : readings_) {
       const auto add = [&](Curve& curve, double value) {
         if (!std::isnan(value)) curve.points.push_back({static_cast<double>(reading.step), value, value, value});
       };
@@ -262,24 +263,13 @@ class Report {
 
 }  // namespace
 
-void require_room_for_report(const fs::path& out, const std::string& flag) {
-  std::string start(first_line.size(), ' ');
-  std::error_code absent;
-  if (fs::is_regular_file(out, absent)) std::ifstream(out).read(start.data(), std::ssize(start));
-  if (fs::exists(out, absent) && start != first_line) {
-    throw InputError(fmt::format("{} exists, and is not a report. Move it, or choose another {}.", out.string(), flag));
-  }
-  if (const std::error_code error = try_writing(out)) {
-    throw InputError(fmt::format("{} cannot be written: {}. Choose another {}.", out.string(), error.message(), flag));
-  }
-}
+Output report_file(const fs::path& path) { return {path, file_starts_with(std::string(first_line))}; }
 
-std::optional<Reading> write_report(const Session& session, const fs::path& run, const Splits& data,
-                                    const fs::path& out, const fs::path& pairs) {
+std::optional<Reading> write_report(const Session& session, const fs::path& run, const Splits& data, Outputs& out,
+                                    const fs::path& pairs) {
   const Report report(session, run, data, pairs);
-  AtomicFile file(out);
-  file.write(report.page());
-  file.commit();
+  out[0].write(report.page());
+  out.commit();
   return report.newest_reading();
 }
 

@@ -3,10 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <fstream>
 #include <sstream>
+
+#include "train/monitor/curves.h"
 
 namespace tacit {
 namespace {
+
+constexpr int metric_digits = 8;
 
 std::string metrics_header(const std::vector<std::string>& metric_names) {
   std::string header = "step,epoch,lr";
@@ -15,6 +21,36 @@ std::string metrics_header(const std::vector<std::string>& metric_names) {
 }
 
 }  // namespace
+
+ScoreHistory read_scores(const std::filesystem::path& run, int64_t last_step) {
+  ScoreHistory scores;
+  std::ifstream file(run / RunLog::scores_file);
+  for (std::string line; std::getline(file, line);) {
+    const std::vector<std::string_view> cells = cells_of(line);
+    const int64_t step = leading_number(line);
+    if (cells.size() != 3 || step < 0 || step > last_step || std::isnan(number_in(cells[2]))) continue;
+    scores[std::string(cells[1])][step] = number_in(cells[2]);
+  }
+  return scores;
+}
+
+std::deque<double> read_last_values(const std::filesystem::path& run, const std::string& metric, int64_t last_step,
+                                    int64_t count) {
+  std::ifstream file(run / RunLog::metrics_file);
+  std::string header;
+  std::getline(file, header);
+  const std::vector<std::string_view> names = cells_of(header);
+  const size_t column = std::ranges::find(names, metric) - names.begin();
+  std::deque<double> values;
+  for (std::string line; std::getline(file, line) && leading_number(line) <= last_step;) {
+    const std::vector<std::string_view> cells = cells_of(line);
+    if (column < cells.size() && !std::isnan(number_in(cells[column]))) values.push_back(number_in(cells[column]));
+    if (std::ssize(values) > count) values.pop_front();
+  }
+  return values;
+}
+
+double as_logged(double metric) { return number_in(fmt::format("{:.{}g}", metric, metric_digits)); }
 
 RunLog::RunLog(const std::filesystem::path& folder, const std::vector<std::string>& metric_names, int64_t step)
     : metrics_(folder / metrics_file, metrics_header(metric_names), step),
@@ -34,7 +70,7 @@ void RunLog::add(const Progress& progress) {
     events_.scalar(group + name, progress.step, value);
   };
   log("train/", "lr", progress.rate, 6);
-  for (const auto& [name, value] : progress.metrics) log("train/", name, value, 8);
+  for (const auto& [name, value] : progress.metrics) log("train/", name, value, metric_digits);
   log("speed/", "images_per_s", progress.images / progress.seconds, 6);
   log("speed/", "data_wait", std::min(1., progress.seconds_waiting / progress.seconds), 3);
   log("speed/", "steps_per_s", 1 / progress.seconds, 5);

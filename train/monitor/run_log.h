@@ -1,6 +1,8 @@
 // A run's numbers over time: metrics.csv, scores.csv, and the same for TensorBoard.
 #pragma once
 
+#include <deque>
+#include <map>
 #include <optional>
 
 #include "train/monitor/tensorboard.h"
@@ -8,6 +10,16 @@
 #include "train/storage/row_log.h"
 
 namespace tacit {
+
+// RUN/scores.csv up to `last_step`, by name and then by step. It passes over what it cannot parse.
+using ScoreHistory = std::map<std::string, std::map<int64_t, double>>;
+ScoreHistory read_scores(const std::filesystem::path& run, int64_t last_step);
+
+// A metric's finite values in RUN/metrics.csv, at the last `count` steps that have one up to `last_step`.
+std::deque<double> read_last_values(const std::filesystem::path& run, const std::string& metric, int64_t last_step,
+                                    int64_t count);
+// As that file holds it.
+double as_logged(double metric);
 
 class RunLog {
  public:

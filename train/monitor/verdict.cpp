@@ -13,12 +13,16 @@
 namespace tacit {
 namespace {
 
-constexpr std::array<std::string_view, 5> names{"undecided", "learning", "not_learning", "collapsed",
-                                                "identical_images"};
+constexpr std::array<std::string_view, 8> names{"undecided", "learning",         "no_better", "not_learning",
+                                                "collapsed", "identical_images", "worse",     "drifted"};
 constexpr std::string_view file_name = "health.csv";
-constexpr std::string_view header = "step,loss,chance_loss,spread,effective_rank,images,distinct,verdict\n";
+constexpr std::string_view header =
+    "step,loss,chance_loss,spread,effective_rank,images,distinct,verdict,kept,score,bar\n";
 
 constexpr double below_chance = 0.98;  // A loss counts as lower than chance from this share of it down.
+
+constexpr double score_noise = 2;  // Points.
+constexpr double least_kept = 0.5;
 
 bool at_chance(const Reading& reading) { return reading.loss > below_chance * reading.chance_loss; }
 
@@ -36,6 +40,41 @@ bool has_collapsed(const Reading& now, const Expectations& expected) {
   return now.features.spread <= least.spread || now.features.effective_rank < least.effective_rank;
 }
 
+Verdict by_loss(const Reading& reading, const Expectations& expected) {
+  if (at_chance(reading)) return expected.overdue ? Verdict::not_learning : Verdict::undecided;
+  return std::isnan(reading.loss + reading.chance_loss) ? Verdict::undecided : Verdict::learning;
+}
+
+Verdict of_a_fall(const Reading& reading) {
+  return reading.score < reading.bar - score_noise ? Verdict::worse : Verdict::no_better;
+}
+
+Verdict against_start(const Reading& reading, const Expectations& expected) {
+  if (reading.score < reading.bar) return of_a_fall(reading);
+  if (reading.score > reading.bar + score_noise) return Verdict::learning;
+  if (!std::isnan(reading.score + reading.bar)) return by_loss(reading, expected);
+  if (expected.scored || std::isnan(reading.kept)) return Verdict::undecided;
+  return reading.kept < least_kept ? Verdict::drifted : by_loss(reading, expected);
+}
+
+Explanation explain_dense(const Reading& reading) {
+  const std::string errors =
+      fmt::format("Its error is {:.3g} pixels, where the better of zero flow and its own start has {:.3g}.",
+                  reading.score, reading.bar);
+  if (reading.verdict == Verdict::learning) return {"The run is learning.", errors};
+  return {"The run does not beat zero flow, or its own start.", errors,
+          "Give it more --steps or more pairs, and check that --flow-scale suits the data."};
+}
+
+// How the run stands to its start, as a sentence and a space. Empty if nothing is known.
+std::string comparison_in(const Reading& reading) {
+  if (!std::isnan(reading.score + reading.bar)) {
+    return fmt::format("It scores {:.1f}%, and its start {:.1f}%. ", reading.score, reading.bar);
+  }
+  if (std::isnan(reading.kept)) return "";
+  return fmt::format("It keeps {:.0f}% of the nearest neighbours that its start gave. ", 100 * reading.kept);
+}
+
 std::string cell(double value) { return std::isfinite(value) ? fmt::format("{:.6g}", value) : ""; }
 
 }  // namespace
@@ -43,25 +82,45 @@ std::string cell(double value) { return std::isfinite(value) ? fmt::format("{:.6
 std::string name_of(Verdict verdict) { return std::string(names.at(static_cast<size_t>(verdict))); }
 
 Verdict judge(const Reading& reading, const Expectations& expected) {
+  if (reading.images == 0) return reading.score < reading.bar ? Verdict::learning : Verdict::worse;
   // An untrained network keeps different images apart, so there the features show what the data is.
   if (const Reading* first = reading.step == 0 ? &reading : expected.untrained) {
     if (first->features.distinct <= std::max<int64_t>(first->images / 20, 1)) return Verdict::identical_images;
   }
   if (reading.step == 0) return Verdict::undecided;
   if (has_collapsed(reading, expected)) return Verdict::collapsed;
-  if (at_chance(reading)) return expected.overdue ? Verdict::not_learning : Verdict::undecided;
-  return std::isnan(reading.loss + reading.chance_loss) ? Verdict::undecided : Verdict::learning;
+  if (expected.pretrained) return against_start(reading, expected);
+  const Verdict verdict = by_loss(reading, expected);
+  return verdict == Verdict::learning && reading.score < reading.bar ? of_a_fall(reading) : verdict;
 }
 
-Explanation explain(const Reading& reading) {
+std::string in_words(std::string metric) {
+  std::ranges::replace(metric, '_', '-');
+  return metric;
+}
+
+Explanation explain(const Reading& reading, const std::string& metric) {
+  if (reading.images == 0) return explain_dense(reading);
   const std::string features = fmt::format("The features have a spread of {:.2g} and an effective rank of {:.1f}",
                                            reading.features.spread, reading.features.effective_rank);
-  const std::string loss =
-      fmt::format("The loss is {:.2f}, where guessing gives {:.2f}.", reading.loss, reading.chance_loss);
+  const std::string loss = std::isnan(reading.loss + reading.chance_loss)
+                               ? ""
+                               : fmt::format("The {} is {:.2f}, where guessing gives {:.2f}. ", in_words(metric),
+                                             reading.loss, reading.chance_loss);
+  const std::string evidence = fmt::format("{}{}{}.", comparison_in(reading), loss, features);
+  const std::string after_a_fall =
+      std::isnan(reading.kept)
+          ? "Train for longer, or start from pretrained weights with --init."
+          : "Use the starting weights as they are, or start again with --adapt gentle and a lower --lr.";
   switch (reading.verdict) {
-    case Verdict::learning: return {"The run is learning.", fmt::format("{} {}.", loss, features)};
+    case Verdict::learning: return {"The run is learning.", evidence};
+    case Verdict::no_better: return {"The run is no better than its start.", evidence, after_a_fall};
+    case Verdict::worse: return {"The run is worse than its start.", evidence, after_a_fall};
+    case Verdict::drifted:
+      return {"The run has lost much of what its start knew, and may be worse.", evidence,
+              "Score both on a few labelled images with `tacit knn`. " + after_a_fall};
     case Verdict::not_learning:
-      return {"The run is not learning.", fmt::format("{} {}.", loss, features),
+      return {"The run is not learning.", evidence,
               "Start again with another --lr, three times higher or lower, or from pretrained weights with --init. "
               "`tacit check` shows whether the images and their views can be told apart."};
     case Verdict::collapsed:
@@ -75,8 +134,13 @@ Explanation explain(const Reading& reading) {
               "`tacit check` lists the duplicates. Train on images that differ."};
     case Verdict::undecided: break;
   }
+  if (reading.step > 0 && !std::isnan(reading.kept) && std::isnan(reading.score + reading.bar)) {
+    return {"It is not known whether the run is better than its start.", evidence,
+            "Score both on labelled images, with `tacit eval`."};
+  }
   return {"It is too early to tell whether the run is learning.",
-          fmt::format("{}{}, so they have not collapsed.", at_chance(reading) ? loss + " " : "", features),
+          fmt::format("{}{}{}, so they have not collapsed.", comparison_in(reading), at_chance(reading) ? loss : "",
+                      features),
           "Train for longer."};
 }
 
@@ -84,9 +148,10 @@ std::vector<Reading> read_health(const std::filesystem::path& run, int64_t last_
   std::vector<Reading> readings;
   std::ifstream file(run / file_name);
   for (std::string line; std::getline(file, line);) {
-    const std::vector<std::string_view> cells = cells_of(line);
-    const auto name = std::ranges::find(names, cells.back());
-    if (cells.size() != 8 || name == names.end()) continue;
+    std::vector<std::string_view> cells = cells_of(line);
+    if (cells.size() == 8) cells.resize(11);  // The last three are optional.
+    const auto name = cells.size() == 11 ? std::ranges::find(names, cells[7]) : names.end();
+    if (name == names.end()) continue;
     const auto count = [&](size_t column) {
       const double value = number_in(cells[column]);
       return value >= 0 && value < 0x1p53 ? static_cast<int64_t>(value) : -1;
@@ -97,6 +162,9 @@ std::vector<Reading> read_health(const std::filesystem::path& run, int64_t last_
                         .chance_loss = number_in(cells[2]),
                         .images = count(5),
                         .features = {number_in(cells[3]), number_in(cells[4]), count(6)},
+                        .kept = number_in(cells[8]),
+                        .score = number_in(cells[9]),
+                        .bar = number_in(cells[10]),
                         .verdict = static_cast<Verdict>(name - names.begin())});
   }
   return readings;
@@ -105,8 +173,9 @@ std::vector<Reading> read_health(const std::filesystem::path& run, int64_t last_
 void write_health(const std::filesystem::path& run, const std::vector<Reading>& readings) {
   std::string text(header);
   for (const Reading& r : readings) {
-    text += fmt::format("{},{},{},{},{},{},{},{}\n", r.step, cell(r.loss), cell(r.chance_loss), cell(r.features.spread),
-                        cell(r.features.effective_rank), r.images, r.features.distinct, name_of(r.verdict));
+    text += fmt::format("{},{},{},{},{},{},{},{},{},{},{}\n", r.step, cell(r.loss), cell(r.chance_loss),
+                        cell(r.features.spread), cell(r.features.effective_rank), r.images, r.features.distinct,
+                        name_of(r.verdict), cell(r.kept), cell(r.score), cell(r.bar));
   }
   AtomicFile file(run / file_name);
   file.write(text);

@@ -7,12 +7,16 @@
 #include <bit>
 #include <chrono>
 #include <cmath>
+#include <set>
 
 #include "dist/together.h"
 #include "train/cores.h"
+#include "train/recipes/adaptation.h"
 #include "train/recipes/moco.h"
 #include "train/recipes/paws.h"
 #include "train/recipes/paws_views.h"
+#include "train/run_defaults.h"
+#include "train/same_data.h"
 #include "train/settings/config_file.h"
 #include "train/step_runner.h"
 #include "train/trainer.h"
@@ -24,7 +28,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double default_minutes = 10;
-constexpr int64_t most_epochs = 400;
+constexpr int64_t most_epochs = 400, most_gentle_epochs = 60;
 
 // Round figures for what a step sustains. They choose the model, which must not hang on a noisy timing.
 constexpr double gflops_per_core = 100, gflops_per_gpu = 50000;
@@ -115,10 +119,10 @@ class Planner {
         session_(flags, world, silence_),
         gpu_(session_.backend->asynchronous()) {
     session_.saving = {static_cast<int>(flags.integer("accumulate", 1)), flags.flag("recompute")};
-    const auto threads = static_cast<double>(flags.integer("threads", cores_for_this_rank(world)));
-    for (const double speed : gather(world, std::vector{gpu_ ? gflops_per_gpu : gflops_per_core * threads})) {
-      gflop_ += speed * budget_;
-    }
+    // By what one process would have on rank 0's machine, so that ranks change only the speed.
+    const auto threads =
+        static_cast<double>(flags.given("threads") ? flags.integer("threads", 0) : cores_of_this_machine());
+    gflop_ = gather(world, std::vector{budget_ * (gpu_ ? gflops_per_gpu : gflops_per_core * threads)}).front();
   }
 
   void choose_all() {
@@ -129,7 +133,7 @@ class Planner {
                         ? "MoCo, as there are no labels"
                         : "MoCo, as there is no --labeled; the data's own labels only score the result");
       choose_network();
-      choose_moco();
+      if (!adapts_gently(settings_)) choose_moco();
     } else {
       say("method", "PAWS, as --labeled names the classes of some images");
       say("sizes", fmt::format("PAWS's own for {}, where no flag gives them", gpu_ ? "a GPU" : "a CPU"));
@@ -145,6 +149,7 @@ class Planner {
 
  private:
   void choose(const std::string& name, const auto& value) {
+    if (!settings_.given(name)) chosen_.insert(name);
     settings_.give(name, fmt::format("{}", value), "the chosen --" + name);
   }
 
@@ -154,13 +159,13 @@ class Planner {
 
   // The reason holds only for a value of the planner's own.
   std::string because(const std::string& name, const std::string& value, const std::string& reason) const {
-    return fmt::format("{}, {}", value, settings_.origin(name).starts_with("the chosen") ? reason : "as given");
+    return fmt::format("{}, {}", value, chosen_.contains(name) ? reason : "as given");
   }
 
   void take_model_from_init() {
-    const SettingTexts model =
-        load_weights_on_all_ranks(settings_.path("init"), "--init", session_.world, silence_).settings;
-    give_model_of(model, settings_);
+    const Checkpoint start = load_starting_weights(settings_, "init", session_.world, silence_).run;
+    const SettingTexts& model = start.settings;
+    give_adaptation(start, plan_.data, settings_);
     const std::string size = model.contains("image-size") ? model.at("image-size") : to_string(image_size_for(images_));
     settings_.give("image-size", size, "the weights' image-size");
   }
@@ -217,8 +222,7 @@ class Planner {
     const int64_t images = images_.size(), usual = gpu_ ? 256 : photos ? 64 : 128;
     int64_t batch = std::clamp<int64_t>(power_within(images / 8), 8, usual);
     batch = std::min({batch, power_within(images), power_within(settings_.integer("queue", batch))});
-    const int64_t ranks = session_.world.ranks().count;
-    choose("batch", ceil_div(batch, ranks) * ranks);
+    choose("batch", batch);
     batch = settings_.integer("batch", batch);
     say("batch", because("batch", std::to_string(batch),
                          batch >= usual ? fmt::format("which keeps a {} busy", gpu_ ? "GPU" : "CPU")
@@ -250,9 +254,8 @@ class Planner {
       });
       try {
         return {recipe, seconds_per_step(session_, recipe, std::clamp(budget_ / 100, 0.1, 3.))};
-      } catch (const Shared<InputError>& error) {
-        const bool lacks_memory = std::string_view(error.what()).find(" MiB is free") != std::string_view::npos;
-        if (!lacks_memory || batch_given || recipe.batch() % (4 * ranks.count) != 0) throw;
+      } catch (const OutOfMemory&) {
+        if (batch_given || recipe.batch() % (4 * ranks.count) != 0) throw;
         settings_.forget("batch");
         choose("batch", recipe.batch() / 2);
         say("batch", fmt::format("halved to {}, as the device has too little memory", recipe.batch() / 2));
@@ -261,7 +264,8 @@ class Planner {
   }
 
   void choose_steps(const Recipe& recipe, double step_seconds) {
-    const int64_t per_epoch = recipe.schedule.steps_per_epoch, most = most_epochs * per_epoch;
+    const int64_t per_epoch = recipe.schedule.steps_per_epoch,
+                  most = (adapts_gently(settings_) ? most_gentle_epochs : most_epochs) * per_epoch;
     const auto steps = static_cast<int64_t>(std::clamp(budget_ / step_seconds, 1., std::min<double>(most, INT32_MAX)));
     choose("steps", steps);
     say("length",
@@ -303,11 +307,12 @@ class Planner {
   TrainingPlan& plan_;
   Settings& settings_;
   const Dataset& images_;
+  std::set<std::string> chosen_;
   double budget_;     // Seconds.
   Observer silence_;  // The training will say it all again.
   Session session_;
   bool gpu_;
-  double gflop_ = 0;            // That all ranks can do within the budget.
+  double gflop_ = 0;            // That one device can do within the budget.
   double expected_images_ = 0;  // That the chosen network will see.
 };
 
@@ -333,6 +338,7 @@ SettingSpecs automatic_settings() {
       {"minutes", real, result, "How long to train (10); the first launch turns it into --steps", 1e-3, 1e6},
       {"queue", integer, result, "MoCo's keys kept as negatives", 1},
   };
+  std::ranges::copy(adaptation_settings(), std::back_inserter(specs));
   for (const SettingSpec& spec : training_settings({.settings = model_settings()})) {
     if (spec.name != "data" && spec.name != "fake") specs.push_back(spec);
   }
@@ -343,10 +349,12 @@ TrainingPlan plan_training(Settings& flags, Communicator& world) {
   const Method method = flags.given("labeled") ? paws_method() : moco_method();
   TrainingPlan plan{method, Settings(training_settings(method))};
   SettingTexts earlier;
-  together(world, [&] {
+  plan.data = open_on_all_ranks(world, "the data", [&] {
     require_sense(flags);
     flags.pass_to(plan.settings);
-    plan.data = open_data(flags);
+    return open_data(flags);
+  });
+  together(world, [&] {
     if (plan.data.train->size() < 2)
       throw InputError("the data is one image, and training needs at least two. Add more.");
     plan.settings.give("logdir", default_folder(flags, *plan.data.train));

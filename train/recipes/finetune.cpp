@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "train/recipes/adaptation.h"
 #include "train/recipes/batch.h"
 #include "train/recipes/supervised.h"
 
@@ -41,7 +42,8 @@ Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
   const int bn_groups = resolve_bn_groups(settings, batch, batch / bn_group_size);
 
   const bool thumbnails = is_small(task.model.image_size);
-  const Defaults defaults = defaults_for(settings.given("load"), thumbnails, batch);
+  const bool gentle = adapts_gently(settings);
+  const Defaults defaults = gentle ? Defaults{50, 0.02, 0, 0} : defaults_for(settings.given("load"), thumbnails, batch);
   const int64_t epochs = settings.integer("epochs", defaults.epochs);
   const RateSchedule schedule{.decay = RateSchedule::Decay::cosine_after_warmup,
                               .peak = settings.real("lr", defaults.rate),
@@ -51,15 +53,21 @@ Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
 
   const double weight_decay = settings.real("weight-decay", defaults.weight_decay);
   const bool lars = settings.flag("lars");
+  const Adaptation adaptation(settings, task.model, images, schedule, batch, 1);
   const OptimizerOptions optimizer{
       .kind = OptimizerOptions::Kind::sgd_rate_inside, .nesterov = true, .rule = [=](const Variable& variable) {
         return variable.role == Variable::Role::weight ? VariableRule{1, weight_decay, lars} : VariableRule();
       }};
 
   Recipe recipe = supervised_recipe(
-      task, {training_view(task.model.image_size, thumbnails), batch, schedule, optimizer, false, bn_groups},
-      fmt::format("train   every layer, batch {} in {} batch-norm groups, rate {:g}{}, {} epochs of {} steps", batch,
-                  bn_groups, schedule.peak, lars ? " with LARS" : "", epochs, schedule.steps_per_epoch));
+      task,
+      {training_view(task.model.image_size, thumbnails), batch, schedule, adaptation.applied_to(optimizer), false,
+       bn_groups},
+      fmt::format("train   {}, rate {:g}{}, {} epochs of {} steps",
+                  gentle ? fmt::format("batch {}", batch)
+                         : fmt::format("every layer, batch {} in {} batch-norm groups", batch, bn_groups),
+                  schedule.peak, lars ? " with LARS" : "", epochs, schedule.steps_per_epoch));
+  adaptation.describe(recipe.summary);
   recipe.score_epochs = settings.integer("score-epochs", ceil_div(epochs, 10));
   return recipe;
 }
@@ -76,7 +84,9 @@ Method finetune_method() {
       {"hidden-layer", flag, result, "Keep the first layer of a PAWS head; the default where --load has one"},
       {"zero-init", flag, result, "Start the classifier at zero; the default with --hidden-layer"},
   };
-  for (const SettingSpec& spec : supervised_settings()) specs.push_back(spec);
+  for (const SettingSpecs& more : {adaptation_settings(), supervised_settings()}) {
+    specs.insert(specs.end(), more.begin(), more.end());
+  }
   return {.name = "finetune", .settings = specs, .resolve = resolve_finetune, .start_flag = "load"};
 }
 

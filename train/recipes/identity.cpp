@@ -9,6 +9,7 @@
 #include "engine/error.h"
 #include "models/heads.h"
 #include "train/evaluate/identity_trial.h"
+#include "train/recipes/adaptation.h"
 #include "train/recipes/batch.h"
 #include "train/recipes/identity_losses.h"
 
@@ -175,7 +176,7 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
   if (plan.batch < 2 * identity_group_size) settings.give("bn-groups", "1", "the default of --bn-groups");
   losses.bn_groups = resolve_bn_groups(settings, plan.batch, plan.batch / identity_group_size);
   losses.weight_decay = settings.real("weight-decay", losses.weight_decay);
-  losses.trunk_rate = settings.real("trunk-rate", 1);
+  if (!adapts_gently(settings)) losses.trunk_rate = settings.real("trunk-rate", 1);
   losses.embedding_rate = settings.real("embedding-rate", 1);
   losses.classifier_rate = settings.real("classifier-rate", 1);
 
@@ -186,6 +187,9 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
   const RateSchedule schedule =
       resolve_schedule(settings, adam ? 3e-4 : 0.1,
                        data.train ? std::max<int64_t>(data.train->size() / plan.batch, 1) : fake_steps_per_epoch);
+  const Adaptation adaptation(settings, plan.model, data.train.get(), schedule, plan.batch, adam ? 0.1 : 0.5);
+  plan.optimizer.rule = identity_rule(losses);
+  plan.optimizer = adaptation.applied_to(plan.optimizer);
 
   std::vector<std::string> summary{
       fmt::format("model   {}, embedding of {}", plan.model.description,
@@ -196,6 +200,7 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
           "train   batch {}{}, {} at rate {:g}, {} epochs of {} steps", plan.batch,
           per_identity > 0 ? fmt::format(" ({} identities of {} images)", plan.batch / per_identity, per_identity) : "",
           optimizer, schedule.peak, schedule.epochs, schedule.steps_per_epoch)};
+  adaptation.describe(summary);
   if (plan.trial) summary.push_back("score   " + plan.trial->description());
   return {.data = data,
           .streams = {stream},
@@ -240,14 +245,14 @@ Method identity_method() {
        .several = true},
       {"drop-factor", real, result, "Multiplies the rate at each drop (0.1)", 0, 1},
       {"warmup-epochs", real, result, "The rate climbs from 0 over these; default: 1, or a tenth of a shorter run"},
-      {"trunk-rate", real, result, "Multiplies the trunk's rate (1); 0 holds its weights"},
       {"embedding-rate", real, result, "Multiplies the embedding layer's rate (1)"},
       {"classifier-rate", real, result, "Multiplies the class centres' rate (1)"},
       {"shard-classes", flag, execution, "Give each rank only its share of the class centres; the result is the same"},
       {"fake-identities", integer, launch, "How many there are with --fake (1000)", 2},
   };
   SettingSpecs specs;
-  for (const SettingSpecs& more : {identity_loss_settings(), identity_trial_settings(), own, model_settings()}) {
+  for (const SettingSpecs& more :
+       {identity_loss_settings(), identity_trial_settings(), own, adaptation_settings(), model_settings()}) {
     specs.insert(specs.end(), more.begin(), more.end());
   }
   return {.name = "identity", .settings = specs, .resolve = resolve_identity, .open = open};

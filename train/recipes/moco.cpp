@@ -9,6 +9,7 @@
 #include "models/heads.h"
 #include "objectives/moco.h"
 #include "train/evaluate/knn.h"
+#include "train/recipes/adaptation.h"
 #include "train/recipes/batch.h"
 
 namespace tacit {
@@ -63,6 +64,20 @@ Variant variant_named(const std::string& name) {
   return variant;
 }
 
+// A pretrained start needs no large batch, and its run is too short for a slow key encoder.
+void make_gentle(Variant& variant, const Dataset* images) {
+  variant.moco.frozen_statistics = true;
+  variant.moco.temperature = 0.2;
+  variant.moco.key_momentum = 0.99;
+  variant.batch = gentle_batch(images, variant.batch);
+  variant.epochs = std::min<int64_t>(variant.epochs, 50);
+  variant.rate = 0.03;
+  variant.scale_rate = false;
+  variant.decay = Decay::cosine;
+  variant.crop = gentle_crop;
+  variant.effects = {ColorJitter{0.8, gentle_jitter, gentle_jitter, 0, 0}};
+}
+
 std::string recipe_name(Settings& settings) {
   const bool v2 = settings.flag("v2");
   std::string name = settings.text("recipe", v2 ? "v2" : "v1");
@@ -96,11 +111,12 @@ Sizes resolve_sizes(Settings& settings, const Variant& variant, const Dataset* d
 
 class MocoLearner final : public Learner {
  public:
-  MocoLearner(State& state, DType precision, const Model& model, const Variant& variant, Splits data)
+  MocoLearner(State& state, DType precision, const Model& model, const Variant& variant, const Moco::Descent& descent,
+              Splits data)
       : model_(model),
         data_(std::move(data)),
         batch_(variant.batch),
-        moco_(state, network(model, variant.mlp_head), precision, variant.moco, variant.sgd) {}
+        moco_(state, network(model, variant.mlp_head), precision, variant.moco, descent) {}
 
   TracedStep trace_step(StepInputs& inputs, const Tensor& rate) override {
     const MocoStep step = moco_.step(inputs.views()[0], inputs.views()[1], rate);
@@ -108,11 +124,7 @@ class MocoLearner final : public Learner {
   }
 
   Scores score(const Session& session) const override {
-    if (!can_score(data_)) return {};
-    const int64_t rows = batch_ / session.world.ranks().count;
-    return {{"knn_top1", knn_top1(session, data_, [&](const std::shared_ptr<const Dataset>& images) {
-               return FeatureExtractor(session, model_, moco_.query_parameters(), images, rows).run();
-             })}};
+    return knn_scores(session, data_, model_, moco_.query_parameters(), batch_);
   }
 
   const Parameters* encoder() const override { return &moco_.query_parameters(); }
@@ -133,14 +145,17 @@ class MocoLearner final : public Learner {
 Recipe resolve_moco(Settings& settings, const Splits& data, Ranks ranks) {
   const std::string name = recipe_name(settings);
   const Dataset* images = data.train.get();
-  if (settings.given("val") && images != nullptr && !(can_score(data) && has_labels(data.val))) {
+  const Splits scored = scorable_part(data);
+  if (settings.given("val") && images != nullptr && !(scored.train && has_labels(data.val))) {
     throw InputError(
-        "--val is for scoring, which needs labels for it and for --data, in two classes or more. "
-        "Sort both into class folders, or leave out --val.");
+        "--val is for scoring, which needs labels in two classes or more. Sort it into class folders, or leave it "
+        "out.");
   }
   Variant v = variant_named(name);
   if (images != nullptr && (name == "v1" || name == "v2")) v.model.image_size = image_size_for(*images);
   const Model model = Model::resolve(settings, v.model);
+  const bool gentle = adapts_gently(settings);
+  if (gentle) make_gentle(v, images);
 
   v.moco.symmetric = settings.flag("symmetric");
   const int directions = v.moco.symmetric ? 2 : 1;
@@ -160,30 +175,41 @@ Recipe resolve_moco(Settings& settings, const Splits& data, Ranks ranks) {
                               .steps_per_epoch = images ? images->size() / batch : fake_steps_per_epoch,
                               .warmup_epochs = scale > 1 ? 5. : 0.,
                               .start = peak / scale};
+  const Adaptation adaptation(settings, model, images, schedule, batch, 2);
+  Moco::Descent descent = v.sgd;
+  if (gentle) {
+    const VariableRule of_head{.weight_decay = v.sgd.weight_decay};
+    descent = adaptation.applied_to({.nesterov = v.sgd.nesterov, .rule = [=](const Variable&) { return of_head; }});
+  }
   const ViewRecipe view{model.image_size, v.crop, 0.5, v.effects};
-  std::vector<std::string> summary{
-      fmt::format("model   {}, {} head", model.description, v.mlp_head ? "MLP" : "linear"),
-      fmt::format("moco    {}{}, queue {}, batch {} in {} batch-norm groups, rate {:g}, {} epochs of {} steps", name,
-                  v.moco.symmetric ? " symmetric" : "", queue, batch, v.moco.bn_groups, peak, schedule.epochs,
-                  schedule.steps_per_epoch)};
-  if (v.moco.bn_groups == 1) {
+  std::vector<std::string> summary{fmt::format("model   {}, {} head", model.description, v.mlp_head ? "MLP" : "linear"),
+                                   fmt::format("moco    {}{}, queue {}, batch {}{}, rate {:g}, {} epochs of {} steps",
+                                               name, v.moco.symmetric ? " symmetric" : "", queue, batch,
+                                               gentle ? "" : fmt::format(" in {} batch-norm groups", v.moco.bn_groups),
+                                               peak, schedule.epochs, schedule.steps_per_epoch)};
+  adaptation.describe(summary);
+  if (v.moco.bn_groups == 1 && !gentle) {
     summary.emplace_back(
         "        one group means no shuffled batch norm, and worse features; two need an even --batch");
   }
-  if (can_score(data) && !has_labels(data.val)) {
+  if (scored.train && !has_labels(scored.val)) {
     summary.emplace_back(
-        "score   on the training images, each left out of its own vote, as there is no labelled --val");
+        scored.train == data.train
+            ? "score   on the training images, each left out of its own vote, as there is no labelled --val"
+            : "score   on the validation images alone, each left out of its own vote, as --data has none of their "
+              "classes");
   }
-  return {
-      .data = data,
-      .streams = {{data.train, {view, view}, batch}},
-      .schedule = schedule,
-      .summary = summary,
-      .make_learner = [=](State& state,
-                          DType precision) { return std::make_unique<MocoLearner>(state, precision, model, v, data); },
-      .model = model,
-      // Until real keys have replaced the queue's random ones, they are too easy to tell apart.
-      .chance = {directions * std::log(static_cast<double>(queue + 1)), ceil_div(queue, batch * directions)}};
+  return {.data = data,
+          .streams = {{data.train, {view, view}, batch}},
+          .schedule = schedule,
+          .summary = summary,
+          .make_learner =
+              [=](State& state, DType precision) {
+                return std::make_unique<MocoLearner>(state, precision, model, v, descent, data);
+              },
+          .model = model,
+          // Until real keys have replaced the queue's random ones, they are too easy to tell apart.
+          .chance = {directions * std::log(static_cast<double>(queue + 1)), ceil_div(queue, batch * directions)}};
 }
 
 }  // namespace
@@ -204,7 +230,9 @@ Method moco_method() {
       {"key-momentum", real, result, "How much of itself the key encoder keeps at each step", 0, 1},
       {"weight-decay", real, result, "On every trained tensor"},
   };
-  for (const SettingSpec& spec : model_settings()) specs.push_back(spec);
+  for (const SettingSpecs& more : {adaptation_settings(), model_settings()}) {
+    specs.insert(specs.end(), more.begin(), more.end());
+  }
   return {"moco", specs, resolve_moco};
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "engine/error.h"
+#include "train/recipes/adaptation.h"
 #include "train/recipes/batch.h"
 #include "train/recipes/labels.h"
 #include "train/recipes/paws_learners.h"
@@ -50,6 +51,14 @@ Preset resolve_preset(Settings& settings, const Dataset* images) {
     preset.model.image_size = {std::min(size.height, 96), std::min(size.width, 96)};
   }
   if (gpu || settings.given("arch")) preset.model.width = 1;
+  if (adapts_gently(settings)) {  // A new head would scramble the neighbours that the start has already.
+    preset.batch = gentle_batch(images, preset.batch);
+    preset.support_views = 1;
+    preset.small_views = 0;
+    preset.embedding_width = 0;
+    preset.prediction_head = false;
+    preset.steps = std::clamp<int64_t>(images ? 50 * images->size() / preset.batch : 0, 100, preset.steps);
+  }
   return preset;
 }
 
@@ -89,7 +98,8 @@ class Resolver {
     recipe_.data = {images_, task_.labelled.val, task_.labelled.notes};
     recipe_.model = task_.model;
     if (labelled()) recipe_.classes = labelled()->classes();
-    recipe_.summary = {fmt::format("model   {}, embeddings of {}{}", task_.model.description, task_.embedding_width,
+    recipe_.summary = {fmt::format("model   {}, embeddings of {}{}", task_.model.description,
+                                   task_.embedding_width > 0 ? task_.embedding_width : task_.model.feature_width(),
                                    task_.prediction_head ? ", prediction head" : "")};
   }
 
@@ -112,10 +122,10 @@ class Resolver {
     recipe_.summary.push_back(fmt::format("paws    temperature {:g}, sharpening {:g}, me-max weight {:g}{}",
                                           options.temperature, options.sharpening, options.me_max_weight,
                                           prior ? " towards the prior" : ""));
-    const SgdOptions sgd = plan_pretraining(preset_.steps);
+    const OptimizerOptions optimizer = optimizer_for(plan_pretraining(preset_.steps), true);
     recipe_.chance = {std::log(supports_.distinct_classes()), 0, "cross_entropy"};
-    recipe_.make_learner = [task = task_, options, sgd, prior](State& state, DType precision) {
-      return make_paws_learner(state, precision, task, options, sgd, prior);
+    recipe_.make_learner = [task = task_, options, optimizer, prior](State& state, DType precision) {
+      return make_paws_learner(state, precision, task, options, optimizer, prior);
     };
     return std::move(recipe_);
   }
@@ -138,20 +148,19 @@ class Resolver {
                                 .temperature = settings_.real("temperature", 0.1),
                                 .smoothing = settings_.real("label-smoothing", 0),
                                 .bn_groups = fine_tuning ? 1 : bn_groups(),
-                                .frozen_statistics = fine_tuning,
-                                .parity = parity_,
-                                .lars = !settings_.flag("no-lars")};
+                                .frozen_statistics = fine_tuning};
     recipe_.summary.push_back(fmt::format("suncet  temperature {:g}, {}", options.temperature,
                                           fine_tuning ? "fine-tuning with frozen batch-norm statistics"
                                           : simclr    ? "with SimCLR's loss on the unlabelled images"
                                                       : "on the labelled images alone"));
-    const SgdOptions sgd =
-        fine_tuning ? plan_fine_tuning() : plan_pretraining(simclr ? preset_.steps : preset_.steps / 4);
+    const OptimizerOptions optimizer =
+        optimizer_for(fine_tuning ? plan_fine_tuning() : plan_pretraining(simclr ? preset_.steps : preset_.steps / 4),
+                      !settings_.flag("no-lars"));
     std::optional<int64_t> supervised_steps;
     if (simclr) supervised_steps = settings_.integer("supervised-epochs", recipe_.schedule.epochs) * steps_per_epoch();
     if (!simclr) recipe_.chance = {std::log(supports_.distinct_classes())};
-    recipe_.make_learner = [task = task_, options, sgd, supervised_steps](State& state, DType precision) {
-      return make_suncet_learner(state, precision, task, options, sgd, supervised_steps);
+    recipe_.make_learner = [task = task_, options, optimizer, supervised_steps](State& state, DType precision) {
+      return make_suncet_learner(state, precision, task, options, optimizer, supervised_steps);
     };
     return std::move(recipe_);
   }
@@ -160,6 +169,14 @@ class Resolver {
   const Dataset* labelled() const { return task_.labelled.train.get(); }
   SupportLayout layout() const { return {supports_.classes, static_cast<int>(supports_.shards), supports_.disjoint}; }
   int bn_groups() { return static_cast<int>(settings_.integer("bn-groups", 1)); }
+
+  // Once the streams and the schedule are set.
+  OptimizerOptions optimizer_for(const SgdOptions& sgd, bool lars) {
+    const Stream& first = recipe_.streams.front();
+    const Adaptation adaptation(settings_, task_.model, first.images.get(), recipe_.schedule, first.batch, 0.05);
+    adaptation.describe(recipe_.summary);
+    return adaptation.applied_to(suncet_optimizer(sgd, parity_, lars));
+  }
 
   void add_unlabelled(const ViewRecipe& large, int64_t small_views) {
     const int64_t batch = resolve_batch(settings_, preset_.batch, images_.get(), ranks_, INT64_MAX);
@@ -218,8 +235,9 @@ class Resolver {
     const int64_t per_epoch = steps_per_epoch();
     const int64_t epochs = settings_.integer("epochs", std::min<int64_t>(ceil_div(wanted_steps, per_epoch), 600));
     const auto batch = static_cast<double>(recipe_.batch()), steps = static_cast<double>(epochs * per_epoch);
-    const double rate =
-        is_small(task_.model.image_size) ? 3.2 * std::sqrt(std::min(batch / 128, 1.)) : 0.1 * std::sqrt(batch);
+    const double rate = is_small(task_.model.image_size) && !adapts_gently(settings_)
+                            ? 3.2 * std::sqrt(std::min(batch / 128, 1.))
+                            : 0.1 * std::sqrt(batch);
     const double warmup_steps = std::min(std::max(100., steps / 60), steps / 4);
     return plan(epochs, settings_.real("lr", rate), warmup_steps / static_cast<double>(per_epoch), 0.01, 1e-6);
   }
@@ -277,7 +295,8 @@ Method paws_method() {
        .role = execution,
        .help = "The device that the default sizes suit; default: this one",
        .choices = {"cpu", "gpu"}},
-      {"embedding-width", integer, result, "Outputs of the projection head", 1, 65536},
+      {"embedding-width", integer, result, "Outputs of the projection head; 0, a gentle run's default, has none", 0,
+       65536},
       {"pred-head", flag, result, "Add the prediction head"},
       {"use-pred", flag, execution, "Score the prediction head's outputs"},
       {"support-views", integer, result, "Views of each labelled image", 1, 64},
@@ -298,7 +317,8 @@ Method paws_method() {
       {"no-lars", flag, result, "With SuNCEt: plain SGD"},
       {"parity", flag, result, "Treat batch norm's running statistics and a shortcut's gain as suncet does"},
   };
-  for (const SettingSpecs& more : {label_settings(), support_settings(), PawsViews::settings(), model_settings()}) {
+  for (const SettingSpecs& more :
+       {label_settings(), support_settings(), PawsViews::settings(), adaptation_settings(), model_settings()}) {
     specs.insert(specs.end(), more.begin(), more.end());
   }
   return {"paws", specs, resolve_paws};

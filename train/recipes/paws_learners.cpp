@@ -29,7 +29,7 @@ class NeighbourLearner : public Learner {
   explicit NeighbourLearner(NeighbourTask task) : task_(std::move(task)) {}
 
   Scores score(const Session& session) const override {
-    const auto& [labelled, val, notes] = task_.labelled;
+    const auto &labelled = task_.labelled.train, &val = task_.labelled.val;
     if (!labelled) return {};
     const Voters voters(embeddings(session, labelled, task_.use_pred), *labelled);
     if (!val) return leave_one_out_accuracy(session, voters, *labelled, voting_among(*labelled)).scores();
@@ -40,7 +40,8 @@ class NeighbourLearner : public Learner {
   // With these, a checkpoint classifies without the labelled images.
   NamedArrays derived_tensors(const Session& session) const override {
     const auto& labelled = task_.labelled.train;
-    if (!labelled || labelled->size() * task_.embedding_width > most_stored_values) return {};
+    const int64_t width = task_.embedding_width > 0 ? task_.embedding_width : task_.model.feature_width();
+    if (!labelled || labelled->size() * width > most_stored_values) return {};
     const Features all = gather_features(session.world, embeddings(session, labelled, false));
     std::vector<int32_t> labels(all.indices.size());
     std::ranges::transform(all.indices, labels.begin(), [&](int64_t index) { return labelled->label(index); });
@@ -62,9 +63,9 @@ class NeighbourLearner : public Learner {
 class PawsLearner final : public NeighbourLearner {
  public:
   PawsLearner(State& state, DType precision, const NeighbourTask& task, const PawsOptions& options,
-              const SgdOptions& sgd, StepPrior prior)
+              const OptimizerOptions& optimizer, StepPrior prior)
       : NeighbourLearner(task),
-        paws_(state, network_of(task), precision, options, sgd),
+        paws_(state, network_of(task), precision, options, optimizer),
         classes_(options.supports.total_classes()),
         prior_(std::move(prior)) {}
 
@@ -94,9 +95,9 @@ class PawsLearner final : public NeighbourLearner {
 class SuncetLearner final : public NeighbourLearner {
  public:
   SuncetLearner(State& state, DType precision, const NeighbourTask& task, const SuncetOptions& options,
-                const SgdOptions& sgd, std::optional<int64_t> supervised_steps)
+                const OptimizerOptions& optimizer, std::optional<int64_t> supervised_steps)
       : NeighbourLearner(task),
-        suncet_(state, network_of(task), precision, options, sgd),
+        suncet_(state, network_of(task), precision, options, optimizer),
         supervised_steps_(supervised_steps) {}
 
   TracedStep trace_step(StepInputs& inputs, const Tensor& rate) override {
@@ -123,18 +124,19 @@ class SuncetLearner final : public NeighbourLearner {
 }  // namespace
 
 std::unique_ptr<Learner> make_paws_learner(State& state, DType precision, const NeighbourTask& task,
-                                           const PawsOptions& options, const SgdOptions& sgd, StepPrior prior) {
-  return std::make_unique<PawsLearner>(state, precision, task, options, sgd, std::move(prior));
+                                           const PawsOptions& options, const OptimizerOptions& optimizer,
+                                           StepPrior prior) {
+  return std::make_unique<PawsLearner>(state, precision, task, options, optimizer, std::move(prior));
 }
 
 std::unique_ptr<Learner> make_suncet_learner(State& state, DType precision, const NeighbourTask& task,
-                                             const SuncetOptions& options, const SgdOptions& sgd,
+                                             const SuncetOptions& options, const OptimizerOptions& optimizer,
                                              std::optional<int64_t> supervised_steps) {
-  return std::make_unique<SuncetLearner>(state, precision, task, options, sgd, supervised_steps);
+  return std::make_unique<SuncetLearner>(state, precision, task, options, optimizer, supervised_steps);
 }
 
 Tensor embed_pooled(const Scope& encoder, const Tensor& pooled, int64_t width, bool use_pred) {
-  const Tensor h = projection_head(encoder / "fc", pooled, width);
+  const Tensor h = width == 0 ? pooled : projection_head(encoder / "fc", pooled, width);
   return use_pred ? prediction_head(encoder / "pred", h) : h;
 }
 

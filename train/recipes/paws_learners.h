@@ -10,7 +10,7 @@ namespace tacit {
 // A network that classifies an image by the labelled ones nearest to it.
 struct NeighbourTask {
   Model model;
-  int64_t embedding_width;
+  int64_t embedding_width;  // 0 leaves out the projection head.
   bool prediction_head;
   bool use_pred;       // Scores compare z, and not h.
   Splits labelled;     // Empty for --fake.
@@ -22,12 +22,13 @@ using StepPrior = std::function<std::vector<float>(int64_t step)>;
 
 // Reads a stream of unlabelled images and then one of supports. `prior` may be empty.
 std::unique_ptr<Learner> make_paws_learner(State& state, DType precision, const NeighbourTask& task,
-                                           const PawsOptions& options, const SgdOptions& sgd, StepPrior prior);
+                                           const PawsOptions& options, const OptimizerOptions& optimizer,
+                                           StepPrior prior);
 
 // Reads a stream of supports. Given `supervised_steps`, one of unlabelled images comes before it, for SimCLR's loss,
 // and the supports' loss counts only in that many steps.
 std::unique_ptr<Learner> make_suncet_learner(State& state, DType precision, const NeighbourTask& task,
-                                             const SuncetOptions& options, const SgdOptions& sgd,
+                                             const SuncetOptions& options, const OptimizerOptions& optimizer,
                                              std::optional<int64_t> supervised_steps);
 
 // Pooled features -> h, or with `use_pred` z.

@@ -22,6 +22,12 @@ int64_t median_class_size(const Dataset& labelled) {
   return std::ssize(members[members.size() / 2]);
 }
 
+// The count nearest to `wanted`, and at least 2, with which `classes` fill a multiple of 8 rows.
+int64_t round_images(int64_t classes, int64_t wanted) {
+  const int64_t unit = 8 / std::gcd<int64_t>(classes, 8);
+  return std::max({(wanted + (unit - 1) / 2) / unit * unit, unit, int64_t{2}});
+}
+
 // "cat=0.9,dog=0.05", or a number for every class in order. The classes that are left out get 0.
 std::vector<double> parse_shares(const std::string& text, const std::vector<std::string>& classes,
                                  const std::string& origin) {
@@ -64,7 +70,9 @@ SettingSpecs support_settings() {
   using enum SettingSpec::Role;
   return {
       {"shards", integer, result,
-       "Parts of a step's supports, which the ranks divide; default: the first launch's ranks", 1, 65536},
+       "Parts of a step's supports, as suncet has one on each GPU; default: 1, or with --fname the first launch's "
+       "ranks",
+       1, 65536},
       {"classes-per-batch", integer, result, "Classes among each shard's supports", 1, 65536},
       {"support-images", integer, result, "Images of each such class in each shard", 1, 65536},
       {"disjoint-classes", flag, result, "Give each shard classes of its own"},
@@ -72,14 +80,14 @@ SettingSpecs support_settings() {
 }
 
 ClassBatch resolve_supports(Settings& settings, const Dataset* labelled, int64_t wanted, Ranks ranks) {
-  ClassBatch batch{.shards = settings.integer("shards", ranks.count), .disjoint = settings.flag("disjoint-classes")};
-  if (batch.shards % ranks.count != 0) {
-    throw InputError(fmt::format("{} is {}, which {} ranks cannot share evenly. Use a number of ranks that divides it.",
-                                 settings.origin("shards"), batch.shards, ranks.count));
-  }
+  ClassBatch batch{.shards = settings.integer("shards", 1), .disjoint = settings.flag("disjoint-classes")};
   const int64_t sets = batch.disjoint ? batch.shards : 1;
   const int64_t classes = labelled ? std::ssize(labelled->classes()) : fake_support_classes;
-  batch.classes = settings.integer("classes-per-batch", std::max<int64_t>(std::min(classes, wanted / 2) / sets, 1));
+  // Unless the user lays them out, the rows are a round number, which the usual counts of ranks divide.
+  const bool round = !settings.given("shards") && !settings.given("support-images");
+  int64_t at_once = std::max<int64_t>(std::min(classes, wanted / 2) / sets, 1);
+  while (round && at_once * round_images(at_once, 2) > 2 * wanted) --at_once;
+  batch.classes = settings.integer("classes-per-batch", at_once);
   if (labelled && batch.distinct_classes() > classes) {
     throw InputError(fmt::format(
         "{} is {}{}, and the labelled images have {} classes. {}", settings.origin("classes-per-batch"), batch.classes,
@@ -92,7 +100,15 @@ ClassBatch resolve_supports(Settings& settings, const Dataset* labelled, int64_t
   // Each support has another of its class, even if that is a second view of the same image.
   const int64_t sharers = batch.shards / sets, most = labelled ? median_class_size(*labelled) : wanted;
   const int64_t per_class = std::max<int64_t>(std::min(wanted / batch.distinct_classes(), most), 2);
-  batch.images = settings.integer("support-images", ceil_div(per_class, sharers));
+  batch.images =
+      settings.integer("support-images", round ? round_images(batch.classes, per_class) : ceil_div(per_class, sharers));
+  if (batch.rows() % ranks.count != 0) {
+    const int64_t unit = ranks.count / std::gcd<int64_t>(ranks.count, batch.shards * batch.classes);
+    throw InputError(fmt::format(
+        "a step's {} labelled images cannot be split evenly over {} ranks. Use a number of ranks that divides them, or "
+        "start a run with --support-images {}.",
+        batch.rows(), ranks.count, ceil_div(batch.images, unit) * unit));
+  }
   return batch;
 }
 

@@ -2,8 +2,17 @@
 
 #include "data/decoder.h"
 #include "train/model.h"
+#include "train/recipes/adaptation.h"
 
 namespace tacit {
+namespace {
+
+const char* usual_augmentation(ImageSize size, bool grey, bool pretrained) {
+  if (is_small(size)) return grey || pretrained ? "gentle" : "cifar10";
+  return pretrained ? "crops" : "imagenet";
+}
+
+}  // namespace
 
 bool is_grey(const Dataset& data) {
   constexpr int64_t sample = 32;
@@ -31,30 +40,33 @@ SettingSpecs PawsViews::settings() {
       {.name = "augment",
        .type = text,
        .role = result,
-       .help = "Whose crops and colour changes; gentle changes only brightness and contrast",
-       .choices = {"imagenet", "cifar10", "gentle"}},
-      {"color-jitter", real, result, "Its strength: 1 for imagenet, and otherwise 0.5", 0, 2.5},
+       .help = "Whose crops and colour changes; gentle (for thumbnails) and crops (for photos) change only brightness "
+               "and contrast",
+       .choices = {"imagenet", "cifar10", "gentle", "crops"}},
+      {"color-jitter", real, result, "Its strength: 1 for imagenet, 0.25 for crops, and otherwise 0.5", 0, 2.5},
       {"no-flip", flag, result, "Never mirror an image: for digits, letters and the like"},
   };
 }
 
 PawsViews::PawsViews(Settings& settings, ImageSize size, bool grey)
     : size_(size),
-      name_(settings.text("augment", !is_small(size) ? "imagenet"
-                                     : grey          ? "gentle"
-                                                     : "cifar10")),
-      jitter_(settings.real("color-jitter", photos() ? 1 : 0.5)),
+      name_(settings.text("augment", usual_augmentation(size, grey, adapts_gently(settings)))),
+      jitter_(settings.real("color-jitter", name_ == "imagenet" ? 1
+                                            : name_ == "crops"  ? gentle_jitter / 0.8
+                                                                : 0.5)),
       flip_probability_(settings.flag("no-flip") ? 0 : 0.5) {}
 
 ViewRecipe PawsViews::view(ImageSize size, RandomCrop crop) const {
   const double strength = 0.8 * jitter_;
-  if (name_ == "gentle") return {size, crop, flip_probability_, {ColorJitter{0.8, strength, strength, 0, 0}}};
+  if (name_ == "gentle" || name_ == "crops")
+    return {size, crop, flip_probability_, {ColorJitter{0.8, strength, strength, 0, 0}}};
   const ColorJitter jitter{0.8, strength, strength, strength, 0.2 * jitter_};
   if (photos()) return {size, crop, flip_probability_, {jitter, Grey{0.2}, Blur{0.5}}};
   return {size, crop, flip_probability_, {jitter, Solarize{0.2}, Equalize{0.2}}};
 }
 
 ViewRecipe PawsViews::large(bool beside_small) const {
+  if (name_ == "crops") return view(size_, gentle_crop);
   if (photos()) return view(size_, {beside_small ? 0.14 : 0.08});
   return view(size_, {beside_small ? 0.75 : 0.5});
 }

@@ -25,7 +25,7 @@ class PawsViews {
   const std::string& name() const { return name_; }
 
  private:
-  bool photos() const { return name_ == "imagenet"; }
+  bool photos() const { return name_ == "imagenet" || name_ == "crops"; }
   ViewRecipe view(ImageSize size, RandomCrop crop) const;
 
   ImageSize size_;

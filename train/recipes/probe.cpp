@@ -91,7 +91,7 @@ Method probe_method() {
 FastProbeResult fast_probe(Settings& settings, Communicator& world, Observer& observer) {
   if (settings.flag("profile")) throw Shared<InputError>("--fast takes no steps for --profile to time. Leave one out.");
   const Method method = probe_method();
-  NamedArrays trunk = load_starting_weights(settings, method.start_flag, world, observer);
+  StartingWeights trunk = load_starting_weights(settings, method.start_flag, world, observer);
   const Recipe recipe = resolve_recipe(method, settings, world);
   const auto seed = static_cast<uint64_t>(settings.integer("seed", 0));
   RunRecord record(method, recipe, settings, world, observer, std::move(trunk));

@@ -6,6 +6,7 @@
 
 #include "models/heads.h"
 #include "objectives/classification.h"
+#include "train/evaluate/knn.h"
 #include "train/recipes/batch.h"
 #include "train/recipes/labels.h"
 
@@ -44,6 +45,13 @@ class SupervisedLearner final : public Learner {
     const Accuracy::Count seen = accuracy_on(labelled_sample(task_.data.train, most_training_images_scored)).all;
     scores.insert(scores.end(), {{"train_top1", seen.top1()}, {"train_top5", seen.top5()}});
     return scores;
+  }
+
+  Scores trunk_scores(const Session& session) const override {
+    if (training_.frozen_trunk || !has_labels(task_.data.val)) return {};
+    const Splits sample{labelled_sample(task_.data.train, most_training_images_scored),
+                        labelled_sample(task_.data.val)};
+    return knn_scores(session, sample, task_.model, trunk_, training_.batch);
   }
 
   const Parameters* encoder() const override { return training_.frozen_trunk ? nullptr : &trunk_; }

@@ -1,12 +1,16 @@
 #include "train/settings/config_file.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <fstream>
 #include <set>
+#include <sstream>
+#include <utility>
 
+#include "data/sources/file.h"
 #include "engine/error.h"
 
 namespace tacit {
@@ -19,18 +23,60 @@ std::string tidied(std::string text) {
   return text;
 }
 
+// Follows the parser through a file, and throws at what must not be loaded.
+class Inspector final : public YAML::EventHandler {
+ public:
+  explicit Inspector(std::string file) : file_(std::move(file)) {}
+
+  // At a stray comma, yaml-cpp starts empty documents for ever.
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(document_start_, mark.pos) == mark.pos) throw YAML::ParserException(mark, "a stray comma");
+    ++documents_;
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {
+    see(mark, 0);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                       YAML::EmitterStyle::value /*style*/) override {
+    see(mark, 1);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {
+    see(mark, 1);
+  }
+  void OnSequenceEnd() override { --depth_; }
+  void OnMapEnd() override { --depth_; }
+
+ private:
+  void see(const YAML::Mark& mark, int deeper) {
+    const auto refuse = [&](const std::string& why) {
+      throw InputError(fmt::format("{}, line {}: {}.", file_, mark.line + 1, why));
+    };
+    if (documents_ > 1) refuse("a second document starts here. Keep one");
+    depth_ += deeper;
+    if (depth_ > sources::deepest_nesting)
+      refuse(fmt::format("it is nested more than {} deep, which is the limit", sources::deepest_nesting));
+  }
+
+  std::string file_;
+  int document_start_ = -1, documents_ = 0, depth_ = 0;
+};
+
 YAML::Node parse(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path)) {
+  if (access(path.c_str(), R_OK) != 0 || std::filesystem::is_directory(path)) {
     throw InputError(fmt::format("the config file {} cannot be read. Check the path.", path.string()));
   }
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(tidied({std::istreambuf_iterator<char>(file), {}}));
-    if (documents.size() > 1 && !documents[1].IsNull()) {
-      throw InputError(fmt::format("{}, line {}: a second document starts here. Keep one.", path.string(),
-                                   documents[1].Mark().line + 1));
+    const std::string text = tidied(sources::read_text_within(path, sources::most_settings_bytes));
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (Inspector inspector(path); parser.HandleNextDocument(inspector);) {
     }
-    return documents.empty() ? YAML::Node() : documents[0];
+    return YAML::Load(text);
   } catch (const YAML::Exception& error) {
     throw InputError(
         fmt::format("{}, line {}: {}. It must be YAML or JSON.", path.string(), error.mark.line + 1, error.msg));

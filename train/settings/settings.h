@@ -47,7 +47,11 @@ class Settings {
   bool given_as_flag(const std::string& name) const { return given(name) && origin(name) == "--" + name; }
   // Where its value was given, or else its flag: how a message about it starts.
   std::string origin(const std::string& name) const { return given(name) ? given_.at(name).origin : "--" + name; }
-  void forget(const std::string& name) { given_.erase(name); }
+  // As if it had been neither given nor resolved.
+  void forget(const std::string& name) {
+    given_.erase(name);
+    resolved_.erase(name);
+  }
   // Gives `other` the given values that it has settings for, and returns the names of the rest.
   std::vector<std::string> pass_to(Settings& other) const;
 

@@ -102,6 +102,7 @@ Safetensors Checkpoint::pack() && {
   if (!init.empty()) contents.metadata["init"] = init;
   for (const auto& [name, value] : settings) contents.metadata["setting." + name] = value;
   for (const auto& [problem, choice] : tuning) contents.metadata["tuning." + problem] = choice;
+  if (!data_digest.empty()) contents.metadata["data_digest"] = data_digest;
   if (finished) contents.metadata["finished"] = "true";
   if (!classes.empty()) contents.metadata["classes"] = lines_of(classes);
   pack_tally(tally, contents.metadata);
@@ -132,7 +133,8 @@ Checkpoint Checkpoint::unpack(Safetensors contents, const std::filesystem::path&
           .tensors = std::move(contents.tensors),
           .finished = contents.metadata["finished"] == "true",
           .classes = names_in(contents.metadata["classes"]),
-          .tally = unpack_tally(contents.metadata)};
+          .tally = unpack_tally(contents.metadata),
+          .data_digest = contents.metadata["data_digest"]};
 }
 
 }  // namespace tacit

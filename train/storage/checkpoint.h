@@ -26,6 +26,7 @@ struct Checkpoint {
   bool finished = false;             // Whether `step` is the schedule's last.
   std::vector<std::string> classes;  // Of the network's outputs.
   EpochTally tally;
+  std::string data_digest;  // Of all streams' images.
 
   // As a file holds it, with a checksum.
   Safetensors pack() &&;

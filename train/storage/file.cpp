@@ -1,6 +1,7 @@
 #include "train/storage/file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -31,8 +32,8 @@ void move_into_place(const fs::path& path) {
 
 }  // namespace
 
-File::File(fs::path path, int flags)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(const fs::path& path, int flags, const fs::path& name)
+    : path_(name.empty() ? path : name), descriptor_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) fail(path_);
 }
 
@@ -44,6 +45,30 @@ void File::write(std::span<const std::byte> bytes) {
     if (written < 0 && errno != EINTR) fail(path_);
     if (written > 0) bytes = bytes.subspan(written);
   }
+}
+
+void File::rewind() {
+  if (lseek(descriptor_, 0, SEEK_SET) != 0) fail(path_);
+}
+
+void File::truncate() {
+  if (ftruncate(descriptor_, 0) != 0) fail(path_);
+}
+
+// Some file systems have no permissions, and only root may give a file away.
+void File::take_permissions_of(const fs::path& other) {
+  struct stat status {};
+  if (stat(other.c_str(), &status) != 0) return;
+  [[maybe_unused]] const bool owned =
+      fchown(descriptor_, status.st_uid, status.st_gid) == 0 || fchown(descriptor_, -1, status.st_gid) == 0;
+  fchmod(descriptor_, status.st_mode & 0777);
+}
+
+bool File::is_at(const fs::path& path) const {
+  struct stat mine {
+  }, there{};
+  return fstat(descriptor_, &mine) == 0 && stat(path.c_str(), &there) == 0 && mine.st_dev == there.st_dev &&
+         mine.st_ino == there.st_ino;
 }
 
 void File::sync() {
@@ -65,20 +90,15 @@ bool File::locked() const {
   return fcntl(descriptor_, F_OFD_GETLK, &whole_file) == 0 && whole_file.l_type != F_UNLCK;
 }
 
-AtomicFile::AtomicFile(const fs::path& path) : File(fresh_partial(path), O_WRONLY | O_CREAT | O_EXCL), target_(path) {}
+AtomicFile::AtomicFile(const fs::path& path) : File(fresh_partial(path), O_WRONLY | O_CREAT | O_EXCL), target_(path) {
+  take_permissions_of(path);
+}
 
 AtomicFile::~AtomicFile() { fresh_partial(target_); }
 
 void AtomicFile::commit() {
   sync();
   move_into_place(target_);
-}
-
-std::error_code try_writing(const fs::path& path) try {
-  const AtomicFile trial(path);
-  return {};
-} catch (const std::system_error& error) {
-  return error.code();
 }
 
 void replace_with_link(const fs::path& file, const fs::path& link) {

@@ -13,15 +13,21 @@ namespace tacit {
 // An open file. Failures throw std::system_error with the path.
 class File {
  public:
-  // `flags` are those of open(2).
-  File(std::filesystem::path path, int flags);
+  // `flags` are those of open(2). A draft gives the `name` that the user knows it by, for those failures.
+  File(const std::filesystem::path& path, int flags, const std::filesystem::path& name = {});
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  // The next `write` then goes to the start.
+  void rewind();
+  void truncate();
   void sync();
+  // Its mode, and its owner and group as far as this process may. Nothing changes if there is no such file.
+  void take_permissions_of(const std::filesystem::path& other);
+  bool is_at(const std::filesystem::path& path) const;
   // False if another process holds the lock. It is released when the file closes, or the process dies.
   bool try_lock();
   // Whether another holds it. Asking never gets in the way of `try_lock`.
@@ -32,7 +38,7 @@ class File {
   int descriptor_;
 };
 
-// A file that appears whole, on `commit`, or not at all.
+// A file that appears whole, on `commit`, or not at all. It is for a folder that has one writer, as a run's does.
 class AtomicFile : public File {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
@@ -42,9 +48,6 @@ class AtomicFile : public File {
  private:
   std::filesystem::path target_;
 };
-
-// Why no AtomicFile can be made there, if none can: to ask before long work. It leaves nothing behind.
-std::error_code try_writing(const std::filesystem::path& path);
 
 // Atomically makes `link` another name for `file`, or a copy where the file system has no hard links.
 void replace_with_link(const std::filesystem::path& file, const std::filesystem::path& link);

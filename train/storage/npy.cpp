@@ -1,10 +1,10 @@
 #include "train/storage/npy.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <fstream>
 
 #include "data/stored_array.h"
 #include "engine/error.h"
@@ -50,16 +50,25 @@ Shape parse_shape(std::string_view text, std::string_view file) {
 
 }  // namespace
 
-NpyWriter::NpyWriter(const std::filesystem::path& path) : path_(path), file_(path) { file_.write(header_of({0, 0})); }
+NpyWriter::NpyWriter(File& file) : file_(file) { file_.write(header_of({0, 0})); }
 
 void NpyWriter::write(std::span<const float> values) {
   file_.write(std::as_bytes(values));
   count_ += std::ssize(values);
 }
 
-void NpyWriter::commit(int64_t columns) {
-  File(std::filesystem::path(path_) += partial_suffix, O_WRONLY).write(header_of({count_ / columns, columns}));
-  file_.commit();
+void NpyWriter::finish(int64_t columns) {
+  file_.rewind();
+  file_.write(header_of({count_ / columns, columns}));
+}
+
+bool NpyWriter::wrote(const std::filesystem::path& path) try {
+  std::string header = header_of({0, 0});
+  std::ifstream(path, std::ios::binary).read(header.data(), std::ssize(header));
+  const Shape shape = parse_shape(field(header, "shape", "(", ")", ""), "");
+  return shape.size() == 2 && shape[1] > 0 && header == header_of(shape);
+} catch (const InputError&) {
+  return false;
 }
 
 std::string to_npy(const Array& array) {

@@ -6,17 +6,19 @@
 
 namespace tacit {
 
-// Writes a row-major fp32 matrix a piece at a time. It appears whole, on `commit`, or not at all.
+// Writes a row-major fp32 matrix a piece at a time, to an empty file.
 class NpyWriter {
  public:
-  explicit NpyWriter(const std::filesystem::path& path);
+  explicit NpyWriter(File& file);
 
   void write(std::span<const float> values);
-  void commit(int64_t columns);
+  void finish(int64_t columns);
+
+  // NumPy's own headers have a comma before their last brace, and these have none.
+  static bool wrote(const std::filesystem::path& path);
 
  private:
-  std::filesystem::path path_;
-  AtomicFile file_;
+  File& file_;
   int64_t count_ = 0;
 };
 

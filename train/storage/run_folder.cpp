@@ -86,7 +86,7 @@ std::optional<Checkpoint> RunFolder::find_checkpoint(Observer& observer) {
   return read_newest(path_, observer, found_);
 }
 
-void RunFolder::begin(const JsonObject& settings, const Names& names) {
+void RunFolder::begin(const JsonObject& settings, const Names& names, const std::function<void()>& prepare) {
   if (!lock_) {
     lock();
     if (fs::exists(config())) {
@@ -96,6 +96,7 @@ void RunFolder::begin(const JsonObject& settings, const Names& names) {
   for (const auto& entry : fs::directory_iterator(path_)) {  // Left by a run that was killed while it saved.
     if (entry.path().string().ends_with(fmt::format(".safetensors{}", partial_suffix))) fs::remove(entry.path());
   }
+  prepare();
   AtomicFile file(config());
   file.write(to_json(settings, true) + "\n");
   file.commit();

@@ -1,6 +1,7 @@
 // A run's folder, with its config.json, latest.safetensors and step-N.safetensors.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "train/observer.h"
@@ -48,7 +49,8 @@ class RunFolder {
   // `names` are those that a checkpoint gets beside its own and `latest`.
   using Names = std::vector<std::filesystem::path>;
   // Creates the folder and writes its config. If the checkpoint found was not `latest`, it becomes so.
-  void begin(const JsonObject& settings, const Names& names);
+  // `prepare` runs first, once the folder is this run's.
+  void begin(const JsonObject& settings, const Names& names, const std::function<void()>& prepare);
   void save(Checkpoint checkpoint, const Names& names) const;
 
  private:

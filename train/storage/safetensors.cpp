@@ -7,6 +7,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "data/sources/json_text.h"
 #include "data/stored_array.h"
 #include "engine/error.h"
 #include "train/storage/file.h"
@@ -52,7 +53,7 @@ class Reader {
 
     Safetensors contents;
     try {
-      const auto header = nlohmann::json::parse(text);
+      const auto header = sources::parse_json(text, path_.string());
       if (!header.is_object()) refuse("its header is not a JSON object");
       for (const auto& [name, entry] : header.items()) {
         if (name == "__metadata__") {
@@ -129,6 +130,12 @@ class Reader {
 }  // namespace
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+  AtomicFile file(path);
+  write_safetensors(file, contents);
+  file.commit();
+}
+
+void write_safetensors(File& file, const Safetensors& contents) {
   // Widest elements first, so that each tensor is aligned for readers that map the file.
   std::vector<const NamedArrays::value_type*> order;
   for (const auto& entry : contents.tensors) order.push_back(&entry);
@@ -147,11 +154,9 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
   text.resize(round_up(std::ssize(text), 8), ' ');
   const uint64_t header_bytes = text.size();
 
-  AtomicFile file(path);
   file.write(std::as_bytes(std::span(&header_bytes, 1)));
   file.write(text);
   for (const auto* entry : order) file.write(entry->second.bytes);
-  file.commit();
 }
 
 Safetensors read_safetensors(const std::filesystem::path& path) { return Reader(path).read(); }

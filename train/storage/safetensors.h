@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "engine/array.h"
+#include "train/storage/file.h"
 
 namespace tacit {
 
@@ -14,6 +15,7 @@ struct Safetensors {
 
 // Atomic. Equal contents give equal bytes.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);
+void write_safetensors(File& file, const Safetensors& contents);
 
 // Checks every size against the file before it allocates. Integers that the engine has no type for become fp64.
 // Throws InputError.

@@ -1,0 +1,18 @@
+// The defaults that depend on where a run starts from, and on whether it has begun already.
+#pragma once
+
+#include "train/method.h"
+#include "train/weights.h"
+
+namespace tacit {
+
+// Gives --adapt for a new run. A run that goes on from another's weights on the same images is one training in
+// stages; any other weights know more than these images can teach again.
+void give_adaptation(const Checkpoint& start, const Splits& data, Settings& settings);
+
+// A run that has begun keeps the choices of its first launch, whatever the ranks or the release. A new one gets
+// `give_adaptation`. All ranks call it together, before they resolve the recipe. Throws InputError.
+void give_run_defaults(const Method& method, const StartingWeights& start, const Splits& data, Settings& settings,
+                       Communicator& world);
+
+}  // namespace tacit
