@@ -20,6 +20,8 @@ OPEN_MPIS_OWN_WORDS = re.compile(
     re.MULTILINE,
 )
 
+CPU = ("--device", "cpu", "--precision", "fp32", "--threads", 1)
+
 
 class Tacit:
     """Runs the program in a test's own folder."""
@@ -89,3 +91,13 @@ def stripes(tmp_path_factory):
                 image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
                 image.save(root / split / name / f"{i}.{'jpg' if i % 2 else 'png'}")
     return root
+
+
+@pytest.fixture(scope="session")
+def trunk(tmp_path_factory, stripes):
+    """Pretrained weights, as another framework would hold them: a tiny ResNet that knows the stripes."""
+    tacit = Tacit(tmp_path_factory.mktemp("trunk"))
+    model = ("--arch", "resnet18", "--width", 0.0625, "--image-size", 16, "--precision", "fp32", "--threads", 1)
+    tacit.run("finetune", "--data", stripes, *model, "--epochs", 30, "--no-score", "--logdir", "run", "--device", "cpu")
+    tacit.run("export", "--load", "run", "--out", "trunk.safetensors")
+    return tacit.folder / "trunk.safetensors"

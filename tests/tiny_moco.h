@@ -11,6 +11,7 @@ struct TinyMoco {
   ResNet trunk{.blocks = {1, 1, 1, 1}, .bottleneck = false, .width = 0.125, .small_stem = true};
   bool mlp_head = true;
   int64_t batch = 16, side = 12;  // The batch is over all ranks.
+  // With frozen statistics the run is gentle: only the head and, under LARS, the last stage's filters train.
   MocoOptions moco{.queue_size = 40, .temperature = 0.2, .key_momentum = 0.9, .bn_groups = 2};
   SgdOptions sgd{.weight_decay = 1e-2, .nesterov = true};
   DType precision = DType::f32;
@@ -18,6 +19,7 @@ struct TinyMoco {
   int steps = 3;
   double rate = 0.01;       // Step t uses rate / (t + 1).
   double loss_scale = 256;  // The first, for fp16.
+  bool clear_of_kinks = false;
 
   std::vector<TinyView> views() const { return {{batch, side}, {batch, side}}; }
   TinyResult run(Backend& backend, Communicator* world = nullptr) const;

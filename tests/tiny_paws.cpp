@@ -52,7 +52,7 @@ TinyResult TinyPaws::run(Backend& backend, Communicator* world) const {
   }
   State state(backend);
   const auto trace = [&](const std::vector<Tensor>& images, const Tensor& step_rate) {
-    const OptimizerOptions optimizer = suncet_optimizer(sgd, paws.parity, lars);
+    const OptimizerOptions optimizer = suncet_optimizer(sgd, paws.parity);
     TinyStep step = suncet ? trace_suncet({state, network, precision, *suncet, optimizer}, *this, images, step_rate)
                            : trace_paws({state, network, precision, paws, optimizer}, *this, images, step_rate);
     const Bank& gradient = *state.find("gradient");
@@ -60,7 +60,8 @@ TinyResult TinyPaws::run(Backend& backend, Communicator* world) const {
     assign(step_rate.graph().flat(last), step_rate.graph().flat(gradient), step.update.applied);
     return step;
   };
-  return TinySteps{views(), steps, rate, loss_scale, program, true, saving, seed}.run(backend, world, state, trace);
+  return TinySteps{views(), steps, rate, loss_scale, program, true, saving, seed, clear_of_kinks}.run(backend, world,
+                                                                                                      state, trace);
 }
 
 }  // namespace tacit::testing

@@ -17,7 +17,6 @@ struct TinyPaws {
   int support_views = 2, small_views = 2;
   PawsOptions paws{.supports = {.classes = 3}};
   std::vector<double> prior;
-  bool lars = true;
   std::optional<SuncetOptions> suncet;  // In place of PAWS, and without small views. `batch` may then be 0.
   double supervised_weight = 1;
   SgdOptions sgd{.weight_decay = 1e-2};
@@ -28,6 +27,7 @@ struct TinyPaws {
   int steps = 3;
   double rate = 0.03;       // Step t uses rate / (t + 1).
   double loss_scale = 256;  // The first, for fp16.
+  bool clear_of_kinks = false;
 
   // Of the supports, and then of the unlabelled images.
   std::vector<TinyView> views() const;

@@ -1,5 +1,7 @@
 #include "tests/tiny_steps.h"
 
+#include <numeric>
+
 #include "engine/ops.h"
 #include "engine/random.h"
 #include "tools/selftest/selftest.h"
@@ -34,6 +36,25 @@ void disturb_statistics(NamedArrays& arrays) {
     std::vector<float> values = array.values<float>();
     const double centre = name.ends_with("var") ? 0.2 : 0;
     for (float& value : values) value = static_cast<float>(centre + random.uniform(-0.1, 0.1));
+    array = Array::of(array.shape, values);
+  }
+}
+
+void move_clear_of_kinks(NamedArrays& arrays) {
+  for (auto& [name, array] : arrays) {
+    if (name.find("encoder.") == std::string::npos) continue;
+    const std::string layer = name.substr(name.find("encoder."), name.rfind('.') - name.find("encoder."));
+    std::vector<float> values = array.values<float>();
+    if (name.find("prelu") != std::string::npos) {
+      std::ranges::fill(values, 0.9F);
+    } else if (name.ends_with(".bias") && arrays.contains(layer + ".running_mean")) {
+      for (size_t channel = 0; channel < values.size(); ++channel) values[channel] = channel % 4 == 3 ? -4 : 4;
+    } else if (name.ends_with(".bias") && layer.find("unet") != std::string::npos &&
+               layer.find("conv") != std::string::npos) {
+      std::ranges::fill(values, 3);
+    } else {
+      continue;
+    }
     array = Array::of(array.shape, values);
   }
 }
@@ -75,6 +96,7 @@ TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, c
   NamedArrays start = state.initial_values(seed);
   start["loss_scale.scale"] = Array::of<double>({}, {loss_scale});
   if (used_statistics) disturb_statistics(start);
+  if (clear_of_kinks) move_clear_of_kinks(start);
   state.write(start);
   result.before = state.gather(peers);
   const auto collect = [&] {
@@ -116,6 +138,18 @@ double largest_difference(const TinyResult& actual, const TinyResult& expected) 
   const auto actual_changes = changes(actual);
   for (const auto& [kind, change] : changes(expected)) {
     worst = std::max(worst, relative_error(actual_changes.at(kind), change));
+  }
+  return worst;
+}
+
+double largest_scale_error(const TinyResult& actual, const TinyResult& expected) {
+  double worst = 0;
+  for (const auto& [name, array] : expected.after) {
+    if (!name.starts_with("velocity.") || array.shape.size() < 2) continue;
+    const std::vector<double> right = array.values<double>(), got = actual.after.at(name).values<double>();
+    const double square = std::inner_product(right.begin(), right.end(), right.begin(), 0.);
+    if (square > 0)
+      worst = std::max(worst, std::abs(1 - std::inner_product(got.begin(), got.end(), right.begin(), 0.) / square));
   }
   return worst;
 }

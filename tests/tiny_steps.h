@@ -39,6 +39,9 @@ struct TinySteps {
   bool used_statistics = false;  // The running statistics start at random, and not at 0 and 1.
   MemorySaving saving;
   uint64_t seed = 7;  // Of the weights.
+  // Rounding flips the ReLUs whose input is near 0, and each flip changes the gradient by far more than the rounding.
+  // With this, biases hold most channels well on or well off, and a PReLU bends little.
+  bool clear_of_kinks = false;
 
   // The further inputs that `trace` has added to the graph.
   struct Computed {
@@ -57,5 +60,9 @@ Tensor standardized(const Scope& scope, const Tensor& pixels);
 // The largest relative error of the losses, the metrics and, for each kind of state, of its change over the run.
 // Accuracies are left out, as rounding moves them in jumps.
 double largest_difference(const TinyResult& actual, const TinyResult& expected);
+
+// Rounding scatters a variable's velocity, and a fault shrinks, grows or turns it. So this is the largest, over the
+// filters and matrices, of |1 - s|, where s times the expected velocity is the nearest to the actual one.
+double largest_scale_error(const TinyResult& actual, const TinyResult& expected);
 
 }  // namespace tacit::testing

@@ -14,7 +14,8 @@
 #SBATCH --open-mode=append
 set -uo pipefail
 
-srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" tacit "$@"
+# With --wait, srun gives up on a machine that is cut off half a minute after the first task has ended.
+srun --mpi=pmix --kill-on-bad-exit --wait=30 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" tacit "$@"
 status=$?
 if ((status == 128 + $(kill -l USR1))); then scontrol requeue "$SLURM_JOB_ID"; fi
 exit "$status"

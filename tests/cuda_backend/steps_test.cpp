@@ -77,22 +77,37 @@ TEST_CASE("MoCo steps match the reference with a strided stem, bottlenecks, and 
   CHECK(largest_difference(run_on_cuda(moco, 2), run_on_reference(moco)) < 1e-3);
 }
 
+TEST_CASE("gentle MoCo steps match the reference, on one rank and two") {
+  TinyMoco moco = tiny_moco(DType::f32);
+  moco.moco.frozen_statistics = true;
+  CHECK(largest_difference(run_on_cuda(moco, GENERATE(1, 2)), run_on_reference(moco)) < 1e-3);
+}
+
+// For runs that start clear of ReLU's kink, whose errors then go as the type's epsilon.
+void check_16_bit_run(const TinyResult& actual, const TinyResult& expected, DType precision) {
+  const double epsilon = precision == DType::bf16 ? 0x1p-8 : 0x1p-11;
+  CHECK(actual.applied == std::vector<double>(expected.applied.size(), 1));
+  CHECK_THAT(actual.losses, Catch::Matchers::Approx(expected.losses).epsilon(selftest::tolerance(precision)));
+  WARN(name_of(precision) << " " << largest_difference(actual, expected) << " "
+                          << largest_scale_error(actual, expected));
+  CHECK(largest_difference(actual, expected) < 32 * epsilon);
+  CHECK(largest_scale_error(actual, expected) < 32 * epsilon);
+}
+
 // With too few rows in a batch norm, rounding to 16 bits alone sends two runs apart.
 TinyMoco steady_moco(DType precision) {
   return {.batch = 16, .side = 16, .precision = precision, .steps = 4, .rate = 1e-3};
 }
 
 TEST_CASE("16-bit MoCo steps follow the reference") {
-  // Rounding flips a share of the ReLUs of about the type's epsilon, so an update's error goes as its root.
-  const auto [precision, epsilon] = GENERATE(table<DType, double>({{DType::bf16, 0x1p-8}, {DType::f16, 0x1p-11}}));
-  const TinyMoco moco = steady_moco(precision);
+  const DType precision = GENERATE(DType::bf16, DType::f16);
+  TinyMoco moco = steady_moco(precision);
+  moco.clear_of_kinks = true;
   const TinyResult expected = run_on_reference(moco);
   for (const int ranks : {1, 2}) {
     CAPTURE(name_of(precision), ranks);
     const TinyResult captured = run_on_cuda(moco, ranks);
-    CHECK(captured.applied == std::vector<double>(moco.steps, 1));
-    CHECK_THAT(captured.losses, Catch::Matchers::Approx(expected.losses).epsilon(selftest::tolerance(precision)));
-    CHECK(largest_difference(captured, expected) < 4 * std::sqrt(epsilon));
+    check_16_bit_run(captured, expected, precision);
     CHECK((run_on_cuda(moco, ranks, false).after == captured.after));
   }
 }
@@ -138,16 +153,14 @@ TEST_CASE("SuNCEt steps with frozen statistics match the reference") {
 }
 
 TEST_CASE("16-bit PAWS steps follow the reference") {
-  const auto [precision, epsilon] = GENERATE(table<DType, double>({{DType::bf16, 0x1p-8}, {DType::f16, 0x1p-11}}));
+  const DType precision = GENERATE(DType::bf16, DType::f16);
   CAPTURE(name_of(precision));
   // At its full weight, me-max all but cancels the loss, which then has no digits to compare.
   TinyPaws paws{.supports = 24, .batch = 24, .support_views = 1, .precision = precision, .steps = 2, .rate = 1e-3};
   paws.paws.me_max_weight = 0.25;
+  paws.clear_of_kinks = true;
   const TinyResult expected = run_on_reference(paws), captured = run_on_cuda(paws, 1);
-  CHECK(captured.applied == std::vector<double>(paws.steps, 1));
-  CHECK_THAT(captured.losses, Catch::Matchers::Approx(expected.losses).epsilon(selftest::tolerance(precision)));
-  // Rounded to bf16 at the same places, PyTorch's gradient of so small a network is off by 4 to 7 such roots.
-  CHECK(largest_difference(captured, expected) < 8 * std::sqrt(epsilon));
+  check_16_bit_run(captured, expected, precision);
 }
 
 TEST_CASE("identity steps with every loss match the reference, plain and sharded, captured and not") {
@@ -164,15 +177,13 @@ TEST_CASE("identity steps with every loss match the reference, plain and sharded
 }
 
 TEST_CASE("16-bit identity steps follow the reference") {
-  const auto [precision, epsilon] = GENERATE(table<DType, double>({{DType::bf16, 0x1p-8}, {DType::f16, 0x1p-11}}));
+  const DType precision = GENERATE(DType::bf16, DType::f16);
   CAPTURE(name_of(precision));
   TinyIdentity tiny = TinyIdentity{.view = {.batch = 4}, .precision = precision, .rate = 1e-3}.with_sphere_net();
   tiny.identity.losses = {{IdentityLoss::arcface}, {IdentityLoss::centre}};
-  tiny.identity.sharded = true;
+  tiny.identity.sharded = tiny.clear_of_kinks = true;
   const TinyResult expected = run_on_reference(tiny), captured = run_on_cuda(tiny, 2);
-  CHECK(captured.applied == std::vector<double>(tiny.steps, 1));
-  CHECK_THAT(captured.losses, Catch::Matchers::Approx(expected.losses).epsilon(selftest::tolerance(precision)));
-  CHECK(largest_difference(captured, expected) < 4 * std::sqrt(epsilon));
+  check_16_bit_run(captured, expected, precision);
 }
 
 TEST_CASE("dense steps match the reference, captured and not") {
@@ -185,14 +196,12 @@ TEST_CASE("dense steps match the reference, captured and not") {
 }
 
 TEST_CASE("16-bit dense steps follow the reference") {
-  const auto [precision, epsilon] = GENERATE(table<DType, double>({{DType::bf16, 0x1p-8}, {DType::f16, 0x1p-11}}));
+  const DType precision = GENERATE(DType::bf16, DType::f16);
   CAPTURE(name_of(precision));
   // One level, as each ReLU that rounding flips adds to the error, and the norm of a tiny map magnifies it.
-  const TinyDense tiny{.net = {{8, 8}, 5}, .precision = precision, .steps = 2, .rate = 1e-3};
+  const TinyDense tiny{.net = {{8, 8}, 5}, .precision = precision, .steps = 2, .rate = 1e-3, .clear_of_kinks = true};
   const TinyResult expected = run_on_reference(tiny), captured = run_on_cuda(tiny, 1);
-  CHECK(captured.applied == std::vector<double>(tiny.steps, 1));
-  CHECK_THAT(captured.losses, Catch::Matchers::Approx(expected.losses).epsilon(selftest::tolerance(precision)));
-  CHECK(largest_difference(captured, expected) < 4 * std::sqrt(epsilon));
+  check_16_bit_run(captured, expected, precision);
 }
 
 // total += the sum over ranks of the input. Its output is the new total.

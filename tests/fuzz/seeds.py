@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import torch
+import torchvision
+from torchvision.models.resnet import BasicBlock
 
 PARSERS = ("safetensors", "npy", "pickle", "idx", "weights", "pair-list", "pair", "rig")
 
@@ -50,6 +52,15 @@ def write_pair_seeds(root):
     (root / "rig/figure").write_bytes(b"<next>".join(files))
 
 
+def whole_network():
+    """A ResNet-18 of one channel to start with, so that most of its file is names and shapes."""
+    net = torchvision.models.resnet18()
+    net.conv1, net.bn1, net.inplanes = torch.nn.Conv2d(3, 1, 7, bias=False), torch.nn.BatchNorm2d(1), 1
+    for stage in range(4):
+        setattr(net, f"layer{stage + 1}", net._make_layer(BasicBlock, 1 << stage, 2, stride=2 if stage else 1))
+    return {name: value for name, value in net.state_dict().items() if not name.startswith("fc.")}
+
+
 def write_seeds(root):
     for parser in PARSERS:
         (root / parser).mkdir(parents=True, exist_ok=True)
@@ -77,7 +88,12 @@ def write_seeds(root):
     torch.save(checkpoint, root / "weights/legacy", _use_new_zipfile_serialization=False)
     torch.serialization.set_crc32_options(False)  # Or damage would seldom get past the archive.
     torch.save(checkpoint, root / "weights/zip")
+    torch.manual_seed(0)
+    whole = whole_network()
+    torch.save({"state_dict": whole}, root / "weights/whole-zip")
     torch.serialization.set_crc32_options(True)
+    torch.save(whole, root / "weights/whole-legacy", _use_new_zipfile_serialization=False)
+    safetensors.numpy.save_file({name: w.numpy() for name, w in whole.items()}, root / "weights/whole-safetensors")
     tensorflow = {"conv0/W:0": grid.reshape(2, 2, 3, 1), "group0/block0/conv1_bn/variance/EMA": grid.ravel()}
     np.savez(root / "weights/stored", **tensorflow)
     np.savez_compressed(root / "weights/deflated", **tensorflow)

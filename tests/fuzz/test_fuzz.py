@@ -16,8 +16,8 @@ def test_damaged_files_are_read_or_refused_in_one_line(tmp_path):
         assert done.returncode == 0, (parser, done.stderr)
         results = [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
         assert len(results) == len(files) > 0
-        for whole, damaged in results:
-            if parser == "weights":  # Its seeds are a few tensors of a network, and never the whole of one.
+        for file, (whole, damaged) in zip(files, results, strict=True):
+            if parser == "weights" and not file.name.startswith("whole"):  # A few tensors of a network.
                 assert (whole, damaged) == (0, 0)
             else:
-                assert whole == 1 and 0 < damaged < rounds, parser
+                assert whole == 1 and 0 < damaged < rounds, file

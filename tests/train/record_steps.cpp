@@ -24,6 +24,7 @@ testing::TinyMoco moco_named(const std::string& variant) {
     moco.moco.bn_groups = 3;
     moco.moco.queue_size = 50;
   }
+  moco.moco.frozen_statistics = variant == "moco-gentle";
   return moco;
 }
 
@@ -121,7 +122,9 @@ int main(int argc, char** argv) try {
   } else if (variant.starts_with("dense-")) {
     tacit::record(tacit::dense_named(variant.substr(variant.find('-') + 1)), argv[1], std::stoi(argv[3]), argv[4]);
   } else {
-    tacit::record(tacit::paws_named(variant, argc > 5 ? std::stoi(argv[5]) : 0), argv[1], std::stoi(argv[3]), argv[4]);
+    tacit::testing::TinyPaws paws = tacit::paws_named(variant, argc > 5 ? std::stoi(argv[5]) : 0);
+    paws.clear_of_kinks = std::string_view(argv[1]) == "cpu";
+    tacit::record(paws, argv[1], std::stoi(argv[3]), argv[4]);
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import subprocess
 import time
 from contextlib import contextmanager
@@ -33,3 +34,22 @@ def started(tacit, arguments, run, rows):
             yield process
         finally:
             process.kill()
+
+
+def rows_of(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def messages_until(tacit, arguments, pattern):
+    """What a long command says up to the first line that matches. It is then killed."""
+    lines = []
+    with subprocess.Popen(tacit.command(*arguments), cwd=tacit.folder, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            for line in process.stderr:
+                lines.append(line)
+                if re.search(pattern, line):
+                    return lines
+        finally:
+            process.kill()
+    raise AssertionError(f"it ended without {pattern}: {lines}")

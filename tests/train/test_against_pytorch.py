@@ -85,6 +85,47 @@ def test_five_steps(tacit, device, blocks):
         assert error < TOLERANCES[device], kind
 
 
+@pytest.mark.parametrize("device", TOLERANCES)
+def test_five_gentle_steps(tacit, device):
+    """Batch norm is in its evaluation mode, and the last stage's filters move under LARS."""
+    recorded = recorded_steps(tacit, device, "moco-gentle", 5)
+    query = narrow_resnet(**VARIANTS["basic"]).eval()
+    query.load_state_dict(under(recorded, "before.encoder."))
+    key = copy.deepcopy(query).requires_grad_(False)
+    queue, losses = recorded["before.queue.keys"].double(), []
+    filters = [w for w in query.layer4.parameters() if w.dim() == 4]
+    groups = [{"params": query.fc.parameters(), "weight_decay": 1e-2}, {"params": filters}]
+    sgd = torch.optim.SGD(groups, 1, 0.9, nesterov=True)
+    for step in range(5):
+        first, second = (recorded[f"images.{step}.{view}"] for view in (0, 1))
+        q, k = F.normalize(in_groups(query, first, 1)), F.normalize(in_groups(key, second, 1))
+        logits = torch.cat([(q * k).sum(1, keepdim=True), q @ queue.T], 1) / 0.2
+        losses.append(F.cross_entropy(logits, torch.zeros(len(q), dtype=torch.long)))
+        query.zero_grad()
+        losses[-1].backward()
+        with torch.no_grad():
+            for w in filters:
+                w.grad *= 0.001 * w.norm() / (w.grad.norm() + 1e-8)
+            for group, rate in zip(sgd.param_groups, (0.01, 1), strict=True):
+                group["lr"] = rate / (step + 1)
+            sgd.step()
+            for trailing, w in zip(key.parameters(), query.parameters(), strict=True):
+                trailing.lerp_(w, 0.1)
+            queue = queue.index_copy(0, (torch.arange(len(k)) + step * len(k)) % len(queue), k)
+
+    state = {
+        "head": {f"encoder.fc.{name}": w for name, w in query.fc.named_parameters()},
+        "trunk": {f"encoder.{name}": w for name, w in query.named_parameters() if not name.startswith("fc.")},
+        "key encoder": {f"key_encoder.{name}": w for name, w in key.named_parameters()},
+    }
+    assert relative_error(recorded["loss"], torch.stack(losses).detach()) < TOLERANCES[device]
+    for kind, error in errors_of_changes(recorded, state).items():
+        assert error < TOLERANCES[device], kind
+    assert all(
+        recorded[f"after.encoder.{name}"].equal(recorded[f"before.encoder.{name}"]) for name in statistics(query)
+    )
+
+
 def embedded(tacit, data):
     tacit.run("embed", "--load", "run", "--data", data, "--out", "f.npy", "--device", "cpu", "--precision", "fp32")
     with open(tacit.folder / "f.csv", newline="") as file:

@@ -1,5 +1,7 @@
 """`tacit dense`, `match`, and what `eval` and `report` do with a dense run."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -151,3 +153,11 @@ def test_bad_input_is_named(tacit, shifted, stripes):
     (tacit.folder / "shifted/4.flo").write_bytes(b"PIEH")
     assert "4.flo" in tacit.refusal("dense", *SMALL, "--data", shifted, "--logdir", "never")
     assert not (tacit.folder / "never").exists()
+
+
+def test_a_run_that_loses_to_zero_flow_is_told_so(tacit):
+    done = tacit.run(*SYNTHETIC, "--steps", 1, "--logdir", "run", "--json")
+    result = json.loads(done.stdout)
+    assert result["aepe"] > result["aepe_zero_flow"] and result["verdict"] == "worse"
+    assert "warning: The run does not beat zero flow" in done.stderr
+    assert tacit.json("report", "run")["verdict"] == "worse"

@@ -233,15 +233,11 @@ def errors_of_steps(recorded, name):
 @pytest.mark.parametrize("name", VARIANTS)
 @pytest.mark.parametrize("device", TOLERANCES)
 def test_steps(tacit, device, name, steps, errors_of):
-    """In fp32, rounding now and then flips a ReLU, and the runs part. Which seeds that hits depends on the
-    processor, whereas a fault hits them all. So the cpu may try several, and the reference only one."""
-    for seed in range(6 if device == "cpu" else 1):
+    """In fp32, rounding would now and then flip a ReLU, and the runs would part. So on the cpu the weights start
+    where hardly any ReLU is near its kink, and every seed must pass."""
+    for seed in range(3 if device == "cpu" else 1):
         errors = errors_of(recorded_steps(tacit, device, name, steps, seed), name)
-        too_large = {key: error for key, error in errors.items() if not error < TOLERANCES[device]}
-        print(f"seed {seed}: the largest error is {max(errors.values()):.1e}")
-        if not too_large:
-            break
-    assert not too_large
+        assert not {key: error for key, error in errors.items() if not error < TOLERANCES[device]}, seed
 
 
 def test_the_workload_has_the_peers_convolutions(tacit):

@@ -1,17 +1,12 @@
 """The verdict without labels, and the --steps that `tacit train` records."""
 
-import csv
 import json
 import math
 
 import numpy as np
 import pytest
 from PIL import Image
-
-
-def rows_of(path):
-    with open(path) as file:
-        return list(csv.DictReader(file))
+from runs import rows_of
 
 
 @pytest.fixture(scope="module")

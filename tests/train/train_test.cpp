@@ -10,6 +10,7 @@
 #include "dist/together.h"
 #include "dist/watchdog.h"
 #include "engine/cpu/cpu_backend.h"
+#include "engine/host_memory.h"
 #include "engine/random.h"
 #include "tests/catch.h"
 #include "tests/thread_ranks.h"
@@ -19,6 +20,7 @@
 #include "train/settings/config_file.h"
 #include "train/storage/checkpoint.h"
 #include "train/trainer.h"
+#include "train/work_meter.h"
 
 namespace tacit {
 namespace {
@@ -45,6 +47,65 @@ Settings moco_settings(const SettingTexts& given = {}) {
 RateSchedule schedule_of(const SettingTexts& given) {
   Settings settings = moco_settings(given);
   return moco_method().resolve(settings, {}, {}).schedule;  // 100 steps an epoch.
+}
+
+TEST_CASE("the memory at hand is the least that the machine and every cgroup above the process leave") {
+  const fs::path root = fs::temp_directory_path() / ("tacit-cgroups-" + std::to_string(getpid()));
+  const auto write = [&](const fs::path& file, const std::string& text) {
+    fs::create_directories((root / file).parent_path());
+    std::ofstream(root / file) << text;
+  };
+  write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n");
+  CHECK(available_host_bytes(2, root) == 4000 * 1024);
+
+  write("proc/self/cgroup", "0::/job/step\n");
+  write("sys/fs/cgroup/job/step/memory.max", "max\n");
+  write("sys/fs/cgroup/job/memory.max", "300000\n");
+  write("sys/fs/cgroup/job/memory.current", "250000\n");
+  write("sys/fs/cgroup/job/memory.stat", "anon 100000\ninactive_file 120000\nactive_file 30000\n");
+  CHECK(available_host_bytes(1, root) == 200000);
+  write("sys/fs/cgroup/job/memory.current", "999000\n");
+  CHECK(available_host_bytes(1, root) == 0);
+
+  // In a container of version 1, the group's own folder is the mount's top.
+  write("proc/self/cgroup", "5:cpu:/\n4:memory:/docker/name\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "500000\n");
+  write("sys/fs/cgroup/memory/memory.usage_in_bytes", "150000\n");
+  write("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 50000\n");
+  CHECK(available_host_bytes(4, root) == 100000);
+  fs::remove_all(root);
+}
+
+TEST_CASE("running out of memory on one rank is that kind of error on all") {
+  std::atomic<int> caught = 0;
+  testing::run_ranks(2, [&](Communicator& world) {
+    try {
+      together(world, [&] {
+        if (world.ranks().rank == 1) throw OutOfMemory("no room");
+      });
+    } catch (const OutOfMemory&) {
+      ++caught;
+    }
+  });
+  CHECK(caught == 2);
+}
+
+TEST_CASE("long work is shown with its time left, and short work is not") {
+  WorkLines lines(3600);
+  CHECK(!lines.line_for({"ranking", 10, 1000, 0.5}));
+  CHECK(lines.line_for({"ranking", 100, 1000, 10}) == "ranking  100/1000  1m30s left");
+  CHECK(!lines.line_for({"ranking", 200, 1000, 20}));
+}
+
+TEST_CASE("classes count alike in a vote, but for those of a large and nearly even set") {
+  const auto weights = [](int64_t first, int64_t second) {
+    std::vector<int> labels(first, 0);
+    labels.insert(labels.end(), second, 1);
+    return Voters({}, labels, {"a", "b", "without images"}).class_weights;
+  };
+  CHECK(weights(40, 5) == std::vector{0.125, 1., 1.});
+  CHECK(weights(13000, 7320) == std::vector{1., 1., 1.});
+  CHECK(weights(40000, 5000) == std::vector{0.125, 1., 1.});
 }
 
 TEST_CASE("each recipe follows its published schedule") {

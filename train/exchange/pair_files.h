@@ -1,6 +1,8 @@
 // Pairs on disk: HumanGPS's list of images and .npz files, or plain images with .flo flow. docs/pairs.md has both.
 #pragma once
 
+#include <filesystem>
+
 #include "data/correspondence/pair.h"
 #include "train/exchange/flo.h"
 #include "train/observer.h"
