@@ -84,7 +84,7 @@ TinyResult TinyDense::run(Backend& backend, Communicator* world) const {
   State state(backend);
   const Dense method(state, net, precision, dense, optimizer);
   TinySteps tiny{{}, steps, rate, loss_scale, program, false, saving};
-  tiny.clear_of_kinks = clear_of_kinks;
+  tiny.kink_margin = kink_margin;
   TinyResult result = tiny.run(backend, world, state, [&](const auto& /*views*/, const Tensor& step_rate) {
     std::map<std::string, Tensor> tensors;
     for (const auto& [name, first] : labels.front()) {

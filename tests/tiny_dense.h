@@ -20,7 +20,7 @@ struct TinyDense {
   int steps = 3;
   double rate = 0.003;     // Step t uses rate / (t + 1).
   double loss_scale = 16;  // The first, for fp16.
-  bool clear_of_kinks = false;
+  double kink_margin = 0;
 
   // On images that must be padded.
   TinyDense with_pyramid() const;

@@ -34,7 +34,7 @@ TinyResult TinyIdentity::run(Backend& backend, Communicator* world) const {
   State state(backend);
   Identity method(state, encoder, precision, identity, optimizer);
   TinySteps tiny{views(), steps, rate, loss_scale, program, false, saving};
-  tiny.clear_of_kinks = clear_of_kinks;
+  tiny.kink_margin = kink_margin;
 
   const auto trace = [&](const std::vector<Tensor>& images, const Tensor& step_rate) {
     Graph& graph = step_rate.graph();

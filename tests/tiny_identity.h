@@ -24,7 +24,7 @@ struct TinyIdentity {
   int steps = 3;
   double rate = 0.01;       // Step t uses rate / (t + 1).
   double loss_scale = 256;  // The first, for fp16.
-  bool clear_of_kinks = false;
+  double kink_margin = 0;
 
   // Every loss at once, with dropout and a rate for each group of variables.
   TinyIdentity with_every_loss() const;

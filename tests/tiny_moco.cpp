@@ -27,7 +27,7 @@ TinyResult TinyMoco::run(Backend& backend, Communicator* world) const {
     return {step.loss, {{"accuracy", step.accuracy}, {"weight_decay", step.update.weight_decay}}, step.update};
   };
   TinySteps tiny{views(), steps, rate, loss_scale, program, moco.frozen_statistics};
-  tiny.clear_of_kinks = clear_of_kinks;
+  tiny.kink_margin = kink_margin;
   return tiny.run(backend, world, state, trace);
 }
 

@@ -19,7 +19,7 @@ struct TinyMoco {
   int steps = 3;
   double rate = 0.01;       // Step t uses rate / (t + 1).
   double loss_scale = 256;  // The first, for fp16.
-  bool clear_of_kinks = false;
+  double kink_margin = 0;
 
   std::vector<TinyView> views() const { return {{batch, side}, {batch, side}}; }
   TinyResult run(Backend& backend, Communicator* world = nullptr) const;

@@ -60,8 +60,8 @@ TinyResult TinyPaws::run(Backend& backend, Communicator* world) const {
     assign(step_rate.graph().flat(last), step_rate.graph().flat(gradient), step.update.applied);
     return step;
   };
-  return TinySteps{views(), steps, rate, loss_scale, program, true, saving, seed, clear_of_kinks}.run(backend, world,
-                                                                                                      state, trace);
+  return TinySteps{views(), steps, rate, loss_scale, program, true, saving, seed, kink_margin}.run(backend, world,
+                                                                                                   state, trace);
 }
 
 }  // namespace tacit::testing

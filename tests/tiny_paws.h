@@ -27,7 +27,7 @@ struct TinyPaws {
   int steps = 3;
   double rate = 0.03;       // Step t uses rate / (t + 1).
   double loss_scale = 256;  // The first, for fp16.
-  bool clear_of_kinks = false;
+  double kink_margin = 0;
 
   // Of the supports, and then of the unlabelled images.
   std::vector<TinyView> views() const;

@@ -40,7 +40,7 @@ void disturb_statistics(NamedArrays& arrays) {
   }
 }
 
-void move_clear_of_kinks(NamedArrays& arrays) {
+void move_clear_of_kinks(NamedArrays& arrays, float margin) {
   for (auto& [name, array] : arrays) {
     if (name.find("encoder.") == std::string::npos) continue;
     const std::string layer = name.substr(name.find("encoder."), name.rfind('.') - name.find("encoder."));
@@ -48,10 +48,11 @@ void move_clear_of_kinks(NamedArrays& arrays) {
     if (name.find("prelu") != std::string::npos) {
       std::ranges::fill(values, 0.9F);
     } else if (name.ends_with(".bias") && arrays.contains(layer + ".running_mean")) {
-      for (size_t channel = 0; channel < values.size(); ++channel) values[channel] = channel % 4 == 3 ? -4 : 4;
+      for (size_t channel = 0; channel < values.size(); ++channel)
+        values[channel] = channel % 4 == 3 ? -margin : margin;
     } else if (name.ends_with(".bias") && layer.find("unet") != std::string::npos &&
                layer.find("conv") != std::string::npos) {
-      std::ranges::fill(values, 3);
+      std::ranges::fill(values, margin);
     } else {
       continue;
     }
@@ -96,7 +97,7 @@ TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, c
   NamedArrays start = state.initial_values(seed);
   start["loss_scale.scale"] = Array::of<double>({}, {loss_scale});
   if (used_statistics) disturb_statistics(start);
-  if (clear_of_kinks) move_clear_of_kinks(start);
+  if (kink_margin > 0) move_clear_of_kinks(start, static_cast<float>(kink_margin));
   state.write(start);
   result.before = state.gather(peers);
   const auto collect = [&] {

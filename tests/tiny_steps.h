@@ -40,8 +40,8 @@ struct TinySteps {
   MemorySaving saving;
   uint64_t seed = 7;  // Of the weights.
   // Rounding flips the ReLUs whose input is near 0, and each flip changes the gradient by far more than the rounding.
-  // With this, biases hold most channels well on or well off, and a PReLU bends little.
-  bool clear_of_kinks = false;
+  // With a margin, biases hold each channel that many deviations on or off, and a PReLU bends little.
+  double kink_margin = 0;
 
   // The further inputs that `trace` has added to the graph.
   struct Computed {

@@ -28,6 +28,7 @@ SettingTexts settings_of_first_release_run(const Method& method, const StartingW
   if (std::error_code absent; !fs::exists("runs", absent) || (!sharded && start.fingerprint.empty())) return {};
   for (const int shards : {ranks, 1}) {
     Settings then = settings;
+    then.integer("seed", 0);  // The loop resolves it, and not every recipe.
     if (sharded) then.give("shards", std::to_string(shards));
     if (then.given("adapt") && !adapts_gently(then)) then.forget("adapt");
     try {

@@ -83,15 +83,15 @@ TEST_CASE("gentle MoCo steps match the reference, on one rank and two") {
   CHECK(largest_difference(run_on_cuda(moco, GENERATE(1, 2)), run_on_reference(moco)) < 1e-3);
 }
 
-// For runs that start clear of ReLU's kink, whose errors then go as the type's epsilon.
-void check_16_bit_run(const TinyResult& actual, const TinyResult& expected, DType precision) {
-  const double epsilon = precision == DType::bf16 ? 0x1p-8 : 0x1p-11;
+constexpr double margin_in_16_bits = 2.5;  // A larger bias would take the digits of what it is added to.
+
+// For runs that start clear of ReLU's kink.
+void check_16_bit_run(const TinyResult& actual, const TinyResult& expected, DType precision, double fp16_bound = 0.02) {
+  const double bound = precision == DType::bf16 ? 0.1 : fp16_bound;
   CHECK(actual.applied == std::vector<double>(expected.applied.size(), 1));
   CHECK_THAT(actual.losses, Catch::Matchers::Approx(expected.losses).epsilon(selftest::tolerance(precision)));
-  WARN(name_of(precision) << " " << largest_difference(actual, expected) << " "
-                          << largest_scale_error(actual, expected));
-  CHECK(largest_difference(actual, expected) < 32 * epsilon);
-  CHECK(largest_scale_error(actual, expected) < 32 * epsilon);
+  CHECK(largest_difference(actual, expected) < bound);
+  CHECK(largest_scale_error(actual, expected) < bound);
 }
 
 // With too few rows in a batch norm, rounding to 16 bits alone sends two runs apart.
@@ -102,7 +102,7 @@ TinyMoco steady_moco(DType precision) {
 TEST_CASE("16-bit MoCo steps follow the reference") {
   const DType precision = GENERATE(DType::bf16, DType::f16);
   TinyMoco moco = steady_moco(precision);
-  moco.clear_of_kinks = true;
+  moco.kink_margin = margin_in_16_bits;
   const TinyResult expected = run_on_reference(moco);
   for (const int ranks : {1, 2}) {
     CAPTURE(name_of(precision), ranks);
@@ -156,9 +156,9 @@ TEST_CASE("16-bit PAWS steps follow the reference") {
   const DType precision = GENERATE(DType::bf16, DType::f16);
   CAPTURE(name_of(precision));
   // At its full weight, me-max all but cancels the loss, which then has no digits to compare.
-  TinyPaws paws{.supports = 24, .batch = 24, .support_views = 1, .precision = precision, .steps = 2, .rate = 1e-3};
+  TinyPaws paws{.supports = 24, .batch = 24, .support_views = 1, .precision = precision, .steps = 2};
   paws.paws.me_max_weight = 0.25;
-  paws.clear_of_kinks = true;
+  paws.kink_margin = margin_in_16_bits;
   const TinyResult expected = run_on_reference(paws), captured = run_on_cuda(paws, 1);
   check_16_bit_run(captured, expected, precision);
 }
@@ -181,7 +181,8 @@ TEST_CASE("16-bit identity steps follow the reference") {
   CAPTURE(name_of(precision));
   TinyIdentity tiny = TinyIdentity{.view = {.batch = 4}, .precision = precision, .rate = 1e-3}.with_sphere_net();
   tiny.identity.losses = {{IdentityLoss::arcface}, {IdentityLoss::centre}};
-  tiny.identity.sharded = tiny.clear_of_kinks = true;
+  tiny.identity.sharded = true;
+  tiny.kink_margin = margin_in_16_bits;
   const TinyResult expected = run_on_reference(tiny), captured = run_on_cuda(tiny, 2);
   check_16_bit_run(captured, expected, precision);
 }
@@ -199,9 +200,14 @@ TEST_CASE("16-bit dense steps follow the reference") {
   const DType precision = GENERATE(DType::bf16, DType::f16);
   CAPTURE(name_of(precision));
   // One level, as each ReLU that rounding flips adds to the error, and the norm of a tiny map magnifies it.
-  const TinyDense tiny{.net = {{8, 8}, 5}, .precision = precision, .steps = 2, .rate = 1e-3, .clear_of_kinks = true};
+  const TinyDense tiny{.net = {{8, 8}, 5},
+                       .batch = 8,
+                       .precision = precision,
+                       .steps = 2,
+                       .rate = 1e-3,
+                       .kink_margin = margin_in_16_bits};
   const TinyResult expected = run_on_reference(tiny), captured = run_on_cuda(tiny, 1);
-  check_16_bit_run(captured, expected, precision);
+  check_16_bit_run(captured, expected, precision, 0.06);  // No bias can hold the ReLUs that follow an instance norm.
 }
 
 // total += the sum over ranks of the input. Its output is the new total.

@@ -69,7 +69,7 @@ def test_sheet_starts_with_the_image_itself(tmp_path):
 def test_bad_input_is_status_2(data, tmp_path):
     for arguments, message in [
         (["check", tmp_path / "missing"], "does not exist"),
-        (["check", data, "--sheet", tmp_path / "missing/sheet.png"], "cannot write"),
+        (["check", data, "--sheet", tmp_path / "missing/sheet.png"], "cannot be written"),
         (["bench", "loader-224", "--data", data], "Lower --batch"),
     ]:
         result = tacit(*arguments)

@@ -29,7 +29,7 @@ testing::TinyMoco moco_named(const std::string& variant) {
 }
 
 testing::TinyPaws paws_named(const std::string& variant, uint64_t seed) {
-  testing::TinyPaws tiny{.trunk = Trunk::named("wide_resnet16w2", 0.25), .batch = 6, .seed = seed};
+  testing::TinyPaws tiny{.trunk = Trunk::named("wide_resnet16w2", 0.25), .batch = 6, .seed = seed, .rate = 0.3};
   const Trunk resnet{ResNet{.blocks = {1, 1, 1, 1}, .bottleneck = false, .width = 0.125, .small_stem = true}};
   if (variant == "paws-predicted") {
     tiny.trunk = resnet;
@@ -123,7 +123,7 @@ int main(int argc, char** argv) try {
     tacit::record(tacit::dense_named(variant.substr(variant.find('-') + 1)), argv[1], std::stoi(argv[3]), argv[4]);
   } else {
     tacit::testing::TinyPaws paws = tacit::paws_named(variant, argc > 5 ? std::stoi(argv[5]) : 0);
-    paws.clear_of_kinks = std::string_view(argv[1]) == "cpu";
+    paws.kink_margin = std::string_view(argv[1]) == "cpu" ? 4 : 0;
     tacit::record(paws, argv[1], std::stoi(argv[3]), argv[4]);
   }
 } catch (const std::exception& error) {

@@ -42,4 +42,4 @@ def test_other_validation_classes_do_not_make_another_run(tacit, stripes):
     labels = "".join(f"{path},{path.parent.name},1\n" for path in sorted((stripes / "val").glob("*/*")))
     (tacit.folder / "classes.csv").write_text("path,class,confidence\n" + labels)
     flags = ("--load", "run", "--data", "val", "--labeled", "classes.csv", "--out", "classes.csv")
-    assert "may not replace" in tacit.refusal("predict", *flags)
+    assert "is an input of this command" in tacit.refusal("predict", *flags)

@@ -114,7 +114,7 @@ def test_plain_pairs_train_and_match_finds_their_shift(tacit, shifted):
     assert flow.shape == (42, 36, 2) and flow[:, :20].any() and not flow[:, 20:].any()
     assert Image.open(tacit.folder / "match.png").width > 4 * 18
 
-    assert "would overwrite a.png" in tacit.refusal(*match, "--out", "a.flo")
+    assert "a.png is an input" in tacit.refusal(*match, "--out", "a.flo")
     assert "shifted/0a.png is 21x18" in tacit.refusal(*match, "--target-mask", "shifted/0a.png")
     assert "none.png cannot be read" in tacit.refusal(*match[:-1], "none.png")
     Image.new("RGB", (9, 9)).save(tacit.folder / "black.png")

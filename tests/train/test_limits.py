@@ -50,7 +50,7 @@ def test_other_text_has_limits_too(tacit, trunk, stripes):
 
 
 @pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
-def test_under_a_limit_a_small_run_trains_and_a_large_step_is_refused_first(tacit, trunk, stripes, kind):
+def test_under_a_limit_a_small_run_trains_and_a_large_step_is_refused_first(tacit, stripes, kind):
     tacit.run(*tacit.tiny(stripes, "free", "--max-steps", 6))
     tacit.run(*tacit.tiny(stripes, "run", "--max-steps", 6), **within(1500, kind))
     assert latest(tacit, "run") == latest(tacit, "free")
@@ -58,7 +58,7 @@ def test_under_a_limit_a_small_run_trains_and_a_large_step_is_refused_first(taci
     large = ("--data", stripes, "--image-size", 1024, "--batch", 64, *CPU)
     said = tacit.refusal("moco", *large, *tacit.TINY[:4], "--stem", "small", "--logdir", "large", **within(1500, kind))
     assert int(re.search(r"(\d+) MiB is free", said)[1]) < 1500 and not (tacit.folder / "large").exists()
-    assert "Lower --batch" in tacit.refusal("embed", "--load", trunk, *large, "--out", "z.npy", **within(1500, kind))
+    assert "Lower --batch" in tacit.refusal("embed", "--load", "run", *large, "--out", "z.npy", **within(1500, kind))
 
 
 def test_in_python_running_out_has_a_type_of_its_own(tacit):
@@ -88,13 +88,13 @@ def write_idx(folder, count, classes):
 
 
 def test_long_work_shows_progress_and_the_time_left(tacit, trunk, stripes):
-    """Each would take minutes or more on any machine, and is ended at its first line."""
+    """Each is far more than a few seconds of work, and is ended at its first line."""
     left = r" +\d+/\d+ +\d\w+ left"
     probe = ("probe", "--fast", "--load", trunk, "--data", stripes, "--epochs", 10**8, *CPU)
     messages_until(tacit, probe, "trying rates, step" + left)
     messages_until(tacit, ("synth", "--out", "pairs", "--count", 10**5, "--threads", 1), "writing pairs" + left)
-    write_idx(tacit.folder / "many", 300_000, 200)
-    embed = ("embed", "--load", trunk, "--data", "many", "--image-size", 64, "--out", "z.npy", *CPU)
+    write_idx(tacit.folder / "many", 80_000, 200)
+    embed = ("embed", "--load", trunk, "--data", "many", "--image-size", 128, "--out", "z.npy", *CPU)
     messages_until(tacit, embed, "embedding images" + left)
     identity = ("--data", stripes, "--init", trunk, "--image-size", 2, "--steps", 1, "--batch", 8, "--no-score", *CPU)
     tacit.run("identity", *identity, "--logdir", "run")

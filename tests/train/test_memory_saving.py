@@ -41,6 +41,6 @@ def test_the_first_bad_tensor_is_named(tacit, stripes, train):
     weights = {name.removeprefix("encoder."): x for name, x in train("good").items() if name.startswith("encoder.")}
     weights["layer2.1.conv2.weight"] = np.full_like(weights["layer2.1.conv2.weight"], 3e38)
     save_file(weights, tacit.folder / "huge.safetensors")
-    message = tacit.run(*tacit.tiny(stripes, "bad", "--init", "huge.safetensors"), status=1).stderr
+    message = tacit.run(*tacit.tiny(stripes, "bad", "--init", "huge.safetensors", "--adapt", "full"), status=1).stderr
     assert "the input of encoder.layer2.1.bn2 is not finite at step 1" in message
     assert not list((tacit.folder / "bad").glob("*.safetensors"))

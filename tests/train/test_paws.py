@@ -78,11 +78,11 @@ def test_the_prior_follows_each_steps_classes(tacit):
 
 
 @pytest.mark.parametrize("classes", [(), ("--disjoint-classes",)], ids=["shared", "disjoint"])
-def test_two_ranks_are_one_rank_with_two_shards(tacit, classes):
+def test_two_shards_take_the_same_step_on_one_rank_and_two(tacit, classes):
     paws = (*write_set(tacit.folder, [5] * 5), *classes, "--classes-per-batch", 2, "--batch", 8, "--no-score")
     tacit.run(*paws, "--max-steps", 1, "--lr", 0, "--shards", 2, "--logdir", "start")
     tacit.run(*paws, "--max-steps", 1, "--shards", 2, "--logdir", "one")
-    tacit.run(*paws, "--max-steps", 1, "--logdir", "two", ranks=2)
+    tacit.run(*paws, "--max-steps", 1, "--shards", 2, "--logdir", "two", ranks=2)
     start, one, two = (load_file(tacit.folder / run / "latest.safetensors") for run in ("start", "one", "two"))
     names = [name for name in start if name.startswith("encoder.")]
     ours, theirs = (np.concatenate([(run[name] - start[name]).ravel() for name in names]) for run in (one, two))
@@ -97,7 +97,7 @@ def test_a_run_is_fine_tuned_scored_and_used_without_a_config(tacit):
         write_class(tacit.folder / f"all/c{kind}", kind, 12)
     paws = ("paws", *TINY, "--data", "all", "--labels-per-class", 4, "--pred-head", "--epochs", 6)
     done = tacit.run(*paws, "--logdir", "run", "--json")
-    for words in ("12 images in 3 classes", "3 classes x 4 images x 1 view", "gentle", "set aside", "trust"):
+    for words in ("12 images in 3 classes", "3 classes x 8 images x 1 view", "gentle", "set aside", "trust"):
         assert words in done.stderr
     tacit.run(*paws, "--logdir", "parts", "--max-steps", 2)
     tacit.run("paws", "--config", "parts/config.json", "--logdir", "parts")

@@ -195,7 +195,7 @@ def pytorch_steps(recorded, name):
         )
         net.zero_grad()
         losses["loss"].backward()
-        metrics.append(losses | lars_step(net, velocity, 0.03 / (step + 1), v))
+        metrics.append(losses | lars_step(net, velocity, 0.3 / (step + 1), v))
     return net, velocity, {key: torch.stack([row[key].detach() for row in metrics]) for key in metrics[0]}
 
 

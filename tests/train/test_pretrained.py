@@ -69,9 +69,10 @@ def test_a_run_on_the_same_images_goes_on_in_full_and_a_gentle_one_gently(tacit,
     assert "--adapt gentle" in tacit.refusal(*tacit.tiny(stripes, "d", "--trained-stages", 2))
 
 
-@pytest.mark.parametrize("name", ["moco", "paws", "finetune"])
-def test_a_fall_is_called_one(tacit, trunk, stripes, name):
-    harm = ("--trained-stages", 4, "--trunk-rate", 3e4, "--steps", 3, "--logdir", "run")
+@pytest.mark.parametrize(("name", "rate"), [("moco", 700), ("paws", 50), ("finetune", 3e4)])
+def test_a_fall_is_called_one(tacit, trunk, stripes, name, rate):
+    """The rates spoil the features, and stop short of collapsing them."""
+    harm = ("--trained-stages", 4, "--trunk-rate", rate, "--steps", 3, "--logdir", "run")
     done = tacit.run(*start(name, trunk, stripes, *harm), "--json")
     assert json.loads(done.stdout)["verdict"] == "worse"
     assert "warning: The run is worse than its start" in done.stderr and "longer" not in done.stderr
@@ -93,7 +94,7 @@ def test_without_labels_the_verdict_counts_the_neighbours_that_are_kept(tacit, t
         return np.argsort(2 * np.eye(len(features)) - features @ features.T)[:, :10]
 
     assert tacit.json(*start("moco", trunk, "all", "--steps", 40, "--logdir", "good"))["verdict"] == "learning"
-    harm = start("moco", trunk, "all", "--steps", 3, "--logdir", "bad", "--trained-stages", 4, "--trunk-rate", 1e4)
+    harm = start("moco", trunk, "all", "--steps", 3, "--logdir", "bad", "--trained-stages", 4, "--trunk-rate", 900)
     tacit.run(*harm, "--max-steps", 1)
     assert tacit.json(*harm)["verdict"] == "drifted"
     kept = np.mean([np.isin(now, before) for now, before in zip(neighbours("bad"), neighbours(trunk), strict=True)])

@@ -149,7 +149,7 @@ def test_an_unreadable_image_is_named_once_and_shifts_no_row(tacit, stripes):
     assert tacit.run(*tacit.tiny(data, "run", "--epochs", 3)).stderr.count("flat/3.jpg") == 1
 
     own_log = ("embed", "--load", "run", "--data", data, "--out", "run/metrics.npy")
-    assert "would overwrite run/metrics.csv" in tacit.refusal(*own_log)
+    assert "run/metrics.csv exists, and this command did not write it" in tacit.refusal(*own_log)
 
     def embed(source, **options):
         flags = ("--device", "cpu", "--precision", "fp32", "--batch", 10)

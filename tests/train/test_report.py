@@ -122,7 +122,7 @@ def test_bad_reports_are_refused(tacit, run):
     assert "is not one" in tacit.refusal("report", "absent")
     assert "no checkpoint" in tacit.refusal("report", "images")
     before = (run / "metrics.csv").read_bytes()
-    assert "is not a report" in tacit.refusal("report", run, "--out", run / "metrics.csv")
+    assert "did not write it" in tacit.refusal("report", run, "--out", run / "metrics.csv")
     assert (run / "metrics.csv").read_bytes() == before
     assert "--out" in tacit.refusal("report", run, "--out", "absent/a.html")
     assert "absent" in tacit.refusal("report", run, "--data", "absent")

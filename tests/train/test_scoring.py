@@ -125,7 +125,7 @@ def test_a_vote_of_all_spans_several_blocks(tacit, moco):
             (tacit.folder / f"idx/{name}-{kind}-ubyte").write_bytes(header + array.tobytes())
 
     features = Embedded(tacit, moco, "idx", "--image-size", 4).features
-    chances = weighted_vote(features[:4200], labels[:4200], features[4200:], 4200, 0.005)
+    chances = weighted_vote(features[:4200], labels[:4200], features[4200:], 4200, 0.005) / np.bincount(labels[:4200])
     everyone = ("--top-k", 5000, "--temperature", 0.005, "--image-size", 4)
     result = tacit.json("knn", "--load", moco, "--data", "idx", *everyone, *CPU)
     assert result["images"] == 1100 and result["knn_top1"] > 25

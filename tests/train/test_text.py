@@ -24,7 +24,7 @@ def test_no_class_becomes_a_formula_and_predictions_read_back_as_labels(tacit, t
     cells = {row["class"] for row in csv.DictReader(io.StringIO(table))}
     assert cells == {"'=1+1", "'+a", "'-a", "'@a", "-1", "-0.5", "'-inf", "a;=b"} and '"a;=b"' in table
     (tacit.folder / "labels.csv").write_text(table)
-    assert set(tacit.json("check", "labels.csv")["classes"]) == set(names)
+    assert set(tacit.json("check", "labels.csv")["classes"]) == set(names) - {"-1"}  # In a list, that is no label.
 
 
 @pytest.fixture

@@ -294,11 +294,11 @@ def test_export_replaces_only_an_export(tacit, stripes):
         tacit.run("export", "--load", "run", "--out", "t.safetensors")
     before = {path: path.read_bytes() for path in tacit.folder.rglob("*") if path.is_file()}
     for load, out, reason in [
-        ("run", "run/latest.safetensors", "export did not write it"),
-        ("run", "run/config.json", "export did not write it"),
+        ("run", "run/latest.safetensors", "as a run's checkpoints are"),
+        ("run", "run/config.json", "did not write it"),
         ("run", "run/step-00000002.safetensors", "as a run's checkpoints are"),
-        ("run", "run", "would overwrite --load"),
-        ("t.safetensors", "./t.safetensors", "would overwrite --load"),
+        ("run", "run", "not an ordinary file"),
+        ("t.safetensors", "./t.safetensors", "is an input"),
         ("run", "nowhere/t.onnx", "cannot be written"),
     ]:
         assert reason in tacit.refusal("export", "--load", load, "--out", out)
