@@ -1,6 +1,7 @@
+#!/usr/bin/env python3
 """Whether default settings keep and improve pretrained weights: the table of docs/weights.md.
 
-    python benchmarks/pretrained_starts.py WEIGHTS DATA [FLAG ...]
+    benchmarks/pretrained_starts.py WEIGHTS DATA [FLAG ...]
 
 DATA has train/ and val/ with class folders. The flags go to every run, as `--adapt full` may.
 """

@@ -23,7 +23,9 @@ PixelStatistics statistics_of(const std::string& name) {
 
 }  // namespace
 
-bool adapts_gently(Settings& settings) { return settings.given("adapt") && settings.text("adapt") == "gentle"; }
+bool adapts_gently(Settings& settings) {
+  return settings.offers("adapt", "gentle") && settings.given("adapt") && settings.text("adapt") == "gentle";
+}
 
 ImageSize resolve_size(Settings& settings, const std::string& name, ImageSize fallback) {
   const std::string text = settings.text(name, to_string(fallback));

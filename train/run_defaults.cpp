@@ -14,8 +14,8 @@ namespace fs = std::filesystem;
 
 // Empty if the folder holds no run of this method.
 SettingTexts settings_of_run(const Method& method, const fs::path& folder) {
-  if (const auto config = settings_in_config(folder / "config.json", training_settings(method)))
-    return config->identity();
+  const std::optional<Settings> config = settings_in_config(folder / "config.json", training_settings(method));
+  if (config) return config->identity();
   Observer quiet;  // The training looks again, and says what there is to say.
   const std::optional<Checkpoint> found = newest_checkpoint(folder, quiet);
   return found && found->method == method.name ? found->settings : SettingTexts();
@@ -45,11 +45,12 @@ SettingTexts settings_of_first_release_run(const Method& method, const StartingW
 }  // namespace
 
 void give_adaptation(const Checkpoint& start, const Splits& data, Settings& settings) {
-  if (!settings.knows("adapt")) return;
+  if (!settings.offers("adapt", "gentle")) return;
   const auto recorded = [&](const char* name) { return start.settings.contains(name) ? start.settings.at(name) : ""; };
   const bool same_images =
       data.train && start.data.find(fmt::format("{:016x}", data.train->fingerprint())) != std::string::npos;
-  settings.give("adapt", same_images && recorded("adapt") != "gentle" ? "full" : "gentle", "the default of --adapt");
+  const bool learnt_there = start.init.empty() || recorded("adapt") == "full";  // A probe's trunk is still its start's.
+  settings.give("adapt", same_images && learnt_there ? "full" : "gentle", "the default of --adapt");
   if (start.method != "paws" || !settings.knows("embedding-width") || !adapts_gently(settings)) return;
   for (const char* name : {"embedding-width", "pred-head"}) {  // Its heads are part of what it knows.
     if (!recorded(name).empty()) settings.give(name, recorded(name), fmt::format("the weights' {}", name));
@@ -58,7 +59,7 @@ void give_adaptation(const Checkpoint& start, const Splits& data, Settings& sett
 
 void give_run_defaults(const Method& method, const StartingWeights& start, const Splits& data, Settings& settings,
                        Communicator& world) {
-  if (!settings.knows("adapt")) return;
+  if (!settings.offers("adapt", "gentle")) return;
   SettingTexts begun;
   together(world, [&] {
     if (world.ranks().rank != 0 || settings.flag("fake")) return;
@@ -76,8 +77,8 @@ void give_run_defaults(const Method& method, const StartingWeights& start, const
        {"adapt", "shards", "classes-per-batch", "support-images", "embedding-width", "pred-head"}) {
     if (begun.contains(name)) settings.give(name, begun.at(name), "the run's --" + name);
   }
-  if (!begun.contains("adapt") && !adapts_gently(settings))
-    settings.forget("adapt");  // Full, in a run that records none.
+  // A run that records none is full.
+  if (!begun.contains("adapt") && !adapts_gently(settings)) settings.forget("adapt");
 }
 
 }  // namespace tacit

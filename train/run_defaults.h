@@ -6,8 +6,8 @@
 
 namespace tacit {
 
-// Gives --adapt for a new run. A run that goes on from another's weights on the same images is one training in
-// stages; any other weights know more than these images can teach again.
+// Gives --adapt for a new run. Weights that were trained in full on the same images are an earlier stage of this
+// training. Any others know more than these images can teach again.
 void give_adaptation(const Checkpoint& start, const Splits& data, Settings& settings);
 
 // A run that has begun keeps the choices of its first launch, whatever the ranks or the release. A new one gets

@@ -64,7 +64,7 @@ std::string digest_of_data(const Recipe& recipe) {
 }
 
 std::string size_text(double bytes) {
-  return bytes < 1e9 ? fmt::format("{:.3g} MB", bytes / 1e6) : fmt::format("{:.1f} GB", bytes / 1e9);
+  return bytes < 999e6 ? fmt::format("{:.3g} MB", bytes / 1e6) : fmt::format("{:.1f} GB", bytes / 1e9);
 }
 
 // A run that resumes without its starting weights goes on naming them, so that its config still repeats it.

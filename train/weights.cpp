@@ -120,7 +120,8 @@ StartingWeights load_starting_weights(Settings& settings, const std::string& nam
     start.run = load_weights(settings.path(name), "--" + name, observer);
     start.fingerprint = fingerprint_of(start.run.tensors);
   });
-  for (std::string* text : {&start.fingerprint, &start.run.method, &start.run.data}) broadcast(world, *text);
+  for (std::string* text : {&start.fingerprint, &start.run.method, &start.run.data, &start.run.init})
+    broadcast(world, *text);
   broadcast(world, start.run.settings);
   together(world, [&] { give_model_of(start.run.settings, settings); });
   return start;

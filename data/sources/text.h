@@ -44,10 +44,14 @@ inline bool has_image_extension(std::string_view path) {
                                           "pgm", "pbm", "pnm", "gif", "heic", "heif", "avif", "jxl", "jp2"});
 }
 
+// What the name of a result ends in while tacit writes it.
+inline constexpr std::string_view draft_suffix = ".tacit-partial";
+
 // What operating systems and tools leave in folders: .DS_Store, ._x.jpg, .git, Thumbs.db and the like.
 inline bool is_stray(std::string_view name) {
-  return name.starts_with('.') || is_one_of(name, {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin",
-                                                   "system volume information", "lost+found"});
+  return name.starts_with('.') || name.ends_with(draft_suffix) ||
+         is_one_of(name, {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "system volume information",
+                          "lost+found"});
 }
 
 // The rank of a folder's name as a split: 0 for training, higher for validation, and -1 for any other name.

@@ -112,6 +112,18 @@ TEST_CASE("16-bit MoCo steps follow the reference") {
   }
 }
 
+TEST_CASE("in a gentle 16-bit run the keys come from the key encoder's newest weights") {
+  TinyMoco moco = steady_moco(GENERATE(DType::bf16, DType::f16));
+  moco.moco.frozen_statistics = true;
+  moco.rate = 0.03;
+  const TinyResult expected = run_on_reference(moco), actual = run_on_cuda(moco, 1);
+  const auto error_of_keys = [&](const TinyResult& result) {
+    return selftest::relative_error(result.after.at("queue.keys"), expected.after.at("queue.keys"));
+  };
+  moco.moco.key_momentum = 1;
+  CHECK(error_of_keys(actual) < error_of_keys(run_on_reference(moco)) / 4);
+}
+
 TEST_CASE("all ranks skip the fp16 steps that overflow, and train once the scale has fallen") {
   TinyMoco moco = steady_moco(DType::f16);
   moco.loss_scale = 0x1p30;

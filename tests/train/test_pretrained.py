@@ -64,6 +64,8 @@ def test_a_run_on_the_same_images_goes_on_in_full_and_a_gentle_one_gently(tacit,
     assert adapt_from(trunk.parent / "run", stripes, "a") == "full"
     assert adapt_from(trunk.parent / "run", stripes / "val", "b") == "gentle"
     assert adapt_from("b", stripes / "val", "c") == "gentle"
+    tacit.run("probe", "--fast", "--load", trunk, "--data", stripes, "--logdir", "probe", *CPU)
+    assert adapt_from("probe", stripes, "e") == "gentle"
     tacit.run("paws", "--sel", "snn_fine_tune", "--load", "c", "--steps", 1, *CPU)
     assert "--init" in tacit.refusal(*tacit.tiny(stripes, "d", "--adapt", "gentle"))
     assert "--adapt gentle" in tacit.refusal(*tacit.tiny(stripes, "d", "--trained-stages", 2))

@@ -37,8 +37,8 @@ void add_command(CLI::App& app, const Command& command) {
     if (!spec.choices.empty()) type = CLI::detail::join(spec.choices, "|");
     CLI::Option* option = sub.add_option(spec.positional ? spec.name : "--" + spec.name, spec.help)->type_name(type);
     spec.several ? option->expected(1, -1)->allow_extra_args() : option->take_last();
-    if (is_data_in_place(spec))
-      sub.add_option("--data", "The same, as a flag")->type_name(type)->take_last()->excludes(option);
+    if (!is_data_in_place(spec)) continue;
+    sub.add_option("--data", "The same, as a flag")->type_name(type)->take_last()->excludes(option);
   }
 }
 
@@ -71,9 +71,7 @@ std::string unexpected_word(const CLI::App& app) {
     return fmt::format(R"("{}" is not a command. The nearest is "{}")", word, nearest_of(names, word));
   }
   const CLI::App& command = *app.get_subcommands().front();
-  if (!is_flag)
-    return fmt::format(R"("{}" was not expected: it follows no flag of {} that takes a value)", word,
-                       command.get_name());
+  if (!is_flag) return fmt::format(R"("{}" was not expected, as it is the value of no flag)", word);
   for (const CLI::Option* option : command.get_options()) {
     if (option->nonpositional()) names.push_back(option->get_name());
   }
@@ -91,8 +89,9 @@ int run_watched(const Command& command, Settings& settings, Communicator& world)
 
 // A full disk shows only when the buffer is written.
 void flush_results() {
-  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return;
-  throw std::runtime_error("cannot write the result to standard output. Check that its disk has room.");
+  constexpr const char* failure = "cannot write to standard output";
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), failure);
+  if (std::ferror(stdout) != 0) throw std::runtime_error(failure);
 }
 
 int run(int argc, char** argv, Communicator& world) {

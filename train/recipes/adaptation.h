@@ -1,4 +1,4 @@
-// Training from pretrained weights without harming them. docs/weights.md has the evidence for each part.
+// Training from pretrained weights without harming them. docs/weights.md has the evidence.
 #pragma once
 
 #include "engine/optimizer.h"
@@ -14,7 +14,7 @@ SettingSpecs adaptation_settings();
 // small share of their own size, whatever the scale of the loss or of the weights. Heads train as usual.
 class Adaptation {
  public:
-  // `passes` are those that the run makes over its `images`. Throws InputError.
+  // `images` is null for --fake. Throws InputError.
   Adaptation(Settings& settings, const Model& model, const Dataset* images, const RateSchedule& schedule, int64_t batch,
              double default_trunk_rate);
 

@@ -138,6 +138,8 @@ class Planner {
       say("method", "PAWS, as --labeled names the classes of some images");
       say("sizes", fmt::format("PAWS's own for {}, where no flag gives them", gpu_ ? "a GPU" : "a CPU"));
     }
+    // A CPU gains nothing by more, and the budget would come to few steps.
+    if (adapts_gently(settings_) && !gpu_ && gentle_batch(&images_, 256) > 32) choose("batch", 32);
     const auto [recipe, step_seconds] = time_steps(batch_given);
     if (!settings_.given("steps") && !settings_.given("epochs")) choose_steps(recipe, step_seconds);
     if (!settings_.given("epochs")) fit_epochs_to_steps(recipe);
@@ -264,8 +266,8 @@ class Planner {
   }
 
   void choose_steps(const Recipe& recipe, double step_seconds) {
-    const int64_t per_epoch = recipe.schedule.steps_per_epoch,
-                  most = (adapts_gently(settings_) ? most_gentle_epochs : most_epochs) * per_epoch;
+    const int64_t per_epoch = recipe.schedule.steps_per_epoch;
+    const int64_t most = (adapts_gently(settings_) ? most_gentle_epochs : most_epochs) * per_epoch;
     const auto steps = static_cast<int64_t>(std::clamp(budget_ / step_seconds, 1., std::min<double>(most, INT32_MAX)));
     choose("steps", steps);
     say("length",

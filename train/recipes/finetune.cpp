@@ -53,7 +53,7 @@ Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
 
   const double weight_decay = settings.real("weight-decay", defaults.weight_decay);
   const bool lars = settings.flag("lars");
-  const Adaptation adaptation(settings, task.model, images, schedule, batch, 1);
+  const Adaptation adaptation(settings, task.model, images, schedule, batch, 15);
   const OptimizerOptions optimizer{
       .kind = OptimizerOptions::Kind::sgd_rate_inside, .nesterov = true, .rule = [=](const Variable& variable) {
         return variable.role == Variable::Role::weight ? VariableRule{1, weight_decay, lars} : VariableRule();

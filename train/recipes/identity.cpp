@@ -184,10 +184,11 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
   const bool adam = optimizer == "adam";
   plan.optimizer = {.kind = adam ? OptimizerOptions::Kind::adam : OptimizerOptions::Kind::sgd,
                     .momentum = settings.real("momentum", adam ? 0.5 : 0.9)};
+  const double sgd_rate = adapts_gently(settings) ? 0.01 : 0.1;
   const RateSchedule schedule =
-      resolve_schedule(settings, adam ? 3e-4 : 0.1,
+      resolve_schedule(settings, adam ? 3e-4 : sgd_rate,
                        data.train ? std::max<int64_t>(data.train->size() / plan.batch, 1) : fake_steps_per_epoch);
-  const Adaptation adaptation(settings, plan.model, data.train.get(), schedule, plan.batch, adam ? 0.1 : 0.5);
+  const Adaptation adaptation(settings, plan.model, data.train.get(), schedule, plan.batch, adam ? 1 : 30);
   plan.optimizer.rule = identity_rule(losses);
   plan.optimizer = adaptation.applied_to(plan.optimizer);
 
@@ -229,7 +230,7 @@ Method identity_method() {
       {.name = "optimizer",
        .type = text,
        .role = result,
-       .help = "momentum (at rate 0.1) or adam (0.0003)",
+       .help = "momentum (at rate 0.1, or 0.01 in a gentle run) or adam (0.0003)",
        .choices = {"momentum", "adam"}},
       {"momentum", real, result, "0.9, or as Adam's beta 1, 0.5", 0, 0.9999},
       {"weight-decay", real, result, "On filters and matrices (0.0005)"},

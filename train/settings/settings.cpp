@@ -67,6 +67,10 @@ const SettingSpec* Settings::find(const std::string& name) const {
   return spec == specs_.end() ? nullptr : &*spec;
 }
 
+bool Settings::offers(const std::string& name, const std::string& choice) const {
+  return knows(name) && std::ranges::count(find(name)->choices, choice) > 0;
+}
+
 void Settings::give(const std::string& name, const std::string& text, const std::string& origin) {
   const SettingSpec* spec = find(name);
   if (spec == nullptr) {

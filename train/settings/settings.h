@@ -43,6 +43,8 @@ class Settings {
   void give(const std::string& name, const std::string& text, const std::string& origin);
   void give(const std::string& name, const std::string& text) { give(name, text, "--" + name); }
   bool knows(const std::string& name) const { return find(name) != nullptr; }
+  // Whether there is such a setting, with this among its choices.
+  bool offers(const std::string& name, const std::string& choice) const;
   bool given(const std::string& name) const { return given_.contains(name); }
   bool given_as_flag(const std::string& name) const { return given(name) && origin(name) == "--" + name; }
   // Where its value was given, or else its flag: how a message about it starts.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "data/sources/text.h"
 #include "engine/error.h"
 
 namespace tacit {
@@ -33,8 +34,7 @@ void Outputs::claim(const std::string& flag, const Output& output, const std::ve
   try {
     if (fs::exists(output.path) && !fs::is_regular_file(output.path)) refuse("exists, and is not an ordinary file");
     const fs::path target = fs::weakly_canonical(fs::absolute(output.path));
-    Draft& draft = drafts_.emplace_back(
-        target, target.parent_path() / fmt::format(".{}.tacit{}", target.filename().string(), partial_suffix));
+    Draft& draft = drafts_.emplace_back(target, fs::path(target) += sources::draft_suffix);
     draft.owned = draft.file.try_lock() && draft.file.is_at(draft.path);
     if (!draft.owned) refuse("is being written by another command");
     draft.file.truncate();
