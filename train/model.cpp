@@ -104,11 +104,11 @@ Model Model::recorded_in(const SettingTexts& checkpoint_settings) {
   return resolve(settings, {});
 }
 
-Tensor Model::features(const Scope& outer, const Tensor& images) const {
-  return in_parts(images,
-                  [scope = frozen_statistics ? outer.with_frozen_statistics() : outer, *this](const Tensor& part) {
-                    return trunk(scope, standardize(part, pixel_statistics, scope.precision()));
-                  });
+Tensor Model::features(const Scope& scope, const Tensor& images) const {
+  const Scope inner = frozen_statistics ? scope.with_frozen_statistics() : scope;
+  return in_parts(images, [inner, *this](const Tensor& part) {
+    return trunk(inner, standardize(part, pixel_statistics, inner.precision()));
+  });
 }
 
 ViewRecipe Model::centre_view() const {

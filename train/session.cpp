@@ -140,8 +140,14 @@ Session::Session(Settings& settings, Communicator& world, Observer& observer, co
   };
 }
 
+size_t Session::spare_bytes() const {
+  constexpr size_t host_reserve = 48 << 20;  // For threads, decoders and the loader's batches.
+  const size_t free = backend->free_bytes();
+  return free - (backend->asynchronous() ? 0 : std::min(free, host_reserve));
+}
+
 void Session::require_memory(size_t bytes, const std::function<std::string(size_t)>& remedy) const {
-  const size_t available = std::ranges::min(gather(world, std::vector{backend->free_bytes()}));
+  const size_t available = std::ranges::min(gather(world, std::vector{spare_bytes()}));
   together(world, [&] {
     if (bytes <= available) return;
     throw OutOfMemory(fmt::format("this needs {} MiB of {} memory for each rank, and {} MiB is free. {}", bytes >> 20,

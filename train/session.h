@@ -23,6 +23,8 @@ struct Session {
   // All ranks call it together. Throws InputError.
   Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning = {});
 
+  // The device memory that this rank may plan with.
+  size_t spare_bytes() const;
   // Throws OutOfMemory on all ranks if any lacks this much device memory. `remedy` is given what there is.
   void require_memory(size_t bytes, const std::function<std::string(size_t available)>& remedy) const;
 

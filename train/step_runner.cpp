@@ -43,7 +43,7 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
   const bool on_host = !session.backend->asynchronous();
   const auto state_bytes = [&] { return state.bytes() + (on_host ? 2 * state.saved_bytes() : 0); };
   const auto bytes_left = [&] {
-    const size_t free = session.backend->free_bytes();
+    const size_t free = session.spare_bytes();
     return free - std::min(free, state_bytes() + device_bytes(session));
   };
   const auto compile = [&](const std::vector<Stream>& streams, size_t spare_bytes) {
@@ -70,17 +70,19 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
     spare_bytes = bytes_left() / 2;
   }
   compile(recipe.streams, spare_bytes);
-  if (on_host && inputs_) inputs_->limit_caches(bytes_left() / 4 * 3);
+  if (on_host && inputs_) inputs_->limit_caches(bytes_left() / 2);
 }
 
-// A GPU also stages two steps' inputs.
+// A GPU also stages two steps' inputs. On a CPU, scoring runs beside the step's arena, with a block's input, its
+// output and its shortcut.
 size_t StepRunner::device_bytes(const Session& session) const {
-  size_t inputs = 0;
-  for (const int input : program_->trace().inputs) {
-    const Value& value = program_->trace().values[input];
-    inputs += value.count * size_of(value.dtype);
+  size_t inputs = 0, largest = 0;
+  for (const Value& value : program_->trace().values) {
+    const size_t bytes = value.count * size_of(value.dtype);
+    if (value.kind == Value::Kind::input) inputs += bytes;
+    if (value.kind == Value::Kind::computed) largest = std::max(largest, bytes);
   }
-  return program_->bytes() + (session.backend->asynchronous() ? 2 * inputs : 0);
+  return program_->bytes() + (session.backend->asynchronous() ? 2 * inputs : std::min(3 * largest, program_->bytes()));
 }
 
 double StepRunner::launch() {

@@ -7,6 +7,7 @@
 
 #include "data/hash.h"
 #include "dist/together.h"
+#include "engine/host_memory.h"
 #include "train/exchange/import.h"
 #include "train/exchange/model_folder.h"
 #include "train/exchange/names.h"
@@ -37,6 +38,17 @@ std::string fingerprint_of(const NamedArrays& tensors) {
   return fmt::format("{:016x}", hash);
 }
 
+// A file's tensors are held twice while they are converted or sent.
+void require_room_to_read(const fs::path& path, const std::string& flag) {
+  std::error_code absent;
+  const fs::path file =
+      fs::is_directory(path, absent) ? weights_in_model_folder(path).value_or(latest_checkpoint_in(path)) : path;
+  const size_t size = fs::file_size(file, absent), available = available_host_bytes(1);
+  if (absent || size <= available / 2) return;
+  throw OutOfMemory(fmt::format("{}: reading {} needs {} MiB of main memory, and {} MiB is free.", flag, file.string(),
+                                size >> 19, available >> 20));
+}
+
 // Nothing for a run folder.
 std::optional<Checkpoint> read_file_of_weights(fs::path path, Observer& observer) {
   std::error_code absent;
@@ -58,6 +70,7 @@ std::optional<Checkpoint> read_file_of_weights(fs::path path, Observer& observer
 
 Checkpoint load_weights(const fs::path& path, const std::string& flag, Observer& observer) {
   if (path.empty()) throw InputError(flag + " is missing. Name a run folder, a checkpoint or pretrained weights.");
+  require_room_to_read(path, flag);
   try {
     if (std::optional<Checkpoint> weights = read_file_of_weights(path, observer)) return std::move(*weights);
   } catch (const InputError& error) {

@@ -61,6 +61,12 @@ def test_under_a_limit_a_small_run_trains_and_a_large_step_is_refused_first(taci
     assert "Lower --batch" in tacit.refusal("embed", "--load", "run", *large, "--out", "z.npy", **within(1500, kind))
 
 
+def test_weights_that_cannot_fit_are_refused_before_they_are_read(tacit, trunk):
+    shutil.copy(trunk, tacit.folder / "large.safetensors")
+    os.truncate(tacit.folder / "large.safetensors", 2**30)
+    assert "needs 2048 MiB" in tacit.refusal("export", "--load", "large.safetensors", "--out", "x.onnx", **within(1500))
+
+
 def test_in_python_running_out_has_a_type_of_its_own(tacit):
     script = """import tacit
 try:

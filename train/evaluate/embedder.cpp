@@ -55,6 +55,10 @@ Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weight
   const int ranks = session.world.ranks().count;
   rows_per_rank_ = ceil_div(settings.integer("batch", int64_t{64} * ranks), ranks);
   override_input(weights_.settings, settings);
+  size_t bytes = 0;
+  for (const auto& [name, array] : weights_.tensors) bytes += name.starts_with("encoder.") ? array.bytes.size() : 0;
+  // They are copied to be folded, and again to the device.
+  session.require_memory(2 * bytes, [](size_t /*available*/) { return "The weights alone do not fit."; });
   together(session.world, [&] {
     if (!head && settings.text("features", "trunk") == "head") head = head_in(weights_);
     encoder_ = std::make_shared<FrozenEncoder>(*session.backend, session.precision,
