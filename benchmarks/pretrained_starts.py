@@ -23,7 +23,7 @@ def start_and_end(command: list[str], score: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as run:
         words = [str(PROGRAM), *command, "--image-size", "96", "--logdir", run, "--json"]
         result = json.loads(subprocess.run(words, check=True, capture_output=True).stdout)
-    return result[f"{score}_untrained"], result[score]
+    return result["knn_top1_untrained"], result[score]  # The start is the trunk's own vote, without a new head.
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ class Learner {
   virtual TracedStep trace_step(StepInputs& inputs, const Tensor& rate) = 0;
   // None where there is nothing to score with.
   virtual Scores score(const Session& session) const = 0;
-  // Of a pretrained trunk by itself, where `score` goes through a new head that starts at chance.
+  // Of a pretrained trunk by itself, where `score` goes through a head that may be new.
   virtual Scores trunk_scores(const Session& /*session*/) const { return {}; }
   // What simple means without a network score, for comparison.
   virtual Scores baselines(const Session& /*session*/) const { return {}; }

@@ -65,6 +65,8 @@ def test_a_run_on_the_same_images_goes_on_in_full_and_a_gentle_one_gently(tacit,
     assert adapt_from(trunk.parent / "run", stripes / "val", "b") == "gentle"
     assert adapt_from("b", stripes / "val", "c") == "gentle"
     tacit.run("probe", "--fast", "--load", trunk, "--data", stripes, "--logdir", "probe", *CPU)
+    tacit.run(*start("paws", trunk, stripes, "--embedding-width", 0, "--steps", 1, "--logdir", "headless"))
+    tacit.run("paws", "--sel", "snn_fine_tune", "--load", "headless", "--steps", 1, *CPU)
     assert adapt_from("probe", stripes, "e") == "gentle"
     tacit.run("paws", "--sel", "snn_fine_tune", "--load", "c", "--steps", 1, *CPU)
     assert "--init" in tacit.refusal(*tacit.tiny(stripes, "d", "--adapt", "gentle"))
@@ -128,10 +130,10 @@ def test_the_first_releases_runs_resume_to_the_losses_that_they_would_have_had(t
 @pytest.mark.skipif("TACIT_DATA" not in os.environ, reason="needs TACIT_DATA, and downloads 45 MB")
 @pytest.mark.parametrize(("name", "score"), [("moco", "knn_top1"), ("paws", "top1")])
 def test_published_weights_do_not_fall_on_photos(tacit, name, score):
-    """A short form of benchmarks/pretrained_starts.py. With --adapt full, both lose over ten points in these steps."""
+    """A short form of benchmarks/pretrained_starts.py."""
     from huggingface_hub import snapshot_download
 
     weights = snapshot_download("timm/resnet18.a1_in1k", allow_patterns=["model.safetensors", "*config.json"])
     photos = Path(os.environ["TACIT_DATA"]) / "photos"
     result = tacit.json(*start(name, weights, photos), "--image-size", 96, "--steps", 20)
-    assert result[score] >= result[f"{score}_untrained"] - 2 > 40
+    assert result[score] >= result["knn_top1_untrained"] - 2 > 40

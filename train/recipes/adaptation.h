@@ -29,8 +29,7 @@ class Adaptation {
   double trunk_rate_ = 1;
 };
 
-// Views are crops with small changes of light. A pretrained network knows things by their colour, which grey views
-// would unteach.
+// Views are crops with small changes of light, which leave colour as a cue.
 inline constexpr RandomCrop gentle_crop{0.2};
 inline constexpr double gentle_jitter = 0.2;
 

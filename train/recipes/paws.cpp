@@ -51,11 +51,11 @@ Preset resolve_preset(Settings& settings, const Dataset* images) {
     preset.model.image_size = {std::min(size.height, 96), std::min(size.width, 96)};
   }
   if (gpu || settings.given("arch")) preset.model.width = 1;
-  if (adapts_gently(settings)) {  // A new head would scramble the neighbours that the start has already.
+  if (adapts_gently(settings)) {  // The head does most of the learning, and the trunk little.
     preset.batch = gentle_batch(images, preset.batch);
     preset.support_views = 1;
     preset.small_views = 0;
-    preset.embedding_width = 0;
+    preset.embedding_width = 128;
     preset.prediction_head = false;
     preset.steps = std::clamp<int64_t>(images ? 50 * images->size() / preset.batch : 0, 100, preset.steps);
   }
@@ -295,8 +295,7 @@ Method paws_method() {
        .role = execution,
        .help = "The device that the default sizes suit; default: this one",
        .choices = {"cpu", "gpu"}},
-      {"embedding-width", integer, result, "Outputs of the projection head; 0, a gentle run's default, has none", 0,
-       65536},
+      {"embedding-width", integer, result, "Outputs of the projection head; 0 leaves the head out", 0, 65536},
       {"pred-head", flag, result, "Add the prediction head"},
       {"use-pred", flag, execution, "Score the prediction head's outputs"},
       {"support-views", integer, result, "Views of each labelled image", 1, 64},

@@ -28,13 +28,12 @@ class NeighbourLearner : public Learner {
  public:
   explicit NeighbourLearner(NeighbourTask task) : task_(std::move(task)) {}
 
-  Scores score(const Session& session) const override {
-    const auto &labelled = task_.labelled.train, &val = task_.labelled.val;
-    if (!labelled) return {};
-    const Voters voters(embeddings(session, labelled, task_.use_pred), *labelled);
-    if (!val) return leave_one_out_accuracy(session, voters, *labelled, voting_among(*labelled)).scores();
-    const Features queries = gather_features(session.world, embeddings(session, val, task_.use_pred));
-    return accuracy_of(vote(session, queries, voters, {.k = Voting::everyone}), labelled->classes(), *val).scores();
+  Scores score(const Session& session) const override { return scores_through(session, head(task_.use_pred), ""); }
+
+  Scores trunk_scores(const Session& session) const override {
+    Scores scores = task_.embedding_width > 0 ? scores_through(session, {}, "knn_") : Scores();
+    scores.resize(std::min<size_t>(scores.size(), 1));
+    return scores;
   }
 
   // With these, a checkpoint classifies without the labelled images.
@@ -42,7 +41,7 @@ class NeighbourLearner : public Learner {
     const auto& labelled = task_.labelled.train;
     const int64_t width = task_.embedding_width > 0 ? task_.embedding_width : task_.model.feature_width();
     if (!labelled || labelled->size() * width > most_stored_values) return {};
-    const Features all = gather_features(session.world, embeddings(session, labelled, false));
+    const Features all = gather_features(session.world, embeddings(session, labelled, head(false)));
     std::vector<int32_t> labels(all.indices.size());
     std::ranges::transform(all.indices, labels.begin(), [&](int64_t index) { return labelled->label(index); });
     return {{"supports.embeddings", Array::of({all.rows(), all.width}, all.values)},
@@ -50,11 +49,24 @@ class NeighbourLearner : public Learner {
   }
 
  private:
-  Features embeddings(const Session& session, const std::shared_ptr<const Dataset>& images, bool use_pred) const {
-    const Head head = [width = task_.embedding_width, use_pred](const Scope& s, const Tensor& pooled) {
+  Head head(bool use_pred) const {
+    return [width = task_.embedding_width, use_pred](const Scope& s, const Tensor& pooled) {
       return embed_pooled(s, pooled, width, use_pred);
     };
-    return FeatureExtractor(session, task_.model, *encoder(), images, task_.score_rows, head).run();
+  }
+
+  Features embeddings(const Session& session, const std::shared_ptr<const Dataset>& images, const Head& end) const {
+    return FeatureExtractor(session, task_.model, *encoder(), images, task_.score_rows, end).run();
+  }
+
+  Scores scores_through(const Session& session, const Head& end, const std::string& prefix) const {
+    const auto &labelled = task_.labelled.train, &val = task_.labelled.val;
+    if (!labelled) return {};
+    const Voters voters(embeddings(session, labelled, end), *labelled);
+    if (!val) return leave_one_out_accuracy(session, voters, *labelled, voting_among(*labelled)).scores(prefix);
+    const Features queries = gather_features(session.world, embeddings(session, val, end));
+    return accuracy_of(vote(session, queries, voters, {.k = Voting::everyone}), labelled->classes(), *val)
+        .scores(prefix);
   }
 
   NeighbourTask task_;
