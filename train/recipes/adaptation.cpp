@@ -34,7 +34,7 @@ SettingSpecs adaptation_settings() {
                "from scratch",
        .choices = {"gentle", "full"}},
       {"trained-stages", integer, result,
-       "How many of the trunk's last stages a gentle run trains; default: by the data's size", 1, 5},
+       "How many of the trunk's last stages a gentle run trains; default: 1, or 2 from 2,000 images", 1, 5},
       {"trunk-rate", real, result,
        "Multiplies the trunk's rate in a gentle run, or any run of identity; 0 holds its weights"},
   };
@@ -51,7 +51,7 @@ Adaptation::Adaptation(Settings& settings, const Model& model, const Dataset* im
     return;
   }
   const int64_t count = images ? images->size() : INT32_MAX;
-  const int64_t wanted = settings.integer("trained-stages", count < 2000 ? 1 : count < 20000 ? 2 : stages_);
+  const int64_t wanted = settings.integer("trained-stages", count < 2000 ? 1 : 2);
   trained_stages_ = static_cast<int>(std::min<int64_t>(wanted, stages_));
   const int64_t steps = settings.given("steps") ? settings.integer("steps", 0) : schedule.total_steps();
   const double passes = static_cast<double>(steps * batch) / static_cast<double>(count);
