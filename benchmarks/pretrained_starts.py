@@ -28,9 +28,9 @@ def start_and_end(command: list[str], score: str) -> tuple[float, float]:
 
 def main() -> None:
     weights, data, *flags = sys.argv[1:]
-    print("| Method | Steps | Start | End | Each seed |\n|---|---|---|---|---|")
-    for steps in STEPS:
-        for name, (score, method) in METHODS.items():
+    print("| Method | Steps | Start | End | Each seed |\n|---|--:|--:|--:|---|")
+    for name, (score, method) in METHODS.items():
+        for steps in STEPS:
             command = [*method, "--init", weights, "--data", data, "--steps", str(steps), *flags]
             starts, ends = zip(*(start_and_end([*command, "--seed", str(seed)], score) for seed in SEEDS), strict=True)
             each = ", ".join(f"{start:.0f} to {end:.0f}" for start, end in zip(starts, ends, strict=True))
