@@ -37,7 +37,8 @@ def test_by_default_only_the_last_stages_filters_move_and_only_a_little(tacit, t
     done = tacit.run(*start(name, trunk, stripes, "--steps", 12, "--logdir", "run"))
     changes = moved(tacit, trunk, "run")
     assert changes.keys() == {key for key, w in load_file(trunk).items() if key.startswith("layer4") and w.ndim == 4}
-    assert max(changes.values()) < 0.01
+    for key, change in changes.items():  # Adam moves a weight by about its rate a step, whatever the filter's size.
+        assert change < (12 * 3e-4 / np.std(load_file(trunk)[key]) if "adam" in name else 0.01)
     assert "at the start: " in done.stderr and "untrained" not in done.stderr
     assert "224" not in done.stderr.splitlines()[0]
 
@@ -47,7 +48,8 @@ def test_by_default_only_the_last_stages_filters_move_and_only_a_little(tacit, t
 
 @pytest.mark.parametrize("name", ["moco", "paws", "finetune", "identity"])
 def test_a_gentle_run_resumes_to_the_same_bytes_and_is_the_same_on_two_ranks(tacit, trunk, stripes, name):
-    command = start(name, trunk, stripes, "--steps", 4, "--no-score", *(["--shard-classes"] * (name == "identity")))
+    more = {"identity": ["--shard-classes"], "paws": ["--embedding-width", 16]}.get(name, [])
+    command = start(name, trunk, stripes, "--steps", 4, "--no-score", *more)
     tacit.run(*command, "--logdir", "whole")
     tacit.run(*command, "--logdir", "run", "--max-steps", 2)
     tacit.run(*(word for word in command if word not in (COMMANDS[name][-1], trunk)), "--logdir", "run")
@@ -65,8 +67,9 @@ def test_a_run_on_the_same_images_goes_on_in_full_and_a_gentle_one_gently(tacit,
     assert adapt_from(trunk.parent / "run", stripes / "val", "b") == "gentle"
     assert adapt_from("b", stripes / "val", "c") == "gentle"
     tacit.run("probe", "--fast", "--load", trunk, "--data", stripes, "--logdir", "probe", *CPU)
-    tacit.run(*start("paws", trunk, stripes, "--embedding-width", 0, "--steps", 1, "--logdir", "headless"))
-    tacit.run("paws", "--sel", "snn_fine_tune", "--load", "headless", "--steps", 1, *CPU)
+    result = tacit.json(*start("paws", trunk, stripes, "--steps", 50, "--max-steps", 1, "--logdir", "with-head"))
+    bar = float(rows_of(tacit.folder / "with-head/health.csv")[-1]["bar"])
+    assert bar == pytest.approx(max(result["top1_untrained"], result["knn_top1_untrained"]), abs=0.01)
     assert adapt_from("probe", stripes, "e") == "gentle"
     tacit.run("paws", "--sel", "snn_fine_tune", "--load", "c", "--steps", 1, *CPU)
     assert "--init" in tacit.refusal(*tacit.tiny(stripes, "d", "--adapt", "gentle"))
@@ -136,4 +139,4 @@ def test_published_weights_do_not_fall_on_photos(tacit, name, score):
     weights = snapshot_download("timm/resnet18.a1_in1k", allow_patterns=["model.safetensors", "*config.json"])
     photos = Path(os.environ["TACIT_DATA"]) / "photos"
     result = tacit.json(*start(name, weights, photos), "--image-size", 96, "--steps", 20)
-    assert result[score] >= result["knn_top1_untrained"] - 2 > 40
+    assert result[score] >= max(result[f"{score}_untrained"], result.get("knn_top1_untrained", 0)) - 2 > 40

@@ -26,6 +26,14 @@ struct Preset {
   int64_t steps = 2000;  // The epochs come to about this many.
 };
 
+constexpr int64_t least_steps_for_a_head = 50;
+
+int64_t planned_steps(Settings settings, const Dataset* images, const Preset& preset) {
+  if (settings.given("steps")) return settings.integer("steps", 0);
+  if (!settings.given("epochs") || images == nullptr) return preset.steps;
+  return settings.integer("epochs", 0) * (images->size() / settings.integer("batch", preset.batch));
+}
+
 Preset resolve_preset(Settings& settings, const Dataset* images) {
   const bool gpu = settings.text("preset", wants_gpu(settings) ? "gpu" : "cpu") == "gpu";
   const ImageSize size = images ? image_size_for(*images) : ImageSize{32, 32};
@@ -55,9 +63,10 @@ Preset resolve_preset(Settings& settings, const Dataset* images) {
     preset.batch = gentle_batch(images, preset.batch);
     preset.support_views = 1;
     preset.small_views = 0;
-    preset.embedding_width = 128;
     preset.prediction_head = false;
     preset.steps = std::clamp<int64_t>(images ? 50 * images->size() / preset.batch : 0, 100, preset.steps);
+    // A new head starts below the trunk's own vote, and needs some steps to pass it.
+    preset.embedding_width = planned_steps(settings, images, preset) < least_steps_for_a_head ? 0 : 128;
   }
   return preset;
 }
