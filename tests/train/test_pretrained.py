@@ -76,17 +76,31 @@ def test_a_run_on_the_same_images_goes_on_in_full_and_a_gentle_one_gently(tacit,
     assert "--adapt gentle" in tacit.refusal(*tacit.tiny(stripes, "d", "--trained-stages", 2))
 
 
-@pytest.mark.parametrize(("name", "rate"), [("moco", 700), ("paws", 50), ("finetune", 3e4)])
-def test_a_fall_is_called_one(tacit, trunk, stripes, name, rate):
-    """The rates spoil the features, and stop short of collapsing them."""
-    harm = ("--trained-stages", 4, "--trunk-rate", rate, "--steps", 3, "--logdir", "run")
-    done = tacit.run(*start(name, trunk, stripes, *harm), "--json")
-    assert json.loads(done.stdout)["verdict"] == "worse"
-    assert "warning: The run is worse than its start" in done.stderr and "longer" not in done.stderr
-    last = rows_of(tacit.folder / "run/health.csv")[-1]
-    assert float(last["score"]) < float(last["bar"]) - 2
-    assert tacit.json("report", "run", *CPU)["verdict"] == "worse"
-    assert "untrained" not in (tacit.folder / "run/report.html").read_text()
+def harmed(tacit, name, trunk, data):
+    """Runs at ever higher rates, from harmless to collapsed, each in two launches. Gives the folder, the messages and
+    the last reading of those that did not collapse."""
+    runs = []
+    for rate in (round(20 * 1.6**power) for power in range(13)):
+        command = start(name, trunk, data, "--trained-stages", 4, "--trunk-rate", rate, "--steps", 3, "--logdir", rate)
+        tacit.run(*command, "--max-steps", 1)
+        said = tacit.run(*command).stderr
+        last = rows_of(tacit.folder / f"{rate}/health.csv")[-1]
+        if last["verdict"] == "collapsed":
+            break
+        runs.append((str(rate), said, last))
+    return runs
+
+
+@pytest.mark.parametrize("name", ["moco", "paws", "finetune"])
+def test_a_fall_is_called_one(tacit, trunk, stripes, name):
+    runs = harmed(tacit, name, trunk, stripes)
+    for _, said, last in runs:
+        fell = float(last["score"]) < float(last["bar"]) - 2
+        assert (last["verdict"] == "worse") == ("warning: The run is worse than its start" in said) == fell
+        assert not (fell and "longer" in said)
+    worst, _, last = min(runs, key=lambda run: float(run[2]["score"]))
+    assert tacit.json("report", worst, *CPU)["verdict"] == last["verdict"] == "worse"
+    assert "untrained" not in (tacit.folder / worst / "report.html").read_text()
 
 
 def test_without_labels_the_verdict_counts_the_neighbours_that_are_kept(tacit, trunk, stripes):
@@ -101,11 +115,18 @@ def test_without_labels_the_verdict_counts_the_neighbours_that_are_kept(tacit, t
         return np.argsort(2 * np.eye(len(features)) - features @ features.T)[:, :10]
 
     assert tacit.json(*start("moco", trunk, "all", "--steps", 40, "--logdir", "good"))["verdict"] == "learning"
-    harm = start("moco", trunk, "all", "--steps", 3, "--logdir", "bad", "--trained-stages", 4, "--trunk-rate", 900)
-    tacit.run(*harm, "--max-steps", 1)
-    assert tacit.json(*harm)["verdict"] == "drifted"
-    kept = np.mean([np.isin(now, before) for now, before in zip(neighbours("bad"), neighbours(trunk), strict=True)])
-    assert float(rows_of(tacit.folder / "bad/health.csv")[-1]["kept"]) == pytest.approx(kept, abs=0.01)
+    runs = harmed(tacit, "moco", trunk, "all")
+    assert all((last["verdict"] == "drifted") == (float(last["kept"]) < 0.5) for _, _, last in runs)
+    worst, _, last = min(runs, key=lambda run: float(run[2]["kept"]))
+    kept = np.mean([np.isin(now, before) for now, before in zip(neighbours(worst), neighbours(trunk), strict=True)])
+    assert float(last["kept"]) == pytest.approx(kept, abs=0.01) and kept < 0.9
+
+    # With other neighbours on record, the same harmless run has lost its start's.
+    command = start("moco", trunk, "all", "--steps", 2, "--logdir", "moved")
+    tacit.run(*command, "--max-steps", 1)
+    record = tacit.folder / "moved/start-neighbours.npy"
+    np.save(record, np.roll(np.load(record), 24, 0))
+    assert tacit.json(*command)["verdict"] == "drifted"
 
 
 def test_the_first_releases_runs_resume_to_the_losses_that_they_would_have_had(tacit):
