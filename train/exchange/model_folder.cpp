@@ -23,7 +23,7 @@ constexpr size_t most_model_config_bytes = 16 << 20;  // It may name tens of tho
 // Empty if there is none.
 json read_object(const fs::path& path) try {
   if (std::error_code absent; !fs::is_regular_file(path, absent)) return json::object();
-  json object = sources::parse_json(sources::read_text_within(path, most_model_config_bytes), path.string());
+  json object = sources::parse_json(sources::read_text_within(path, most_model_config_bytes), path.string(), true);
   if (!object.is_object()) refuse_damaged(path.string(), "it is not a JSON object");
   return object;
 } catch (const json::exception&) {
