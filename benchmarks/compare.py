@@ -87,7 +87,8 @@ def speed(args: argparse.Namespace) -> Rows:
         short = workload == "infonce"  # Quick to run and to compile, and on a CPU the only one that gains by that.
         for precision in args.precisions:
             bench, eager = both_sides(args, workload, precision, args.steps * (8 if short else 1))
-            compiled: list[Command] = [[*eager, "--compile"]] if args.compile or short else []
+            mode = "reduce-overhead" if args.device == "cuda" else "default"
+            compiled: list[Command] = [[*eager, "--compile", mode]] if args.compile or short else []
             ours, *peers = fastest_in_turn([bench, eager, *compiled], args.rounds)
             args.timed[workload, precision] = ours
             rate, theirs = ours["images_per_s"], max(peer["images_per_s"] for peer in peers)

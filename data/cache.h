@@ -1,9 +1,9 @@
-// Decoded, reduced images in one block of memory, for all of a loader's threads.
+// Decoded, reduced images in one block of memory, for all the threads of all the loaders that map it.
 #pragma once
 
-#include <atomic>
+#include <memory>
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "data/image.h"
 
@@ -18,30 +18,27 @@ class ImageCache {
     const uint8_t* rgb;
   };
 
-  // Memory is taken from the system only as it is filled.
+  // Memory is taken from the system only as it is filled. Throws OutOfMemory.
   ImageCache(int64_t images, size_t budget_bytes);
-  ~ImageCache();
-  ImageCache(const ImageCache&) = delete;
-  ImageCache& operator=(const ImageCache&) = delete;
+  // In `index_bytes(images) + budget_bytes` of memory that starts as zeros. Other processes may have it too.
+  ImageCache(int64_t images, size_t budget_bytes, std::shared_ptr<std::byte> memory);
+  static size_t index_bytes(int64_t images);
 
   std::optional<Entry> find(int64_t index) const;
-  bool has_room(size_t bytes) const { return used_ + bytes <= budget_; }
+  bool has_room(size_t bytes) const { return contents().size() + bytes <= budget_; }
   // Whether the image is now in the cache, or being put there by another thread.
   bool insert(int64_t index, ImageSize size, const Pixels& reduced);
 
-  std::span<const uint8_t> contents() const { return {memory_, used_}; }
+  std::span<const uint8_t> contents() const;
 
  private:
-  enum class State : uint8_t { absent, filling, present };
-  struct Slot {
-    std::atomic<State> state{State::absent};
-    Entry entry{};
-  };
+  struct Slot;
 
-  std::vector<Slot> slots_;
+  std::shared_ptr<std::byte> memory_;  // The count of bytes used, a slot for each image, and the pixels.
   size_t budget_;
-  uint8_t* memory_;
-  std::atomic<size_t> used_ = 0;
+  size_t* used_;
+  Slot* slots_;
+  uint8_t* pixels_;
 };
 
 }  // namespace tacit

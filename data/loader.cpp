@@ -2,14 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 #include <unordered_set>
 
-#include "data/parallel.h"
+#include "data/cache_filling.h"
 #include "data/permutation.h"
+#include "data/read_ahead.h"
 #include "data/view_maker.h"
 #include "engine/error.h"
 
@@ -29,7 +29,7 @@ struct Failure {
 struct Slot {
   std::vector<std::vector<uint8_t>> views;
   std::vector<std::vector<ViewPlan>> plans;
-  std::unique_ptr<uint8_t[]> pixels;
+  std::shared_ptr<uint8_t[]> pixels;
   std::atomic<size_t> pixels_used = 0;
   std::vector<int64_t> indices;
   std::vector<std::vector<Failure>> failures;  // For each row.
@@ -47,39 +47,35 @@ void validate(const Dataset& dataset, const LoaderOptions& options) {
   require(!options.training || options.sampler || options.batch <= dataset.size(),
           "a training batch cannot exceed the data set");
   require(options.threads > 0, "there must be a thread");
+  require(!options.resident || (options.cache && options.plans_only), "resident images need a cache, and plans");
   for (const ViewRecipe& recipe : options.views) validate(recipe);
 }
 
-size_t cached_bytes_of_a_typical_image(const Dataset& dataset, const LoaderOptions& options) {
-  const ImageSize typical = dataset.typical_size();
-  return typical.reduced(reduction_for(options.views, typical)).rgb_bytes();
+std::shared_ptr<ImageCache> cache_for(const Dataset& dataset, const LoaderOptions& options) {
+  // A single pass would never read what it cached.
+  if (options.cache || options.cache_bytes == 0 || !options.training || dataset.decoded()) return options.cache;
+  return std::make_shared<ImageCache>(dataset.size(),
+                                      std::min(options.cache_bytes, most_cached_bytes(dataset, options.views)));
 }
 
-// No more than the data can fill, with room for images that are far larger than the typical one.
-size_t cache_budget(const Dataset& dataset, const LoaderOptions& options, size_t limit) {
-  return std::min(limit, (size_t{64} << 20) + 8 * dataset.size() * cached_bytes_of_a_typical_image(dataset, options));
-}
-
-// Every readable image, decoded and reduced, or null if they do not fit.
-std::unique_ptr<ImageCache> decode_everything(const Dataset& dataset, const LoaderOptions& options) {
-  const size_t estimate = dataset.size() * cached_bytes_of_a_typical_image(dataset, options);
-  if (estimate > options.resident_bytes) return nullptr;
-
-  auto cache = std::make_unique<ImageCache>(dataset.size(), cache_budget(dataset, options, options.resident_bytes));
-  const bool fits =
-      visit_in_parallel<ImageReader>(dataset.size(), options.threads, [&](ImageReader& reader, int64_t index) {
-        try {
-          const ImageSize size = reader.open(dataset, index);
-          return cache->insert(index, size, reader.decode(reduction_for(options.views, size)));
-        } catch (const BadImage&) {
-          return true;  // It is reported when its turn comes.
-        }
-      });
-  if (!fits || cache->contents().empty()) return nullptr;
-  return cache;
+int64_t batches_ahead(const LoaderOptions& options) {
+  size_t row_bytes = 0;
+  for (const ViewRecipe& recipe : options.views)
+    row_bytes += options.plans_only ? sizeof(ViewPlan) : recipe.size.rgb_bytes();
+  const size_t batch_bytes = options.batch / options.ranks.count * row_bytes + options.pixels_capacity();
+  return static_cast<int64_t>(std::clamp<size_t>(options.ahead_bytes / batch_bytes, 2, 64));
 }
 
 }  // namespace
+
+size_t LoaderOptions::pixels_capacity() const {
+  return plans_only && !resident ? batch / ranks.count * ViewMaker::most_packed_bytes(views) : 0;
+}
+
+std::shared_ptr<uint8_t[]> LoaderOptions::memory_for_pixels(size_t bytes) const {
+  if (allocate_pixels && bytes > 0) return std::reinterpret_pointer_cast<uint8_t[]>(allocate_pixels(bytes));
+  return std::make_unique_for_overwrite<uint8_t[]>(bytes);
+}
 
 // Threads take runs of rows, in order, from the next few steps' slots.
 class Loader::Workers {
@@ -89,16 +85,18 @@ class Loader::Workers {
         options_(std::move(options)),
         rows_(options_.batch / options_.ranks.count),
         end_step_(options_.training ? INT64_MAX : ceil_div(dataset_->size(), options_.batch)),
+        held_(options_.allocate_pixels ? 2 : 1),
+        cache_(cache_for(*dataset_, options_)),
+        slots_(std::clamp<int64_t>(end_step_ - options_.first_step, 1, held_ + batches_ahead(options_))),
         wanted_step_(options_.first_step),
         oldest_step_(options_.first_step),
         open_step_(options_.first_step) {
-    if (options_.plans_only) cache_ = decode_everything(*dataset_, options_);
-    resident_ = cache_ != nullptr;
-    // A single pass would never read what it cached.
-    if (!resident_ && options_.cache_bytes > 0 && options_.training && !dataset_->decoded()) {
-      cache_ = std::make_unique<ImageCache>(dataset_->size(), cache_budget(*dataset_, options_, options_.cache_bytes));
-    }
     for (Slot& slot : slots_) allocate(slot);
+    if (options_.reading_threads > 0 && !options_.resident && !dataset_->decoded()) {
+      files_.emplace(
+          *dataset_, [this](int64_t position) { return file_needed_at(position); }, options_.first_step * rows_,
+          options_.reading_threads, std::max(options_.ahead_bytes / 8, size_t{16} << 20));
+    }
     for (int i = 0; i < options_.threads; ++i) {
       threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
     }
@@ -114,7 +112,7 @@ class Loader::Workers {
     Slot& slot = slot_of(step);
     {
       std::unique_lock lock(mutex_);
-      if (step > oldest_step_) {
+      if (step >= oldest_step_ + held_) {
         Slot& released = slot_of(oldest_step_++);
         released.rows_done = 0;
         released.pixels_used = 0;
@@ -133,24 +131,24 @@ class Loader::Workers {
     return batch_;
   }
 
-  std::span<const uint8_t> resident_pixels() const {
-    return resident_ ? cache_->contents() : std::span<const uint8_t>();
-  }
-
-  size_t pixels_capacity() const {
-    return options_.plans_only && !resident_ ? rows_ * ViewMaker::most_packed_bytes(options_.views) : 0;
-  }
-
  private:
-  static constexpr int64_t slot_count = 3;  // One in use, and two ahead.
-
-  Slot& slot_of(int64_t step) { return slots_[step % slot_count]; }
+  Slot& slot_of(int64_t step) { return slots_[step % slots_.size()]; }
   int64_t steps_per_epoch() const { return dataset_->size() / options_.batch; }
   Permutation order_of(int64_t epoch) const { return {dataset_->size(), Random(options_.seed, "order", epoch)}; }
 
+  // Or -1, past the end of a single pass.
   int64_t scheduled(int64_t step, int64_t global_row) const {
+    if (const int64_t index = step * options_.batch + global_row; !options_.training) {
+      return index < dataset_->size() ? index : -1;
+    }
     if (options_.sampler) return options_.sampler(step, global_row);
     return order_of(step / steps_per_epoch())[step % steps_per_epoch() * options_.batch + global_row];
+  }
+
+  // Positions count this rank's rows through all steps.
+  int64_t file_needed_at(int64_t position) const {
+    const int64_t index = scheduled(position / rows_, options_.ranks.rank * rows_ + position % rows_);
+    return index >= 0 && cache_ && cache_->find(index) ? -1 : index;
   }
 
   void allocate(Slot& slot) const {
@@ -161,7 +159,7 @@ class Loader::Workers {
         slot.views.emplace_back(rows_ * recipe.size.rgb_bytes());
       }
     }
-    slot.pixels = std::make_unique_for_overwrite<uint8_t[]>(pixels_capacity());
+    slot.pixels = options_.memory_for_pixels(options_.pixels_capacity());
     slot.indices.resize(rows_);
     slot.failures.resize(rows_);
   }
@@ -172,7 +170,7 @@ class Loader::Workers {
     const int64_t run = std::clamp<int64_t>(rows_ / (4 * options_.threads), 1, 32);
     std::optional<ViewMaker> maker;
     std::unique_lock lock(mutex_);
-    const auto has_work = [&] { return open_step_ < std::min(oldest_step_ + slot_count, end_step_); };
+    const auto has_work = [&] { return open_step_ < std::min(oldest_step_ + std::ssize(slots_), end_step_); };
     while (slot_freed_.wait(lock, stop, has_work) && !stop.stop_requested()) {
       const int64_t step = open_step_, begin = open_row_, end = std::min(begin + run, rows_);
       open_row_ = end % rows_;
@@ -194,23 +192,21 @@ class Loader::Workers {
   }
 
   // Draws the views of the row's image, or of its replacement, and returns that image's index or -1.
-  int64_t draw_row(ViewMaker& maker, int64_t step, int64_t global_row, std::vector<Failure>& failures) const {
+  int64_t draw_row(ViewMaker& maker, int64_t step, int64_t global_row, const std::optional<StoredImage>& file,
+                   std::vector<Failure>& failures) const {
     const auto try_image = [&](int64_t index) {
       try {
-        if (resident_ && !cache_->find(index)) explain_absence(index);
-        maker.draw(index, Random(options_.seed, "views", step, global_row));
+        if (options_.resident && !cache_->find(index)) explain_absence(index);
+        maker.draw(index, Random(options_.seed, "views", step, global_row), failures.empty() ? file : std::nullopt);
         return true;
       } catch (const BadImage& error) {
         failures.push_back({index, error.what(), failures.empty()});
         return false;
       }
     };
-    if (!options_.training) {
-      const int64_t index = step * options_.batch + global_row;
-      return index < dataset_->size() && try_image(index) ? index : -1;
-    }
     const int64_t index = scheduled(step, global_row);
-    if (try_image(index)) return index;
+    if (index >= 0 && try_image(index)) return index;
+    if (!options_.training) return -1;
     const Permutation others(dataset_->size(), Random(options_.seed, "replacement", step, global_row));
     for (int64_t i = 0; i < dataset_->size() && std::ssize(failures) <= max_replacements; ++i) {
       const bool suits = !options_.sampler || dataset_->label(others[i]) == dataset_->label(index);
@@ -231,7 +227,8 @@ class Loader::Workers {
   void make_row(ViewMaker& maker, int64_t step, int64_t row) {
     Slot& slot = slot_of(step);
     slot.failures[row].clear();
-    slot.indices[row] = draw_row(maker, step, options_.ranks.rank * rows_ + row, slot.failures[row]);
+    const ReadAhead::File file = files_ ? files_->take(step * rows_ + row) : ReadAhead::File();
+    slot.indices[row] = draw_row(maker, step, options_.ranks.rank * rows_ + row, file.image, slot.failures[row]);
     const bool blank = slot.indices[row] < 0;
 
     for (size_t i = 0; i < slot.views.size(); ++i) {
@@ -245,9 +242,9 @@ class Loader::Workers {
     }
     if (!options_.plans_only) return;
     std::span<const ViewPlan> packed;
-    if (!blank && !resident_) packed = maker.pack(slot.pixels.get(), slot.pixels_used);
+    if (!blank && !options_.resident) packed = maker.pack(slot.pixels.get(), slot.pixels_used);
     for (size_t i = 0; i < slot.plans.size(); ++i) {
-      slot.plans[i][row] = blank ? ViewPlan{} : resident_ ? maker.cached_plan(i) : packed[i];
+      slot.plans[i][row] = blank ? ViewPlan{} : options_.resident ? maker.cached_plan(i) : packed[i];
     }
   }
 
@@ -290,9 +287,10 @@ class Loader::Workers {
   const std::shared_ptr<const Dataset> dataset_;
   const LoaderOptions options_;
   const int64_t rows_, end_step_;
-  std::unique_ptr<ImageCache> cache_;
-  bool resident_ = false;
-  std::array<Slot, slot_count> slots_;
+  const int64_t held_;  // The batches that the caller may be using.
+  const std::shared_ptr<ImageCache> cache_;
+  std::vector<Slot> slots_;
+  std::optional<ReadAhead> files_;
 
   int64_t wanted_step_;  // What `next` will return.
   Batch batch_;
@@ -315,7 +313,5 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options) {
 Loader::~Loader() = default;
 
 const Batch& Loader::next() { return workers_->next(); }
-std::span<const uint8_t> Loader::resident_pixels() const { return workers_->resident_pixels(); }
-size_t Loader::pixels_capacity() const { return workers_->pixels_capacity(); }
 
 }  // namespace tacit

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "data/cache.h"
 #include "data/dataset.h"
 #include "data/view.h"
 #include "engine/communicator.h"
@@ -28,6 +29,10 @@ struct LoaderOptions {
   int64_t first_step = 0;
   int threads = 1;
   size_t cache_bytes = 0;
+  std::shared_ptr<ImageCache> cache;  // In place of one of its own. Its other users have the same data and views.
+  // It makes as many batches ahead as fit in these bytes: at least 2, and at most 64.
+  size_t ahead_bytes = 0;
+  int reading_threads = 0;  // They read files ahead of the threads that decode them.
   // Called on the thread that calls `next`, once for each unreadable image, and on one rank only.
   std::function<void(const std::string& name, const std::string& reason)> on_unreadable;
   // `next` throws InputError once more than this share of the data set has proved unreadable. Unless
@@ -36,8 +41,16 @@ struct LoaderOptions {
 
   // Leaves the rendering to op::RenderViews, so that the workers only decode and draw.
   bool plans_only = false;
-  // With `plans_only`: if the whole decoded set fits in this, it is decoded at once and never again.
-  size_t resident_bytes = 0;
+  // With `plans_only`: `cache` holds every readable image, and the plans read its contents.
+  bool resident = false;
+  // With `plans_only`, optional: memory for a batch's `pixels` that the device reads by itself. Those pixels then stay
+  // valid for one more call of `next`, as two steps may be in flight.
+  std::function<std::shared_ptr<std::byte>(size_t bytes)> allocate_pixels;
+
+  // No batch's `pixels` are larger.
+  size_t pixels_capacity() const;
+  // From `allocate_pixels`, or else ordinary.
+  std::shared_ptr<uint8_t[]> memory_for_pixels(size_t bytes) const;
 };
 
 struct Batch {
@@ -56,11 +69,6 @@ class Loader {
   // Waits for the next step's batch, which stays valid until the following call.
   // A loader that is not training has ceil(size / batch) of them, the last padded with blank rows.
   const Batch& next();
-
-  // With `plans_only`: the whole decoded set, which every plan reads. Empty if it does not fit.
-  std::span<const uint8_t> resident_pixels() const;
-  // With `plans_only`: no batch's `pixels` are larger. 0 if the data set is resident.
-  size_t pixels_capacity() const;
 
  private:
   class Workers;

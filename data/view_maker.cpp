@@ -16,9 +16,9 @@ size_t view_bytes(std::span<const ViewRecipe> recipes) {
 ViewMaker::ViewMaker(const Dataset& dataset, std::span<const ViewRecipe> recipes, ImageCache* cache)
     : dataset_(dataset), recipes_(recipes), cache_(cache), views_(recipes.size()), packed_(recipes.size()) {}
 
-void ViewMaker::draw(int64_t index, Random random) {
+void ViewMaker::draw(int64_t index, Random random, const std::optional<StoredImage>& file) {
   const auto cached = cache_ != nullptr ? cache_->find(index) : std::nullopt;
-  const ImageSize size = cached ? cached->size : reader_.open(dataset_, index);
+  const ImageSize size = cached ? cached->size : file ? reader_.Decoder::open(*file) : reader_.open(dataset_, index);
   const int reduction = reduction_for(recipes_, size);
   for (size_t i = 0; i < recipes_.size(); ++i) {
     views_[i] = draw_view(recipes_[i], size, reduction, random);

@@ -16,7 +16,8 @@ class ViewMaker {
   ViewMaker(const Dataset& dataset, std::span<const ViewRecipe> recipes, ImageCache* cache);
 
   // Draws every recipe's view of one image, and decodes the part that they read. Throws BadImage.
-  void draw(int64_t index, Random random);
+  // `file` is the image, if it has been read already. It must last as long as the views are used.
+  void draw(int64_t index, Random random, const std::optional<StoredImage>& file = {});
 
   // The rest refer to the last image drawn.
 

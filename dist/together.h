@@ -1,6 +1,7 @@
 // Keeping ranks in agreement on the host: about values, and about failure.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
@@ -36,6 +37,11 @@ std::vector<T> gather(Communicator& world, const std::vector<T>& mine) {
   std::vector<T> all(bytes.size() / sizeof(T));
   if (!all.empty()) std::memcpy(all.data(), bytes.data(), bytes.size());
   return all;
+}
+
+// Whether the condition holds on every rank.
+inline bool on_all_ranks(Communicator& world, bool condition) {
+  return std::ranges::min(gather(world, std::vector<uint8_t>{condition})) != 0;
 }
 
 // Each gives all ranks the root's value.

@@ -193,7 +193,9 @@ class Watchdog::Watch {
       laggard = link.rank;
     }
     if (stalled < timeout_ + 6 * tick_seconds) return std::nullopt;  // Silence, the surer sign, goes first.
-    return alarm_text(level ? "every rank" : fmt::format("rank {}", laggard), behind.step, overdue("has been stuck"));
+    if (!level) return alarm_text(fmt::format("rank {}", laggard), behind.step, overdue("has been stuck"));
+    return alarm_text("every rank", behind.step, overdue("has been stuck")) +
+           " If they have GPUs on PCIe and this recurs, try NCCL_P2P_DISABLE=1.";
   }
 
   std::string overdue(const std::string& what) const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/op.h"
+#include "engine/speedups.h"
 
 namespace tacit {
 
@@ -21,6 +22,7 @@ using Buffer = std::shared_ptr<std::byte>;
 struct Kernel {
   size_t scratch_bytes = 0;
   std::function<void(const Op&, void* scratch)> run;
+  std::string algorithm;  // For people: which one was chosen, where there is a choice.
 };
 
 // A program with every address fixed.
@@ -30,6 +32,7 @@ struct Schedule {
     Kernel kernel;
     void* scratch;
     std::string phase;  // "forward", "backward", "update", ...: for profilers.
+    int beside = 0;     // So many of the next steps may run while this one does.
   };
   std::vector<Step> steps;
   std::vector<std::span<std::byte>> inputs, outputs;  // Device memory.
@@ -41,7 +44,8 @@ class Executable {
   virtual ~Executable() = default;
 
   // Copies each feed from host memory to the start of its input, which it need not fill, and runs
-  // the steps. It may return before they finish, but not before the feeds can be overwritten.
+  // the steps. It may return before they finish, but not before the feeds can be overwritten. The exception is a feed
+  // in memory from `Backend::allocate_feed`, which must stay as it is until the run has been collected.
   virtual void launch(std::span<const std::span<const std::byte>> feeds) = 0;
   // Waits for the oldest run not yet collected, and copies its outputs to host memory.
   virtual void collect(std::span<const std::span<std::byte>> results) = 0;
@@ -56,7 +60,9 @@ struct BackendOptions {
   bool measure = false;      // Time the candidate algorithms, instead of following fixed rules.
   bool graphs = true;        // cuda: replay a step as one CUDA graph.
   bool tensor_cores = true;  // cuda: use our mma kernels.
+  bool tf32 = false;         // cuda: round the factors of fp32 convolutions and products to TF32.
   TuningRecord tuning;       // Earlier choices, which are followed and not timed again.
+  Speedups speedups;
 };
 
 class Backend {
@@ -68,8 +74,13 @@ class Backend {
   // For people: the device's model, instruction set or thread count.
   virtual std::string description() const = 0;
 
+  // For people: what about this machine may make the run fail or crawl, with the remedy. Usually nothing.
+  virtual std::string caveat() const { return {}; }
+
   // Whether it is a device of its own, which works on after `launch` returns and has its own memory.
   virtual bool asynchronous() const { return true; }
+  // Whether it runs the kernels of kernels/cuda, and so gets the passes that are made for them.
+  virtual bool has_gpu_kernels() const { return asynchronous(); }
 
   // Whether activations may have this floating type, and the fastest one here.
   virtual bool supports(DType precision) const = 0;
@@ -79,6 +90,8 @@ class Backend {
 
   virtual size_t free_bytes() const = 0;
   virtual Buffer allocate(size_t bytes) = 0;
+  // Host memory that a feed is read from where it lies. Null for a back end that would gain nothing by that.
+  virtual Buffer allocate_feed(size_t /*bytes*/) { return nullptr; }
   // Both wait for everything launched so far, and for the copy.
   virtual void upload(std::byte* device, std::span<const std::byte> host) = 0;
   virtual void download(std::span<std::byte> host, const std::byte* device) = 0;

@@ -61,8 +61,8 @@ Tensor Graph::constant(Array contents) {
   return add({.kind = Value::Kind::constant, .dtype = dtype, .contents = std::move(contents)}, std::move(shape));
 }
 
-Tensor Graph::resident(Buffer memory, int64_t bytes) {
-  return add({.kind = Value::Kind::resident, .dtype = DType::u8, .memory = std::move(memory)}, {bytes});
+Tensor Graph::resident(Buffer memory, DType dtype, Shape shape) {
+  return add({.kind = Value::Kind::resident, .dtype = dtype, .memory = std::move(memory)}, std::move(shape));
 }
 
 Tensor Graph::variable(const Bank& bank, const Variable& variable) {

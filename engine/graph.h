@@ -79,8 +79,8 @@ class Graph {
   // Fed at each launch, in the order of these calls.
   Tensor input(DType dtype, Shape shape);
   Tensor constant(Array contents);
-  // Read-only bytes that are already on the device.
-  Tensor resident(Buffer memory, int64_t bytes);
+  // Read-only memory that is already on the device.
+  Tensor resident(Buffer memory, DType dtype, Shape shape);
   Tensor variable(const Bank& bank, const Variable& variable);
   bool uses(const Bank& bank, const Variable& variable) const;
   // Elements [begin, end) of a bank, or all of them.

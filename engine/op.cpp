@@ -16,14 +16,30 @@ constexpr Access access_of(const Out& /*operand*/) { return Access::write; }
 constexpr Access access_of(const OptionalOut& /*operand*/) { return Access::optional_write; }
 constexpr Access access_of(const InOut& /*operand*/) { return Access::update; }
 
+using Visitor = std::function<void(Operand&, Access)>;
+
+template <class Field>
+void visit_field(Field& operand, const Visitor& visit) {
+  if (operand) visit(operand, access_of(operand));
+}
+
+template <class T>
+void visit_field(std::vector<T>& ops, const Visitor& visit) {
+  for (T& each : ops) std::apply([&](auto&... field) { (visit_field(field, visit), ...); }, each.operands());
+}
+
 }  // namespace
+
+bool is_collective(const Op& op) {
+  return std::visit([]<class T>(const T& /*op*/) { return Collective<T>; }, op);
+}
 
 std::string_view name_of(const Op& op) {
   return std::visit([]<class T>(const T& /*op*/) { return struct_name<T>(); }, op);
 }
 
 void for_each_operand(Op& op, const std::function<void(Operand&, Access)>& visit) {
-  const auto visit_all = [&](auto&... operand) { ((operand ? visit(operand, access_of(operand)) : void()), ...); };
+  const auto visit_all = [&](auto&... field) { (visit_field(field, visit), ...); };
   std::visit([&](auto& typed) { std::apply(visit_all, typed.operands()); }, op);
 }
 

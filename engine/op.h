@@ -9,7 +9,9 @@
 #include "kernels/bias.h"
 #include "kernels/dense.h"
 #include "kernels/embeddings.h"
+#include "kernels/gpu_fusions.h"
 #include "kernels/margin.h"
+#include "kernels/neighbours.h"
 #include "kernels/ops.h"
 #include "kernels/optimizer.h"
 #include "kernels/prelu.h"
@@ -60,11 +62,22 @@ using Op = std::variant<
     op::SharpenGrad, op::CrossEntropy, op::CrossEntropyGrad, op::MeMax, op::MeMaxGrad, op::TrustRatios, op::Optimize,
     op::Prelu, op::PreluGrad, op::MarginSums, op::MarginLoss, op::MarginGrad, op::LookUpRows, op::AddToRows,
     op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad, op::DenseGeodesic,
-    op::DenseGeodesicGrad, op::AllReduce, op::AwaitCollectives, op::AllGather, op::AllToAll>;
+    op::DenseGeodesicGrad, op::TopK, op::CountRivals, op::PairedBatchNorm, op::PairedBatchNormGradSums,
+    op::SignedMaxPool, op::Casts, op::AllReduce, op::AwaitCollectives, op::AllGather, op::AllToAll>;
 
 template <class T>
 concept Collective = std::same_as<T, op::AllReduce> || std::same_as<T, op::AwaitCollectives> ||
     std::same_as<T, op::AllGather> || std::same_as<T, op::AllToAll>;
+
+template <class T>
+concept Convolution =
+    std::same_as<T, op::Conv> || std::same_as<T, op::ConvDataGrad> || std::same_as<T, op::ConvWeightGrad>;
+
+template <class T>
+concept GpuFusion = std::same_as<T, op::PairedBatchNorm> || std::same_as<T, op::PairedBatchNormGradSums> ||
+    std::same_as<T, op::SignedMaxPool> || std::same_as<T, op::Casts>;
+
+bool is_collective(const Op& op);
 
 enum class Access : uint8_t { read, write, optional_write, update };
 

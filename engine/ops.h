@@ -45,6 +45,8 @@ struct Transpose {
   bool a = false, b = false;
 };
 Tensor matmul(const Tensor& a, const Tensor& b, Transpose transpose = {});
+// [m, k], [n, k] -> [m, n], for searches: in true fp32 at every precision, and without a gradient.
+Tensor dot_products(const Tensor& a, const Tensor& b);
 
 // ---- Reductions. With an axis they keep it, at size 1; without one they give a scalar. ----
 

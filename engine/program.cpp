@@ -4,32 +4,37 @@
 
 #include <stdexcept>
 
+#include "engine/passes/gpu_passes.h"
 #include "engine/passes/renormalize.h"
 #include "engine/state.h"
 
 namespace tacit {
 
-Trace optimize(const Graph& graph, const std::vector<Tensor>& outputs, const ProgramOptions& options) {
+Trace optimize(const Graph& graph, const std::vector<Tensor>& outputs, const ProgramOptions& options, bool for_gpu) {
   Trace trace = graph.trace();
   for (const Tensor& output : outputs) {
     require(&output.graph() == &graph, "a program", "outputs of its own graph", {output});
     trace.outputs.push_back(output.value());
   }
   prune(trace);
-  if (options.fuse) {
-    fuse(trace);
-    prune(trace);
-    elide_assignments(trace);
-    overlap_collectives(trace);
-  }
+  if (!options.fuse) return trace;
+  const Speedups& on = options.speedups;
+  if (for_gpu && on.early_pooling) pool_before_normalizing(trace);
+  fuse(trace);
+  prune(trace);
+  if (for_gpu && on.paired_norms) pair_shortcut_norms(trace);
+  elide_assignments(trace);
+  overlap_collectives(trace, for_gpu && on.late_buckets);
+  if (for_gpu && on.joint_widening) widen_jointly(trace);
+  if (for_gpu && on.second_stream) overlap_weight_gradients(trace);
   return trace;
 }
 
 Program::Program(const Graph& graph, const std::vector<Tensor>& outputs, Backend& backend,
                  const ProgramOptions& options)
-    : backend_(&backend), options_(options), trace_(optimize(graph, outputs, options)) {
+    : backend_(&backend), options_(options), trace_(optimize(graph, outputs, options, backend.has_gpu_kernels())) {
   // The extra pass is small beside a CPU's convolutions. A GPU is bound by memory, and would pay dearly for it.
-  if (options.fuse && !backend.asynchronous()) renormalize(trace_);
+  if (options.fuse && !backend.has_gpu_kernels()) renormalize(trace_);
   for (Value& value : trace_.values) {
     value.dtype = backend.storage(value.dtype);
     value_bytes_.push_back(value.count * size_of(value.dtype));
@@ -69,7 +74,7 @@ void Program::load() {
     Op op = trace_.nodes[i].op;
     for_each_operand(op, [&](Operand& operand, Access) { operand.data = memory_of(operand.value).data(); });
     schedule.steps.push_back({std::move(op), kernels_[i], place(plan_.scratch_offsets[i], kernels_[i].scratch_bytes),
-                              trace_.nodes[i].phase});
+                              trace_.nodes[i].phase, trace_.nodes[i].beside});
   }
   for (const int value : trace_.inputs) schedule.inputs.push_back(memory_of(value));
   for (const int value : trace_.outputs) schedule.outputs.push_back(memory_of(value));

@@ -10,10 +10,12 @@ namespace tacit {
 struct ProgramOptions {
   bool fuse = true;
   bool reuse_memory = true;  // Off, each value has its own allocation, where a sanitizer can guard it.
+  Speedups speedups;
 };
 
 // The graph's nodes as they will run.
-Trace optimize(const Graph& graph, const std::vector<Tensor>& outputs, const ProgramOptions& options = {});
+Trace optimize(const Graph& graph, const std::vector<Tensor>& outputs, const ProgramOptions& options = {},
+               bool for_gpu = false);
 
 // A view of the host memory that one input is filled from. It is converted if its type differs.
 struct Feed {
@@ -31,6 +33,8 @@ class Program {
   Program(const Graph& graph, const std::vector<Tensor>& outputs, Backend& backend, const ProgramOptions& options = {});
 
   const Trace& trace() const { return trace_; }
+  // One for each node.
+  const std::vector<Kernel>& kernels() const { return kernels_; }
   // Device memory for all but the state.
   size_t bytes() const { return plan_.bytes; }
 

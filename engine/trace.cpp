@@ -29,6 +29,17 @@ int last_touch(const Trace& trace, const std::vector<Uses>& uses, const Value& s
   return last;
 }
 
+bool conflict(const Trace& trace, const Op& a, const Op& b) {
+  bool found = false;
+  for_each_operand(a, [&](const Operand& first, Access first_access) {
+    for_each_operand(b, [&](const Operand& second, Access second_access) {
+      if (first_access == Access::read && second_access == Access::read) return;
+      found = found || first.value == second.value || trace.values[first.value].overlaps(trace.values[second.value]);
+    });
+  });
+  return found;
+}
+
 std::string to_string(const Trace& trace) {
   std::string text;
   for (const Node& node : trace.nodes) {
@@ -38,7 +49,8 @@ std::string to_string(const Trace& trace) {
       (access == Access::read ? reads : writes) +=
           fmt::format(" {}{}:{}[{}]", value.bank ? '@' : '%', operand.value, name_of(value.dtype), value.count);
     });
-    text += fmt::format("{:<10} {}{} ->{}\n", node.phase, name_of(node.op), reads, writes);
+    text += fmt::format("{:<10} {}{} ->{}{}\n", node.phase, name_of(node.op), reads, writes,
+                        node.beside > 0 ? fmt::format(", beside the next {}", node.beside) : "");
   }
   return text;
 }

@@ -31,6 +31,7 @@ struct Value {
 struct Node {
   Op op;
   std::string phase;
+  int beside = 0;  // So many of the next nodes may run while this one does.
 };
 
 // Nodes run in the order listed.
@@ -51,6 +52,9 @@ std::vector<Uses> find_uses(const Trace& trace);
 
 // The last node before `end` that touches any part of this state, or -1.
 int last_touch(const Trace& trace, const std::vector<Uses>& uses, const Value& state, int end);
+
+// Whether the order of the two matters: one writes memory that the other touches.
+bool conflict(const Trace& trace, const Op& a, const Op& b);
 
 // A line for each node.
 std::string to_string(const Trace& trace);

@@ -8,11 +8,7 @@ namespace tacit {
 namespace {
 
 template <class T>
-concept Convolution =
-    std::same_as<T, op::Conv> || std::same_as<T, op::ConvDataGrad> || std::same_as<T, op::ConvWeightGrad>;
-
-template <class T>
-int64_t flops_of(const T& op) {
+int64_t flops_of_one(const T& op) {
   if constexpr (Convolution<T>) {
     const op::Window& w = op.window;
     return 2 * w.batch * w.out_height * w.out_width * op.filters * w.size * w.size * w.channels;
@@ -43,8 +39,12 @@ std::string named_sizes(const T& op) {
 
 }  // namespace
 
+int64_t flops_of(const Op& op) {
+  return std::visit([](const auto& typed) { return flops_of_one(typed); }, op);
+}
+
 Work work_of(const Trace& trace, const Node& node) {
-  Work work{.nodes = 1, .flops = std::visit([](const auto& op) { return flops_of(op); }, node.op)};
+  Work work{.nodes = 1, .flops = flops_of(node.op)};
   for_each_operand(node.op, [&](const Operand& operand, Access access) {
     const Value& value = trace.values[operand.value];
     work.bytes += value.count * static_cast<int64_t>(size_of(value.dtype)) * (access == Access::update ? 2 : 1);

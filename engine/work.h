@@ -18,4 +18,7 @@ Work work_of(const Trace& trace, const Node& node);
 // The sizes that tell this node from others of its op, such as "128x32x32x64 to 64, 3x3".
 std::string sizes_of(const Trace& trace, const Node& node);
 
+// For the ops that arithmetic bounds, and 0 for the others.
+int64_t flops_of(const Op& op);
+
 }  // namespace tacit

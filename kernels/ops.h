@@ -104,9 +104,10 @@ struct ScatterAddRows {
 struct Matmul {
   int64_t m, n, k;
   bool transpose_a, transpose_b;
-  In a;   // float [m, k], or [k, m] if transposed
-  In b;   // float [k, n], or [n, k] if transposed
-  Out y;  // fp32 [m, n]
+  In a;                // float [m, k], or [k, m] if transposed
+  In b;                // float [k, n], or [n, k] if transposed
+  Out y;               // fp32 [m, n]
+  bool exact = false;  // Whether fp32 factors keep all their digits even under --precision tf32.
   auto operands() { return std::tie(a, b, y); }
 };
 
@@ -126,6 +127,7 @@ struct Window {
   int64_t batch, height, width, channels;  // Of the input.
   int64_t size, stride, pad;               // `pad` rows on top, and as many columns on the left.
   int64_t out_height, out_width;           // These imply the padding at the bottom and right.
+  bool operator==(const Window&) const = default;
 };
 
 // Cross-correlation, with zeros as padding.
@@ -150,7 +152,7 @@ struct ConvWeightGrad {
   Window window;
   int64_t filters;
   In dy, x;
-  Out dw;  // fp32
+  Out dw;  // fp32, or on a GPU as dy
   auto operands() { return std::tie(dy, x, dw); }
 };
 
@@ -191,6 +193,7 @@ struct MeanPoolGrad {
 struct Segments {
   int64_t count, rows, channels;
   int64_t first = 0, per_group = 1;
+  bool operator==(const Segments&) const = default;
 };
 
 // Must stay accurate when |mean| is a thousand times the deviation.
@@ -204,7 +207,7 @@ struct BatchNormMoments {
 // y = relu(gamma * (x - mean) / sqrt(variance + epsilon) + beta + residual), with the mean and
 // variance of the segment's group. ReLU keeps a NaN. The running values move by `momentum` towards
 // the mean, over local segments, of their group's mean and unbiased variance: n / max(n - 1, 1)
-// times the biased one, with n = rows * per_group.
+// times the biased one, with n the rows that the group's moments are of.
 struct BatchNorm {
   Segments segments;
   double epsilon, momentum;
@@ -217,6 +220,7 @@ struct BatchNorm {
   Out y;
   OptionalOut mask;   // u8 [count, rows, ceil(channels / 8)]: bit c % 8 says y > 0; spare bits hold anything
   OptionalOut saved;  // fp32 [count, 2, channels]: the group's mean and 1 / sqrt(variance + epsilon)
+  int64_t moment_rows = segments.rows;  // In a segment. They are more where x has since been pooled.
   auto operands() { return std::tie(x, moments, gamma, beta, residual, running_mean, running_var, y, mask, saved); }
   auto in_place() { return std::tie(y, x); }
 };

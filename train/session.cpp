@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <map>
 #include <set>
+#include <sstream>
 
 #include "dist/together.h"
 #include "engine/cpu/cpu_backend.h"
@@ -50,7 +52,7 @@ std::unique_ptr<Backend> open_backend(const std::string& device, const BackendOp
                                       Observer& observer) {
   if (device == "reference") return make_reference_backend(world);
   if (device != "cpu" && device != "auto") return open_gpu(device, options, world, observer.cuda_stream());
-  if (device == "auto" && std::ranges::min(gather(world, std::vector<uint8_t>{machine_has_gpu()})) != 0) {
+  if (device == "auto" && on_all_ranks(world, machine_has_gpu())) {
     try {
       return open_gpu("cuda", options, world, observer.cuda_stream());
     } catch (const InputError& error) {
@@ -64,12 +66,45 @@ DType precision_named(const std::string& name, const Backend& backend) {
   for (const DType precision : {DType::f32, DType::bf16, DType::f16}) {
     if (name == name_of(precision) && backend.supports(precision)) return precision;
   }
+  if (name == "tf32" && backend.asynchronous()) return DType::f32;
   if (name == "auto") return backend.best_precision();
   throw InputError(fmt::format("--precision {} is not available on {} ({}). Use --precision {}.", name, backend.name(),
                                backend.description(), name_of(backend.best_precision())));
 }
 
+std::map<std::string, bool Speedups::*> speedups_by_name() {
+  return {{"merged-sums", &Speedups::merged_sums},       {"paired-norms", &Speedups::paired_norms},
+          {"early-pooling", &Speedups::early_pooling},   {"joint-widening", &Speedups::joint_widening},
+          {"second-stream", &Speedups::second_stream},   {"late-buckets", &Speedups::late_buckets},
+          {"pinned-batches", &Speedups::pinned_batches}, {"read-ahead", &Speedups::read_ahead},
+          {"shared-cache", &Speedups::shared_cache}};
+}
+
+std::string speedup_names() {
+  std::string names;
+  for (const auto& [name, member] : speedups_by_name()) names += (names.empty() ? "" : ", ") + name;
+  return names;
+}
+
 }  // namespace
+
+SettingSpec without_setting() {
+  return {"without", text, execution, "Speed-ups to turn off, with commas between: " + speedup_names()};
+}
+
+Speedups speedups_of(Settings& settings) {
+  Speedups speedups;
+  if (!settings.given("without")) return speedups;
+  const auto known = speedups_by_name();
+  std::istringstream names(settings.text("without"));
+  for (std::string name; std::getline(names >> std::ws, name, ',');) {
+    if (!known.contains(name)) {
+      throw InputError(fmt::format("{} has \"{}\", and takes {}.", settings.origin("without"), name, speedup_names()));
+    }
+    speedups.*known.at(name) = false;
+  }
+  return speedups;
+}
 
 SettingSpecs device_settings() {
   return {
@@ -78,7 +113,7 @@ SettingSpecs device_settings() {
        .type = text,
        .role = execution,
        .help = "Of activations; auto is the device's fastest",
-       .choices = {"auto", "fp32", "bf16", "fp16"}},
+       .choices = {"auto", "fp32", "tf32", "bf16", "fp16"}},
       {"threads", integer, execution, "Compute threads for each rank; default: its share of the cores", 1, 4096},
       {.name = "tuning",
        .type = text,
@@ -88,6 +123,7 @@ SettingSpecs device_settings() {
       {"no-fusion", flag, execution, "Run the graph as it was traced"},
       {"no-graphs", flag, execution, "Launch GPU kernels one by one"},
       {"no-tensor-cores", flag, execution, "Use the plain GPU kernel for InfoNCE"},
+      without_setting(),
   };
 }
 
@@ -95,7 +131,9 @@ SettingSpecs loader_settings() {
   return {
       {"loader-threads", integer, execution, "Threads that decode and augment, for each rank", 1, 4096},
       {"cache-mib", integer, execution,
-       "Memory for decoded images, for each rank; default: a quarter of what is free for it"},
+       "Memory for decoded images, from each rank; default: a quarter of what is free for it"},
+      {"ahead-mib", integer, execution, "Memory for batches that are made ahead, for each rank; on a GPU up to 1024", 0,
+       1 << 20},
       {"max-megapixels", real, execution, "Refuse larger images (256)", 1e-6},
       {"max-unreadable", real, execution, "Stop when this share of the images is unreadable (0.1)", 0, 1},
   };
@@ -115,15 +153,21 @@ Splits open_data(Settings& settings) {
 Session::Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning)
     : world(world), observer(observer), program{.fuse = !settings.flag("no-fusion")} {
   const int cores = cores_for_this_rank(world);
+  together(world, [&] { program.speedups = speedups_of(settings); });
+  precision_name = settings.text("precision", "auto");
   backend = open_backend(settings.text("device", "auto"),
                          {.threads = static_cast<int>(settings.integer("threads", cores)),
                           .measure = settings.text("tuning", "fixed") == "measure",
                           .graphs = !settings.flag("no-graphs"),
                           .tensor_cores = !settings.flag("no-tensor-cores"),
-                          .tuning = tuning},
+                          .tf32 = precision_name == "tf32",
+                          .tuning = tuning,
+                          .speedups = program.speedups},
                          world, observer);
-  together(world, [&] { precision = precision_named(settings.text("precision", "auto"), *backend); });
-  settings.resolve_as("precision", name_of(precision));
+  together(world, [&] { precision = precision_named(precision_name, *backend); });
+  if (precision_name == "auto") precision_name = name_of(precision);
+  settings.resolve_as("precision", precision_name);
+  if (const std::string caveat = backend->caveat(); !caveat.empty() && world.ranks().rank == 0) observer.warn(caveat);
 
   // Beside a GPU the cores have nothing else to do. On a CPU, the network costs far more than its images.
   const bool on_gpu = backend->asynchronous();
@@ -131,7 +175,14 @@ Session::Session(Settings& settings, Communicator& world, Observer& observer, co
   loader.ranks = world.ranks();
   loader.threads = static_cast<int>(settings.integer("loader-threads", on_gpu ? cores : ceil_div(cores, 8)));
   loader.cache_bytes = settings.integer("cache-mib", memory_mib / 4) << 20;
-  if (!settings.given("cache-mib")) settings.forget("cache-mib");  // It is of this machine, at this moment.
+  loader.ahead_bytes = settings.integer("ahead-mib", on_gpu ? std::min<int64_t>(memory_mib / 8, 1024) : 0) << 20;
+  for (const char* name : {"cache-mib", "ahead-mib"}) {
+    if (!settings.given(name)) settings.forget(name);  // It is of this machine, at this moment.
+  }
+  if (on_gpu && program.speedups.read_ahead) loader.reading_threads = 16;  // They mostly wait.
+  if (on_gpu && program.speedups.pinned_batches) {
+    loader.allocate_pixels = [device = backend.get()](size_t bytes) { return device->allocate_feed(bytes); };
+  }
   loader.max_unreadable_share = settings.real("max-unreadable", loader.max_unreadable_share);
   loader.plans_only = on_gpu;
   loader.on_unreadable = [&observer, named = std::make_shared<std::set<std::string>>()](const std::string& name,

@@ -10,6 +10,9 @@ namespace tacit {
 
 // --device, --precision, --threads, --tuning and the switches that turn optimisations off.
 SettingSpecs device_settings();
+// --without, and what it leaves on. Throws InputError.
+SettingSpec without_setting();
+Speedups speedups_of(Settings& settings);
 // --loader-threads, --cache-mib and the limits on bad images.
 SettingSpecs loader_settings();
 
@@ -32,6 +35,7 @@ struct Session {
   Observer& observer;
   std::unique_ptr<Backend> backend;
   DType precision = DType::f32;
+  std::string precision_name;  // As --precision has it: tf32 is fp32 in memory.
   ProgramOptions program;
   MemorySaving saving;   // For the training step.
   LoaderOptions loader;  // All but the views, the batch and the order.

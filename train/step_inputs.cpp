@@ -5,7 +5,7 @@
 namespace tacit {
 
 StepInputs::StepInputs(Graph& graph, const Session& session, const std::vector<Stream>& streams, uint64_t seed,
-                       int64_t first_step, size_t spare_bytes)
+                       int64_t first_step, const std::vector<StreamCache>& caches)
     : graph_(graph), step_(first_step), threads_(session.loader.threads) {
   for (const Stream& stream : streams) {
     LoaderOptions options = session.loader;
@@ -14,9 +14,14 @@ StepInputs::StepInputs(Graph& graph, const Session& session, const std::vector<S
     options.sampler = stream.sampler;
     options.seed = sources_.empty() ? seed : Random(seed, "stream", sources_.size()).bits();
     options.first_step = first_step;
-    options.cache_bytes /= streams.size();
+    options.ahead_bytes /= streams.size();
+    options.cache_bytes = 0;
+    if (!caches.empty()) {
+      options.cache = caches[sources_.size()].images;
+      options.resident = caches[sources_.size()].resident;
+    }
     images_.push_back(stream.images);
-    views_.push_back(sources_.emplace_back(session, stream.images, options, spare_bytes / streams.size()).trace(graph));
+    views_.push_back(sources_.emplace_back(session, stream.images, options).trace(graph));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 
+#include "train/stream_cache.h"
 #include "train/view_source.h"
 
 namespace tacit {
@@ -18,9 +19,9 @@ struct Stream {
 
 class StepInputs {
  public:
-  // Adds the streams' inputs to `graph`. They may keep images in `spare_bytes` of device memory.
+  // Adds the streams' inputs to `graph`. `caches` has one for each stream, or none.
   StepInputs(Graph& graph, const Session& session, const std::vector<Stream>& streams, uint64_t seed,
-             int64_t first_step, size_t spare_bytes = 0);
+             int64_t first_step, const std::vector<StreamCache>& caches = {});
   StepInputs(const StepInputs&) = delete;
   StepInputs& operator=(const StepInputs&) = delete;
 
@@ -36,9 +37,9 @@ class StepInputs {
   // At most once for a graph.
   std::map<std::string, Tensor> prepared(std::function<NamedArrays(int64_t step)> prepare);
 
-  // The streams' caches of decoded images then take no more than this together.
-  void limit_caches(size_t bytes) {
-    for (ViewSource& source : sources_) source.limit_cache(bytes / sources_.size());
+  // Before the first step, on a CPU.
+  void use_caches(const std::vector<StreamCache>& caches) {
+    for (size_t i = 0; i < caches.size(); ++i) sources_[i].use_cache(caches[i].images);
   }
   bool resident() const { return !sources_.empty() && sources_.front().resident(); }
   // Waits for the next step's images. The feeds last until the next call.

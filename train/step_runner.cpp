@@ -46,12 +46,12 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
     const size_t free = session.spare_bytes();
     return free - std::min(free, state_bytes() + device_bytes(session));
   };
-  const auto compile = [&](const std::vector<Stream>& streams, size_t spare_bytes) {
+  const auto compile = [&](const std::vector<Stream>& streams, const std::vector<StreamCache>& caches) {
     inputs_.reset();
     Graph& graph = graph_.emplace(session.world.ranks(), session.saving);
     Tensor packed;
     together(session.world, [&] {
-      inputs_.emplace(graph, session, streams, seed, first_step, spare_bytes);
+      inputs_.emplace(graph, session, streams, seed, first_step, caches);
       const Tensor rate = inputs_->per_step([schedule = recipe.schedule](int64_t step) { return schedule.at(step); });
       packed = pack_metrics(learner.trace_step(*inputs_, rate), metric_names_);
     });
@@ -61,16 +61,27 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
     });
   };
 
-  // On a GPU the step comes first, on noise: the images may have half of the memory that it leaves.
-  size_t spare_bytes = 0;
-  if (session.loader.plans_only && recipe.data.train) {
+  const auto open_caches = [&](size_t host_bytes, size_t device_bytes) {
+    const size_t count = recipe.streams.size();
+    std::vector<StreamCache> caches;
+    for (const Stream& stream : recipe.streams) {
+      caches.push_back(stream.images ? open_stream_cache(session, *stream.images, stream.views, host_bytes / count,
+                                                         device_bytes / count)
+                                     : StreamCache());
+    }
+    return caches;
+  };
+
+  // The step comes first, on a GPU on noise: the images may have half of the memory that it leaves.
+  if (!on_host && recipe.data.train) {
     std::vector<Stream> noise = recipe.streams;
     for (Stream& stream : noise) stream.images = nullptr;
-    compile(noise, 0);
-    spare_bytes = bytes_left() / 2;
+    compile(noise, {});
+    compile(recipe.streams, open_caches(session.loader.cache_bytes, bytes_left() / 2));
+    return;
   }
-  compile(recipe.streams, spare_bytes);
-  if (on_host && inputs_) inputs_->limit_caches(bytes_left() / 2);
+  compile(recipe.streams, {});
+  if (inputs_) inputs_->use_caches(open_caches(std::min(session.loader.cache_bytes, bytes_left() / 2), 0));
 }
 
 // A GPU also stages two steps' inputs. On a CPU, scoring runs beside the step's arena, with a block's input, its

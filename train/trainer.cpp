@@ -28,7 +28,7 @@ void announce(const Session& session, const Recipe& recipe, const RunRecord& rec
   for (const std::string& line : recipe.summary) observer.note(line);
   const int ranks = session.world.ranks().count;
   observer.note(fmt::format("device  {} ({}), {}{}", session.backend->name(), session.backend->description(),
-                            name_of(session.precision), ranks > 1 ? fmt::format(", {} ranks", ranks) : ""));
+                            session.precision_name, ranks > 1 ? fmt::format(", {} ranks", ranks) : ""));
   observer.note(record.path().empty()
                     ? "run     synthetic input; nothing is saved"
                     : fmt::format("run     {}{}", record.path().string(),

@@ -4,16 +4,12 @@
 
 namespace tacit {
 
-ViewSource::ViewSource(const Session& session, const std::shared_ptr<const Dataset>& dataset, LoaderOptions options,
-                       size_t spare_bytes)
+ViewSource::ViewSource(const Session& session, const std::shared_ptr<const Dataset>& dataset, LoaderOptions options)
     : dataset_(dataset), options_(std::move(options)) {
-  if (!dataset || !options_.plans_only) return;
-  options_.resident_bytes = std::min(spare_bytes, options_.cache_bytes);  // The host holds a copy.
-  loader_.emplace(dataset, options_);
-  if (const auto pixels = loader_->resident_pixels(); !pixels.empty()) {
-    resident_ = session.backend->allocate(pixels.size());
-    session.backend->upload(resident_.get(), std::as_bytes(pixels));
-  }
+  if (!options_.resident) return;
+  const auto pixels = options_.cache->contents();
+  resident_ = session.backend->allocate(pixels.size());
+  session.backend->upload(resident_.get(), std::as_bytes(pixels));
 }
 
 Shape ViewSource::view_shape(const ViewRecipe& recipe) const {
@@ -27,8 +23,8 @@ std::vector<Tensor> ViewSource::trace(Graph& graph) const {
     return views;
   }
   graph.begin_phase("augment");
-  const Tensor pixels = resident_ ? graph.resident(resident_, std::ssize(loader_->resident_pixels()))
-                                  : graph.input(DType::u8, {static_cast<int64_t>(loader_->pixels_capacity())});
+  const Tensor pixels = resident_ ? graph.resident(resident_, DType::u8, {std::ssize(options_.cache->contents())})
+                                  : graph.input(DType::u8, {static_cast<int64_t>(options_.pixels_capacity())});
   for (const ViewRecipe& recipe : options_.views) {
     const Shape shape = view_shape(recipe);
     const Tensor plans = graph.input(DType::u8, {shape[0], sizeof(ViewPlan)});
@@ -40,12 +36,17 @@ std::vector<Tensor> ViewSource::trace(Graph& graph) const {
 }
 
 std::vector<Feed> ViewSource::noise() {
-  while (noise_.size() < options_.views.size()) {
-    Random random(options_.seed, "fake view", noise_.size(), options_.ranks.rank);
-    Array& view = noise_.emplace_back(DType::u8, view_shape(options_.views[noise_.size()]));
-    for (std::byte& level : view.bytes) level = static_cast<std::byte>(random.bits());
+  std::vector<Feed> feeds;
+  for (size_t i = 0; i < options_.views.size(); ++i) {
+    const size_t bytes = element_count(view_shape(options_.views[i]));
+    if (i == noise_.size()) {
+      Random random(options_.seed, "fake view", i, options_.ranks.rank);
+      std::generate_n(noise_.emplace_back(options_.memory_for_pixels(bytes)).get(), bytes,
+                      [&] { return static_cast<uint8_t>(random.bits()); });
+    }
+    feeds.emplace_back(std::span<const uint8_t>(noise_[i].get(), bytes));
   }
-  return {noise_.begin(), noise_.end()};
+  return feeds;
 }
 
 std::vector<Feed> ViewSource::next() {

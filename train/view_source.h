@@ -10,20 +10,19 @@ namespace tacit {
 
 class ViewSource {
  public:
-  // Without a data set, every batch is the same noise. `spare_bytes` of device memory may be used to
-  // keep the decoded set there.
-  ViewSource(const Session& session, const std::shared_ptr<const Dataset>& dataset, LoaderOptions options,
-             size_t spare_bytes = 0);
+  // Without a data set, every batch is the same noise. Resident images are uploaded now.
+  ViewSource(const Session& session, const std::shared_ptr<const Dataset>& dataset, LoaderOptions options);
 
   // Adds the graph's inputs. Returns 8-bit [rows, height, width, 3] for each recipe.
   std::vector<Tensor> trace(Graph& graph) const;
-  // Waits for the next batch, and returns the feeds of those inputs. They last until the next call.
+  // Waits for the next batch, and returns the feeds of those inputs. Launch them before the next call, and collect
+  // that run before the call after it.
   std::vector<Feed> next();
   // The image in each row of that batch, or -1.
   std::span<const int64_t> indices() const { return indices_; }
 
-  // On a CPU, before the first batch.
-  void limit_cache(size_t bytes) { options_.cache_bytes = std::min(options_.cache_bytes, bytes); }
+  // Before the first batch, and for images that are not resident.
+  void use_cache(std::shared_ptr<ImageCache> cache) { options_.cache = std::move(cache); }
   bool resident() const { return resident_ != nullptr; }
 
  private:
@@ -32,8 +31,8 @@ class ViewSource {
 
   std::shared_ptr<const Dataset> dataset_;
   LoaderOptions options_;
-  std::optional<Loader> loader_;  // On a CPU, not before the first batch: a step that is too large is refused first.
-  std::vector<Array> noise_;
+  std::optional<Loader> loader_;  // Not before the first batch: a step that is too large is refused first.
+  std::vector<std::shared_ptr<uint8_t[]>> noise_;
   Buffer resident_;
   std::span<const int64_t> indices_;
 };

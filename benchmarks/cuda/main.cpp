@@ -10,11 +10,14 @@
 #include "engine/devices.h"
 #include "engine/error.h"
 #include "engine/reference/reference_backend.h"
+#include "engine/work.h"
 #include "timer.h"
 #include "workloads.h"
 
 namespace tacit::bench {
 namespace {
+
+constexpr Speedups one_stream{.second_stream = false};  // A step is timed alone.
 
 // A workload as a program, which has been run once.
 class Trial {
@@ -22,7 +25,8 @@ class Trial {
   Trial(const Workload& workload, int64_t batch, DType precision, Ranks ranks, Backend& backend)
       : graph_(ranks),
         inputs_(graph_, precision),
-        program_(graph_, ends_of(workload.trace({inputs_, batch})), backend, {.reuse_memory = false}),
+        program_(graph_, ends_of(workload.trace({inputs_, batch})), backend,
+                 {.reuse_memory = false, .speedups = one_stream}),
         results_(program_.run({inputs_.arrays.begin(), inputs_.arrays.end()})) {}
 
   double error_against(const Trial& expected) const {
@@ -60,14 +64,6 @@ class Trial {
   std::vector<Array> results_;
 };
 
-// For the ops that arithmetic bounds, and 0 for the others.
-double operations(const Op& op) {
-  int64_t products = 0;
-  if (const auto* matmul = std::get_if<op::Matmul>(&op)) products = matmul->m * matmul->n * matmul->k;
-  if (const auto* loss = std::get_if<op::InfoNce>(&op)) products = 2 * loss->rows * loss->keys * loss->width;
-  return 2 * static_cast<double>(products);
-}
-
 class Report {
  public:
   Report(Communicator& communicator, Backend& device, int64_t batch)
@@ -77,7 +73,7 @@ class Report {
         batch_(batch) {
     print(
         fmt::format("{}, {}, batch {}, {} rank(s). Shares are of the two ceilings, measured first.\n"
-                    "{:<18} {:<26} {:>9} {:>11} {:>18} {:>6}",
+                    "{:<23} {:<26} {:>9} {:>11} {:>18} {:>6}",
                     device.description(), name_of(device.best_precision()), batch, ranks_.count, "op", "for each image",
                     "error", "time", "rate", "share"));
   }
@@ -90,7 +86,7 @@ class Report {
     const bool right = error <= selftest::tolerance(precision);
     for (const std::string& name : workload.ops) {
       const Schedule::Step& step = largest_step(trial, name);
-      print(fmt::format("{:<18} {:<26} {:9.1e} {}", name, workload.shape, error, right ? speed(trial, step) : "WRONG"));
+      print(fmt::format("{:<23} {:<26} {:9.1e} {}", name, workload.shape, error, right ? speed(trial, step) : "WRONG"));
     }
     return right;
   }
@@ -107,7 +103,7 @@ class Report {
   }
 
   std::string speed(const Trial& trial, const Schedule::Step& step) {
-    const double seconds = timer_.seconds(step), flops = operations(step.op);
+    const double seconds = timer_.seconds(step), flops = static_cast<double>(flops_of(step.op));
     if (seconds <= 0) return "too short to time";
     const double rate = flops > 0 ? flops / seconds / 1e12 : trial.bytes_moved(step.op) / seconds / 1e9;
     double& ceiling = flops > 0 ? best_tflops_ : best_gigabytes_per_s_;
@@ -150,7 +146,7 @@ int run(Communicator& communicator, const std::vector<std::string>& arguments) {
 
   std::unique_ptr<Backend> device;
   try {
-    device = load_cuda_backend(communicator, {});
+    device = load_cuda_backend(communicator, {.speedups = one_stream});
   } catch (const InputError& error) {
     fmt::print(stderr, "No usable GPU, so nothing was timed: {}\n", error.what());
     return 77;

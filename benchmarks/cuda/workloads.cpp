@@ -5,6 +5,9 @@
 #include <numeric>
 
 #include "engine/optimizer.h"
+#include "engine/reference/reference_backend.h"
+#include "models/resnet.h"
+#include "tools/selftest/convolutions.h"
 
 namespace tacit::bench {
 namespace {
@@ -57,11 +60,47 @@ Tensors with_gradient(const Batch& batch, const Tensor& input, Layer layer) {
 
 Tensor images(const Batch& batch) { return batch.of({224, 224, 3}, DType::u8); }
 
-// cuDNN's convolution, with our kernels that fold its operands and unfold its gradient.
-Tensors trace_stem(const Batch& batch) {
-  const Tensor x = batch.of({224, 224, 3}), filters = batch.in.activation({64, 7, 7, 3});
-  const Tensor y = conv2d(x, filters, 2), objective = sum(cast(y * batch.of({112, 112, 64}), f32));
-  return {y, cast(batch.in.graph.gradients(objective, {filters})[0], f32) / static_cast<double>(batch.size)};
+// ResNet-50's, by cuDNN, with our kernels that fold the stem's operands and unfold its gradient.
+void add_convolutions(std::vector<Workload>& all) {
+  SingleProcess alone;
+  const auto reference = make_reference_backend(alone);
+  State state(*reference);
+  Graph graph;
+  ResNet::named("resnet50", 1, false)(Scope(graph, Parameters(state, "encoder", f32), {}),
+                                      graph.input(f32, {1, 224, 224, 3}));
+  for (const selftest::ConvLayer& layer : selftest::distinct_convolutions(graph.trace())) {
+    all.push_back(
+        {layer.name().substr(2), {"Conv", "ConvDataGrad", "ConvWeightGrad"}, [=](const Batch& b) {
+           const op::Window& v = layer.window;
+           const Tensor x = b.of({v.height, v.width, v.channels});
+           const Tensor w = b.in.fixed({layer.filters, v.size, v.size, v.channels}, {.deviation = 0.1}, b.in.precision);
+           Tensors results = selftest::three_passes(layer, x, w, b.of({v.out_height, v.out_width, layer.filters}));
+           results[2] = results[2] / static_cast<double>(b.size);
+           return results;
+         }});
+  }
+}
+
+// What the passes fuse, and a block of a search.
+void add_fusions_and_search(std::vector<Workload>& all) {
+  const auto norm = [](const Batch& b, const Tensor& x, const Tensor& residual) {
+    return batch_norm(x, {.gamma = b.in.fixed({x.size(-1)}), .beta = b.in.fixed({x.size(-1)}), .residual = residual});
+  };
+  all.push_back(
+      {"56x56x256 + shortcut", {"PairedBatchNorm", "PairedBatchNormGradSums"}, [=](const Batch& b) {
+         return with_gradient(b, b.of({56, 56, 256}), [&](const Tensor& x) { return norm(b, x, norm(b, x, {})); });
+       }});
+  all.push_back({"112x112x64", {"SignedMaxPool"}, [=](const Batch& b) -> Tensors {
+                   return {max_pool(norm(b, b.of({112, 112, 64}), {}), 3, 2)};
+                 }});
+  all.push_back({"8 x 200 of 16384", {"TopK"}, [](const Batch& images) -> Tensors {
+                   const Batch b{images.in, 8 * images.size};
+                   const Tensor best = b.of({200}, f32), scores = b.of({16384}, f32);
+                   const Tensor index = b.in.given(Array(DType::i32, {b.size, 200}));
+                   const Tensor range = b.in.given(Array::of<int32_t>({2}, {0, 16384}));
+                   b.in.graph.emit(op::TopK{{b.size, 16384, scores, range}, 200, best, index});
+                   return {best, index};
+                 }});
 }
 
 void add_layers(std::vector<Workload>& all) {
@@ -95,7 +134,6 @@ void add_layers(std::vector<Workload>& all) {
   all.push_back({"336x336x3 to 224x224x3", {"RenderViews"}, [](const Batch& b) -> Tensors {
                    return {selftest::rendered_views(b.in, b.of({336, 336, 3}, DType::u8), 224)};
                  }});
-  all.push_back({"the stem, with its folds", {"Conv", "ConvWeightGrad"}, trace_stem});
 }
 
 void add_plain_ops(std::vector<Workload>& all) {
@@ -294,6 +332,8 @@ Workload product_ceiling(int64_t batch) {
 std::vector<Workload> workloads(int64_t batch) {
   std::vector<Workload> all;
   add_layers(all);
+  add_convolutions(all);
+  add_fusions_and_search(all);
   add_plain_ops(all);
   add_contrastive(all, keys_per_image * batch);
   add_soft_labels(all);

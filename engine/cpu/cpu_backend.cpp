@@ -65,10 +65,11 @@ class CpuBackend final : public HostBackend {
     });
     const cpu::ThreadScope scope(threads_);
     Kernel kernel = std::visit([&](const auto& each) { return kernel_for(each); }, op);
-    return {kernel.scratch_bytes, [threads = threads_, run = std::move(kernel.run)](const Op& placed, void* scratch) {
-              const cpu::ThreadScope scope(threads);
-              run(placed, scratch);
-            }};
+    kernel.run = [threads = threads_, run = std::move(kernel.run)](const Op& placed, void* scratch) {
+      const cpu::ThreadScope scope(threads);
+      run(placed, scratch);
+    };
+    return kernel;
   }
 
   TuningRecord tuning() const override { return tuning_; }
@@ -78,10 +79,15 @@ class CpuBackend final : public HostBackend {
   Kernel kernel_for(const T& op) {
     if constexpr (Collective<T>) {
       return lower_collective(op);
+    } else if constexpr (GpuFusion<T>) {
+      throw std::logic_error("an op that was fused for a GPU has no CPU kernel");
     } else if constexpr (std::same_as<T, op::Matmul>) {
       return by_onednn(op);
     } else if constexpr (std::convertible_to<T, cpu::ConvPass>) {
-      return convolution(op, choose_algorithm(op));
+      const std::string_view algorithm = choose_algorithm(op);
+      Kernel kernel = convolution(op, algorithm);
+      kernel.algorithm = algorithm;
+      return kernel;
     } else {
       return {cpu::scratch_bytes(op), [](const Op& placed, void* scratch) { cpu::run(std::get<T>(placed), scratch); }};
     }

@@ -12,10 +12,6 @@
 namespace tacit::cuda {
 namespace {
 
-template <class T>
-concept Convolution =
-    std::same_as<T, op::Conv> || std::same_as<T, op::ConvDataGrad> || std::same_as<T, op::ConvWeightGrad>;
-
 class CudaBackend final : public Backend {
  public:
   CudaBackend(Communicator& communicator, const BackendOptions& options, cudaStream_t stream)
@@ -33,6 +29,8 @@ class CudaBackend final : public Backend {
                        gpu.compute_capability(), gpu.properties.totalGlobalMem >> 30, cudnn / 10000, cudnn / 100 % 100);
   }
 
+  std::string caveat() const override { return device_.gpu().caveat; }
+
   bool supports(DType precision) const override {
     return precision == DType::f32 || precision == DType::f16 || precision == best_precision();
   }
@@ -47,6 +45,11 @@ class CudaBackend final : public Backend {
   Buffer allocate(size_t bytes) override {
     device_.make_current();
     return device_.allocate(bytes);
+  }
+
+  Buffer allocate_feed(size_t bytes) override {
+    device_.make_current();
+    return device_.allocate_feed(bytes);
   }
 
   void upload(std::byte* device, std::span<const std::byte> host) override {

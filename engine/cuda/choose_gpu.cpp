@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <string>
@@ -77,6 +78,7 @@ Gpu open_gpu(int index, int local_rank) {
 // What each rank tells the others.
 struct Claim {
   cudaUUID_t gpu;
+  bool sees_no_peer;  // Of those on its machine.
   std::array<char, 400> failure;
 };
 
@@ -105,12 +107,19 @@ Gpu choose_gpu(Communicator& communicator, int index) {
   try {
     gpu = open_gpu(index, communicator.local_ranks().rank);
     mine.gpu = gpu.properties.uuid;
+    mine.sees_no_peer = communicator.local_ranks().count > 1 && count_gpus() == 1;
   } catch (const InputError& error) {
     std::string_view(error.what()).copy(mine.failure.data(), mine.failure.size() - 1);
   }
   std::vector<Claim> claims(communicator.ranks().count);
   communicator.all_gather(std::as_bytes(std::span(&mine, 1)), reinterpret_cast<std::byte*>(claims.data()));
   require_a_gpu_each(claims, index >= 0);
+  if (std::ranges::any_of(claims, &Claim::sees_no_peer)) {
+    gpu.caveat =
+        "ranks on one machine each see only their own GPU, so NCCL may fail or take a slow route between them. Let "
+        "every rank see all: with Slurm, use --gpus-per-node or add --gpu-bind=none; otherwise give all ranks one "
+        "CUDA_VISIBLE_DEVICES.";
+  }
   return gpu;
 }
 

@@ -3,6 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <string>
+
 #include "engine/communicator.h"
 
 namespace tacit::cuda {
@@ -10,6 +12,7 @@ namespace tacit::cuda {
 struct Gpu {
   int index = 0;
   cudaDeviceProp properties{};
+  std::string caveat;  // As `Backend::caveat`, and the same on all ranks.
 
   int compute_capability() const { return 10 * properties.major + properties.minor; }
 };

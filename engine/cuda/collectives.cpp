@@ -11,9 +11,11 @@
 namespace tacit::cuda {
 namespace {
 
-Seconds read_deadline() {
+constexpr Seconds usual_deadline(600), first_deadline(120);
+
+std::optional<Seconds> read_deadline() {
   const char* text = std::getenv("TACIT_NCCL_TIMEOUT");
-  if (text == nullptr) return Seconds(600);
+  if (text == nullptr) return std::nullopt;
   char* end = nullptr;
   const double seconds = std::strtod(text, &end);
   if (*end != '\0' || !(seconds > 0)) {
@@ -32,7 +34,8 @@ bool failed(int status) { return status != ncclSuccess && status != ncclInProgre
 
 }  // namespace
 
-Collectives::Collectives(Communicator& host, const Stream& compute) : compute_(compute), deadline_(read_deadline()) {
+Collectives::Collectives(Communicator& host, const Stream& compute, std::string caveat)
+    : compute_(compute), given_deadline_(read_deadline()), caveat_(std::move(caveat)) {
   const Ranks ranks = host.ranks();
   struct {
     ncclUniqueId id;
@@ -109,12 +112,20 @@ void Collectives::join() {
 
 void Collectives::require_progress(Seconds waited) {
   if (const int status = current_status(); failed(status)) fail(explain(status, "waiting for the other ranks"));
-  if (waited > deadline_) {
+  const Seconds deadline = given_deadline_.value_or(first_ ? first_deadline : usual_deadline);
+  if (waited <= deadline) return;
+  if (first_) {
     fail(
-        fmt::format("the other ranks did not answer within {} s: one has probably died. If one is only slow, raise "
-                    "TACIT_NCCL_TIMEOUT.",
-                    deadline_.count()));
+        fmt::format("the ranks have met, and their GPUs' first collective did not end within {} s. Between GPUs on "
+                    "PCIe, ACS or the "
+                    "IOMMU often causes that: try NCCL_P2P_DISABLE=1. Between machines, try NCCL_SOCKET_IFNAME or "
+                    "NCCL_IB_DISABLE=1. NCCL_DEBUG=INFO shows the route that was taken.",
+                    deadline.count()));
   }
+  fail(
+      fmt::format("the other ranks did not answer within {} s: one has probably died. If one is only slow, raise "
+                  "TACIT_NCCL_TIMEOUT.",
+                  deadline.count()));
 }
 
 void Collectives::abort() noexcept {
@@ -150,7 +161,7 @@ int Collectives::current_status() {
 }
 
 void Collectives::fail(std::string message) {
-  failure_ = std::move(message);
+  failure_ = caveat_.empty() ? std::move(message) : fmt::format("{} Note that {}", message, caveat_);
   throw std::runtime_error(failure_);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "engine/communicator.h"
@@ -19,8 +20,8 @@ namespace tacit::cuda {
 // Destroy every graph that captured a collective before this object, or NCCL hangs.
 class Collectives {
  public:
-  // Every rank constructs one together. `host` only carries NCCL's id to them.
-  Collectives(Communicator& host, const Stream& compute);
+  // Every rank constructs one together. `host` only carries NCCL's id to them. `caveat` ends any message of failure.
+  Collectives(Communicator& host, const Stream& compute, std::string caveat);
   ~Collectives();
   Collectives(const Collectives&) = delete;
   Collectives& operator=(const Collectives&) = delete;
@@ -31,6 +32,8 @@ class Collectives {
   // Makes `compute` wait for the collectives in the background.
   void join();
 
+  // While the first collective is under way, the deadline is shorter, and missing it has other causes.
+  void expect_first(bool first) { first_ = first; }
   // Throws if NCCL has met an error, now or earlier, or if `waited` is past the deadline.
   void require_progress(Seconds waited);
   // Ends this rank's collectives without waiting for its peers.
@@ -45,9 +48,10 @@ class Collectives {
   const Stream& compute_;
   Stream stream_ = make_stream(Priority::urgent);  // Or its few blocks queue behind the backward pass's many.
   Event forked_ = make_event(), joined_ = make_event();
-  Seconds deadline_;
+  std::optional<Seconds> given_deadline_;
+  std::string caveat_;
   ncclComm* communicator_ = nullptr;
-  bool unjoined_ = false;
+  bool unjoined_ = false, first_ = false;
   std::string failure_;
 };
 

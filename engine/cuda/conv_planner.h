@@ -1,4 +1,5 @@
-// Chooses a cuDNN engine for each convolution: by rule, by timing, or as an earlier run did.
+// Chooses a cuDNN engine for each convolution: by rule, by timing, or as an earlier run did. An engine must
+// pass a trial run first.
 #pragma once
 
 #include <map>
@@ -8,6 +9,7 @@
 #include "engine/backend.h"
 #include "engine/cuda/cudnn_plan.h"
 #include "engine/cuda/device.h"
+#include "engine/cuda/skipped_engines.h"
 
 namespace tacit::cuda {
 
@@ -15,20 +17,24 @@ class ConvPlanner {
  public:
   ConvPlanner(Device& device, const BackendOptions& options);
 
-  // Built once for each problem, and valid for as long as the planner.
-  const ConvPlan& plan(const ConvProblem& problem);
+  struct Choice {
+    ConvPlan plan;
+    std::string account;  // The engine's name, and those that failed before it.
+  };
+  // Made once for each problem, and valid for as long as the planner.
+  const Choice& choose(const ConvProblem& problem);
   const TuningRecord& tuning() const { return tuning_; }
 
  private:
-  std::optional<ConvPlan> named_plan(const ConvProblem& problem, const std::string& engine_name);
-  std::vector<ConvPlan> likeliest_plans(const ConvProblem& problem, size_t most);
-  ConvPlan fastest_plan(const ConvProblem& problem);
+  using Handle = Owned<cudnnHandle_t, cudnnDestroy>;
+  class Search;
 
   Device& device_;
   bool measure_;
   TuningRecord tuning_;
-  Owned<cudnnHandle_t, cudnnDestroy> handle_;
-  std::map<std::string, ConvPlan> plans_;
+  SkippedEngines skipped_;
+  Handle handle_, weight_gradient_handle_;  // One for each stream.
+  std::map<std::string, Choice> choices_;
 };
 
 }  // namespace tacit::cuda

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <map>
+#include <stdexcept>
+#include "engine/cuda/skipped_engines.h"
 
 namespace tacit::cuda {
 namespace {
@@ -61,7 +63,7 @@ Descriptor describe_window(const op::Window& window) {
   return convolution;
 }
 
-bool is_exact_enough(const std::vector<cudnnBackendNumericalNote_t>& notes, DType dtype) {
+bool is_exact_enough(const std::vector<cudnnBackendNumericalNote_t>& notes, bool true_fp32) {
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
@@ -69,20 +71,20 @@ bool is_exact_enough(const std::vector<cudnnBackendNumericalNote_t>& notes, DTyp
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
       case CUDNN_NUMERICAL_NOTE_FFT:  // These two transforms lose digits to cancellation.
       case CUDNN_NUMERICAL_NOTE_WINOGRAD: return true;
-      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return dtype == DType::f32;  // TF32 keeps 11 of fp32's 24 bits.
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return true_fp32;  // TF32 keeps 11 of fp32's 24 bits.
       default: return false;
     }
   });
 }
 
-std::string name_engine(const Descriptor& engine, const Descriptor& config) {
+std::string name_engine(int64_t index, const Descriptor& config) {
   std::map<int, int64_t> knobs;
   for (const Descriptor& knob : config.descriptors(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
                                                    CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS)) {
     knobs[knob.value<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE)] =
         knob.value<int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
   }
-  std::string name = fmt::format("engine {}", engine.value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+  std::string name = fmt::format("engine {}", index);
   for (const auto& [knob, value] : knobs) name += fmt::format(" {}={}", knob, value);
   return name;
 }
@@ -91,7 +93,8 @@ std::string name_engine(const Descriptor& engine, const Descriptor& config) {
 
 class ConvGraph {
  public:
-  ConvGraph(cudnnHandle_t handle, const ConvProblem& problem) : operation_(names_of(problem.pass).operation) {
+  ConvGraph(cudnnHandle_t handle, const ConvProblem& problem)
+      : problem(problem), operation_(names_of(problem.pass).operation) {
     const PassNames& names = names_of(problem.pass);
     const op::Window& v = problem.window;
     const auto add = [&](Descriptor::Name name, Descriptor part) {
@@ -122,6 +125,8 @@ class ConvGraph {
                                  heuristic.count(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR));
   }
 
+  const ConvProblem problem;
+
  private:
   std::vector<Descriptor> parts_;
   Descriptor operation_;
@@ -129,9 +134,9 @@ class ConvGraph {
 };
 
 std::string ConvProblem::name() const {
-  return fmt::format("{} {} convolution of {}x{}x{}x{} with {} filters of size {}, stride {}, pad {}", name_of(dtype),
-                     names_of(pass).text, window.batch, window.height, window.width, window.channels, filters,
-                     window.size, window.stride, window.pad);
+  return fmt::format("{} {} convolution of {}x{}x{}x{} with {} filters of size {}, stride {}, pad {}",
+                     tf32 ? "tf32" : name_of(dtype), names_of(pass).text, window.batch, window.height, window.width,
+                     window.channels, filters, window.size, window.stride, window.pad);
 }
 
 size_t ConvProblem::x_bytes() const {
@@ -151,9 +156,10 @@ std::vector<Engine> find_engines(cudnnHandle_t handle, const ConvProblem& proble
     const auto engine = config.descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
     const auto notes = engine.at(0).values<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                                                         CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-    if (!is_exact_enough(notes, problem.dtype)) continue;
+    if (!is_exact_enough(notes, problem.dtype == DType::f32 && !problem.tf32)) continue;
     const bool tensor_cores = std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
-    engines.push_back({name_engine(engine[0], config), tensor_cores, std::move(config), graph});
+    const auto index = engine[0].value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+    engines.push_back({name_engine(index, config), index, tensor_cores, std::move(config), graph});
   }
   // For a few large 16-bit problems cuDNN puts first an engine that transposes to NCHW and has no tensor cores.
   std::stable_partition(engines.begin(), engines.end(), [](const Engine& engine) { return engine.tensor_cores; });
@@ -175,8 +181,15 @@ ConvPlan::ConvPlan(cudnnHandle_t handle, Engine engine, Descriptor plan)
       plan_(std::move(plan)),
       workspace_bytes_(plan_.value<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)) {}
 
+std::string ConvPlan::blame(std::string_view failure) const {
+  const ConvProblem& problem = engine_.graph->problem;
+  return fmt::format("cuDNN's {} failed on the {}: {}. {}", engine_.name, problem.name(), failure,
+                     SkippedEngines::remedy(problem.pass, engine_.index));
+}
+
 void ConvPlan::run(void* x, void* w, void* y, void* workspace) const {
-  check(try_run(x, w, y, workspace), "running a convolution (--tuning measure passes over an engine that fails)");
+  const cudnnStatus_t status = try_run(x, w, y, workspace);
+  if (status != CUDNN_STATUS_SUCCESS) throw std::runtime_error(blame(cudnnGetErrorString(status)));
 }
 
 cudnnStatus_t ConvPlan::try_run(void* x, void* w, void* y, void* workspace) const {

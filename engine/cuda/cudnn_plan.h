@@ -6,19 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "engine/conv_staging.h"
 #include "engine/cuda/cudnn_descriptor.h"
-#include "kernels/ops.h"
 
 namespace tacit::cuda {
 
-enum class Pass : uint8_t { forward, data_gradient, weight_gradient };
-
-// The three passes relate the same three tensors, x, w and y, and each writes one of them.
 struct ConvProblem {
   Pass pass;
-  DType dtype;        // Of all three: cuDNN has no engine that mixes types.
+  DType dtype;        // Of x, w and y.
   op::Window window;  // With `pad` on all four sides.
   int64_t filters;
+  bool tf32;
 
   std::string name() const;
   size_t x_bytes() const;
@@ -31,6 +29,7 @@ class ConvGraph;
 // A kernel with its tile sizes and other knobs set.
 struct Engine {
   std::string name;  // Such as "engine 36 2=3 14=0": its index, then each knob and its value.
+  int64_t index;
   bool tensor_cores;
   Descriptor config;
   std::shared_ptr<const ConvGraph> graph;  // Which `config` may point into.
@@ -46,6 +45,8 @@ class ConvPlan {
   static std::optional<ConvPlan> build(cudnnHandle_t handle, Engine engine);
 
   const std::string& engine_name() const { return engine_.name; }
+  // A message for the user, with the engine, its problem and the way round it.
+  std::string blame(std::string_view failure) const;
   size_t workspace_bytes() const { return workspace_bytes_; }
 
   // Both enqueue the pass on the handle's stream. An engine may accept a problem and still refuse to run it.

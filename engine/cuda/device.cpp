@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <utility>
 
 #include "engine/error.h"
 
@@ -37,8 +38,37 @@ Device::Device(Communicator& communicator, const BackendOptions& options, cudaSt
     : communicator_(communicator),
       gpu_(choose_gpu(communicator, options.device)),
       traits_{gpu_.properties.multiProcessorCount, gpu_.compute_capability(), options.tensor_cores},
+      tf32_(options.tf32),
       stream_(borrowed != nullptr ? borrow_stream(borrowed) : make_stream()) {
-  if (communicator.ranks().count > 1) collectives();
+  if (tf32_ && gpu_.compute_capability() < 80) {
+    throw InputError(
+        fmt::format("--precision tf32 needs compute capability 8.0, and {} has {}.{}. Use --precision fp16.",
+                    gpu_.properties.name, gpu_.properties.major, gpu_.properties.minor));
+  }
+  if (options.speedups.second_stream) second_stream_ = make_stream();
+  if (options.speedups.merged_sums) arrivals_ = allocate_zeros(traits_.split_blocks() * sizeof(uint32_t));
+  if (communicator.ranks().count > 1) greet_peers();
+}
+
+// The ranks have just met, so a collective that does not end now is the fault of their links, and not of a slow rank.
+void Device::greet_peers() {
+  constexpr int64_t count = 1 << 16;
+  const Buffer zeros = allocate_zeros(count * sizeof(float));
+  Collectives& nccl = collectives();
+  nccl.expect_first(true);
+  nccl.run(op::AllReduce{count, false, {{{zeros.get(), DType::f32}}}});
+  finish();
+  nccl.expect_first(false);
+}
+
+Launch Device::fork() {
+  if (second_stream_) order(stream_, *second_stream_, forked_);
+  unjoined_ = second_stream_.has_value();
+  return {second_stream().get(), nullptr, traits_};
+}
+
+void Device::join() {
+  if (std::exchange(unjoined_, false)) order(second_stream(), stream_, joined_);
 }
 
 void Device::make_current() const { check(cudaSetDevice(gpu_.index), "selecting the GPU"); }
@@ -65,8 +95,29 @@ Buffer Device::allocate(size_t bytes) {
           }};
 }
 
+Buffer Device::allocate_zeros(size_t bytes) {
+  Buffer memory = allocate(bytes);
+  check(cudaMemsetAsync(memory.get(), 0, bytes, stream_.get()), "filling memory");
+  return memory;
+}
+
+Buffer Device::allocate_feed(size_t bytes) {
+  PinnedMemory memory = allocate_pinned(std::max<size_t>(bytes, 1));
+  feed_memory_[memory.get()] = bytes;
+  return {memory.release(), [this](std::byte* allocation) {
+            settle();  // The step that follows an upload ends after it.
+            feed_memory_.erase(allocation);
+            cudaFreeHost(allocation);
+          }};
+}
+
+bool Device::is_feed_memory(const std::byte* address) const {
+  const auto after = feed_memory_.upper_bound(address);
+  return after != feed_memory_.begin() && address < std::prev(after)->first + std::prev(after)->second;
+}
+
 Collectives& Device::collectives() {
-  if (!collectives_) collectives_.emplace(communicator_, stream_);
+  if (!collectives_) collectives_.emplace(communicator_, stream_, gpu_.caveat);
   return *collectives_;
 }
 

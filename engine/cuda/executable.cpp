@@ -4,7 +4,8 @@
 //   upload stream            pinned -> staged
 //   compute stream                     staged -> inputs, the steps, outputs -> pinned
 //
-// The upload overlaps the run before, which still reads the inputs: hence the staged copy.
+// The upload overlaps the run before, which still reads the inputs: hence the staged copy. A feed that is
+// in pinned memory already, as the loader's pixels are, is uploaded from where it lies.
 #include "engine/cuda/executable.h"
 
 #include <nvtx3/nvToolsExt.h>
@@ -44,7 +45,6 @@ class CudaExecutable final : public Executable {
   CudaExecutable(Device& device, Schedule schedule, bool graphs)
       : device_(device), schedule_(std::move(schedule)), graphs_(graphs) {
     for (Slot& slot : slots_) {
-      slot.feeds = allocate_pinned(packed_bytes(schedule_.inputs));
       slot.staged = device.allocate(packed_bytes(schedule_.inputs));
       slot.results = allocate_pinned(packed_bytes(schedule_.outputs));
     }
@@ -83,22 +83,47 @@ class CudaExecutable final : public Executable {
   // What one run in flight has to itself. Feeds and results are packed as `Pieces`.
   struct Slot {
     PinnedMemory feeds, results;
+    size_t feed_bytes = 0;
     Buffer staged;  // Freed before the pinned memory, and freeing it waits for the runs in flight.
     Event uploaded = make_event(), done = make_event();
   };
 
+  // Room for the whole of each input whose feed is not pinned, so that only a slot's first run allocates.
+  void make_room(std::span<const std::span<const std::byte>> feeds, Slot& slot) {
+    Pieces needed;
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (!device_.is_feed_memory(feeds[i].data())) needed.add(schedule_.inputs[i].size());
+    }
+    if (needed.bytes() <= slot.feed_bytes) return;
+    slot.feeds = allocate_pinned(needed.bytes());
+    slot.feed_bytes = needed.bytes();
+  }
+
   // Outside the graph, because a feed's length may differ from run to run.
-  void send(std::span<const std::span<const std::byte>> feeds, const Slot& slot) {
+  void send(std::span<const std::span<const std::byte>> feeds, Slot& slot) {
     if (feeds.empty()) return;
     const Range range("upload");
-    Pieces pinned, staged;
-    // Not std::ranges::copy, which GCC 12 makes a loop over single bytes, three times slower.
-    for (const auto& feed : feeds) std::copy_n(feed.data(), feed.size(), slot.feeds.get() + pinned.add(feed.size()));
-    copy(slot.staged.get(), slot.feeds.get(), pinned.bytes(), cudaMemcpyHostToDevice, device_.upload_stream());
+    make_room(feeds, slot);
+    const auto upload = [&](size_t offset, const std::byte* from, size_t bytes) {
+      copy(slot.staged.get() + offset, from, bytes, cudaMemcpyHostToDevice, device_.upload_stream());
+    };
+    Pieces staged;
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (device_.is_feed_memory(feeds[i].data())) continue;
+      offsets_[i] = staged.add(feeds[i].size());
+      // Not std::ranges::copy, which GCC 12 makes a loop over single bytes, three times slower.
+      std::copy_n(feeds[i].data(), feeds[i].size(), slot.feeds.get() + offsets_[i]);
+    }
+    upload(0, slot.feeds.get(), staged.bytes());
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (!device_.is_feed_memory(feeds[i].data())) continue;
+      offsets_[i] = staged.add(feeds[i].size());
+      upload(offsets_[i], feeds[i].data(), feeds[i].size());
+    }
     order(device_.upload_stream(), device_.stream(), slot.uploaded);
     for (size_t i = 0; i < feeds.size(); ++i) {
-      copy(schedule_.inputs[i].data(), slot.staged.get() + staged.add(feeds[i].size()), feeds[i].size(),
-           cudaMemcpyDeviceToDevice, device_.stream());
+      copy(schedule_.inputs[i].data(), slot.staged.get() + offsets_[i], feeds[i].size(), cudaMemcpyDeviceToDevice,
+           device_.stream());
     }
   }
 
@@ -115,18 +140,23 @@ class CudaExecutable final : public Executable {
   void enqueue_steps() {
     std::optional<Range> range;
     const std::string* phase = nullptr;
+    int beside = 0;  // Steps that may still run before the second stream is waited for.
     for (const Schedule::Step& step : schedule_.steps) {
       if (phase == nullptr || *phase != step.phase) range.emplace(step.phase.c_str());
       phase = &step.phase;
       step.kernel.run(step.op, step.scratch);
+      beside = std::max(beside - 1, step.beside);
+      if (beside == 0) device_.join();
     }
-    device_.join_collectives();  // A run ends, and a capture must end, with nothing in the background.
+    device_.join();  // A run ends, and a capture must end, with nothing in the background.
+    device_.join_collectives();
   }
 
   Device& device_;
   Schedule schedule_;
   bool graphs_;
   std::array<Slot, 2> slots_;
+  std::vector<size_t> offsets_ = std::vector<size_t>(schedule_.inputs.size());  // Of each feed, in `staged`.
   std::shared_ptr<GraphExec> graph_;
   size_t launched_ = 0, collected_ = 0;
 };

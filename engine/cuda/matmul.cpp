@@ -27,9 +27,10 @@ Layout make_layout(DType dtype, int64_t rows, int64_t columns, bool transposed =
 }
 
 // y' = b' a', so our b is cuBLASLt's A. CUBLAS_COMPUTE_32F rules out TF32.
-Product make_product(const op::Matmul& op) {
+Product make_product(const op::Matmul& op, bool tf32) {
   cublasLtMatmulDesc_t created = nullptr;
-  check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+  check(cublasLtMatmulDescCreate(&created, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
+        "describing a product");
   Product product(created);
   const auto transpose = [&](cublasLtMatmulDescAttributes_t which, bool transposed) {
     const int32_t value = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -72,7 +73,8 @@ Matmuls::Matmuls(Device& device) : device_(device) {
 }
 
 Kernel Matmuls::lower(const op::Matmul& op) {
-  auto plan = std::make_shared<Plan>(Plan{.product = make_product(op),
+  const bool tf32 = device_.tf32() && op.a.dtype == DType::f32 && !op.exact;
+  auto plan = std::make_shared<Plan>(Plan{.product = make_product(op, tf32),
                                           .a = make_layout(op.a.dtype, op.m, op.k, op.transpose_a),
                                           .b = make_layout(op.b.dtype, op.k, op.n, op.transpose_b),
                                           .y = make_layout(op.y.dtype, op.m, op.n)});

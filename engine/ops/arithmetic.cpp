@@ -139,4 +139,13 @@ Tensor matmul(const Tensor& a, const Tensor& b, Transpose transpose) {
   });
 }
 
+Tensor dot_products(const Tensor& a, const Tensor& b) {
+  require(
+      a.rank() == 2 && b.rank() == 2 && a.dtype() == DType::f32 && b.dtype() == DType::f32 && a.size(1) == b.size(1),
+      "dot_products", "two fp32 matrices whose rows are equally long", {a, b});
+  Tensor y = a.graph().make(DType::f32, {a.size(0), b.size(0)});
+  a.graph().emit(op::Matmul{a.size(0), b.size(0), a.size(1), false, true, a, b, y, true});
+  return y;
+}
+
 }  // namespace tacit

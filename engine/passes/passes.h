@@ -14,8 +14,9 @@ void fuse(Trace& trace);
 // Where a value is only assigned to state, has its producer write it there.
 void elide_assignments(Trace& trace);
 
-// Starts each background all-reduce as soon as its data is complete.
-void overlap_collectives(Trace& trace);
+// Starts each background all-reduce as soon as its data is complete. Where collectives share one queue, one that the
+// step waits for would be held up by it: with `after_others`, it therefore starts after the last of those.
+void overlap_collectives(Trace& trace, bool after_others);
 
 // Offsets in one arena for the values with no memory of their own, and for each node's scratch.
 struct MemoryPlan {

@@ -59,6 +59,15 @@ MemoryPlan plan_memory(const Trace& trace, const std::vector<size_t>& value_byte
   }
   for (int node = 0; node < end; ++node) blocks.push_back({scratch_bytes[node], node, node});
 
+  // A node that runs beside later ones keeps its memory into the first that waits for it, which so cannot be one that
+  // overwrites it in place too early.
+  for (int node = 0; node < end; ++node) {
+    if (trace.nodes[node].beside == 0) continue;
+    const auto keep = [&](Block& block) { block.last = std::max(block.last, node + trace.nodes[node].beside + 1); };
+    for_each_operand(trace.nodes[node].op, [&](const Operand& operand, Access) { keep(blocks[operand.value]); });
+    keep(blocks[trace.values.size() + node]);
+  }
+
   // An output takes over the block of an input that ends at its node, where the op allows it.
   std::vector<int> block_of(trace.values.size());
   std::iota(block_of.begin(), block_of.end(), 0);

@@ -1,5 +1,7 @@
 #include "engine/reference/reference_backend.h"
 
+#include <stdexcept>
+
 #include "engine/host_backend.h"
 #include "kernels/reference/all_kernels.h"
 
@@ -21,6 +23,8 @@ class ReferenceBackend final : public HostBackend {
         [&]<class T>(const T& /*typed*/) -> Kernel {
           if constexpr (Collective<T>) {
             return lower_collective(op);
+          } else if constexpr (GpuFusion<T>) {
+            throw std::logic_error("an op that was fused for a GPU has no reference kernel");
           } else {
             return {.run = [](const Op& bound, void* /*scratch*/) { reference::run(std::get<T>(bound)); }};
           }

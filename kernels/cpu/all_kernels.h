@@ -7,6 +7,7 @@
 #include "kernels/dense.h"
 #include "kernels/embeddings.h"
 #include "kernels/margin.h"
+#include "kernels/neighbours.h"
 #include "kernels/optimizer.h"
 #include "kernels/prelu.h"
 #include "kernels/soft_labels.h"
@@ -39,11 +40,14 @@ void run(const op::Bilinear& op, void* scratch);
 void run(const op::BilinearGrad& op, void* scratch);
 void run(const op::DenseGeodesic& op, void* scratch);
 void run(const op::DenseGeodesicGrad& op, void* scratch);
+void run(const op::TopK& op, void* scratch);
+void run(const op::CountRivals& op, void* scratch);
 
 size_t scratch_bytes(const op::BiasGrad& op);
 size_t scratch_bytes(const op::SoftAssign& op);
 size_t scratch_bytes(const op::TrustRatios& op);
 size_t scratch_bytes(const op::PreluGrad& op);
+size_t scratch_bytes(const op::TopK& op);
 size_t scratch_bytes(const op::DenseGeodesic& op);
 size_t scratch_bytes(const op::DenseGeodesicGrad& op);
 

@@ -148,7 +148,7 @@ void moments_of(const op::BatchNormMoments& op, const Layout& layout) {
 // Pools each group's moments into the tables mean, scale and beta, and updates the saved and running values.
 void prepare(const op::BatchNorm& op, const Layout& layout) {
   const int64_t channels = layout.channels;
-  const double n = layout.rows * layout.per_group, unbias = n / std::max(n - 1, 1.0), share = 1.0 / layout.per_group;
+  const double n = op.moment_rows * layout.per_group, unbias = n / std::max(n - 1, 1.0), share = 1.0 / layout.per_group;
   for (int64_t c = 0; c < channels; ++c) {
     double means = 0, variances = 0;
     for (int64_t segment = 0; segment < layout.count; ++segment) {

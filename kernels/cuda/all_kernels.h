@@ -6,7 +6,9 @@
 #include "kernels/cuda/kernels.h"
 #include "kernels/dense.h"
 #include "kernels/embeddings.h"
+#include "kernels/gpu_fusions.h"
 #include "kernels/margin.h"
+#include "kernels/neighbours.h"
 #include "kernels/optimizer.h"
 #include "kernels/prelu.h"
 #include "kernels/soft_labels.h"
@@ -39,9 +41,16 @@ void run(const op::Bilinear& op, const Launch& launch);
 void run(const op::BilinearGrad& op, const Launch& launch);
 void run(const op::DenseGeodesic& op, const Launch& launch);
 void run(const op::DenseGeodesicGrad& op, const Launch& launch);
+void run(const op::TopK& op, const Launch& launch);
+void run(const op::CountRivals& op, const Launch& launch);
+void run(const op::PairedBatchNorm& op, const Launch& launch);
+void run(const op::PairedBatchNormGradSums& op, const Launch& launch);
+void run(const op::SignedMaxPool& op, const Launch& launch);
+void run(const op::Casts& op, const Launch& launch);
 
 size_t scratch_bytes(const op::BiasGrad& op, const DeviceTraits& device);
 size_t scratch_bytes(const op::TrustRatios& op, const DeviceTraits& device);
+size_t scratch_bytes(const op::PairedBatchNormGradSums& op, const DeviceTraits& device);
 size_t scratch_bytes(const op::PreluGrad& op, const DeviceTraits& device);
 size_t scratch_bytes(const op::BilinearGrad& op, const DeviceTraits& device);
 size_t scratch_bytes(const op::DenseGeodesic& op, const DeviceTraits& device);

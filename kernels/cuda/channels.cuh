@@ -15,11 +15,11 @@ constexpr int resident_blocks = 2;
 
 // The grid is [tiles, splits, segments], and a block is [lanes, block_threads / lanes] over [packs, rows].
 inline Grid grid_for(const op::Segments& segments, const DeviceTraits& device) {
-  constexpr int64_t blocks_per_multiprocessor = 2 * resident_blocks, least_rows_per_thread = 4;
+  constexpr int64_t least_rows_per_thread = 4;
   const int64_t packs = ceil_div(segments.channels, pack_size);
   const int64_t lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(packs), warp_lanes), rows = block_threads / lanes;
   const int64_t tiles = ceil_div(packs, lanes);
-  const int64_t to_fill_device = blocks_per_multiprocessor * device.multiprocessors / (tiles * segments.count);
+  const int64_t to_fill_device = device.split_blocks() / (tiles * segments.count);
   const int64_t splits = std::min(to_fill_device, segments.rows / (rows * least_rows_per_thread));
   return {dim3(tiles, std::max<int64_t>(splits, 1), segments.count), dim3(lanes, rows)};
 }

@@ -18,12 +18,17 @@ struct DeviceTraits {
   int multiprocessors = 132;
   int compute_capability = 90;  // 10 * major + minor
   bool tensor_cores = true;     // Use mma where the device has it.
+
+  // A reduction is split among blocks until there are this many: two waves of two on each multiprocessor.
+  int64_t split_blocks() const { return 4 * int64_t{multiprocessors}; }
 };
 
 struct Launch {
   CUstream_st* stream = nullptr;
   void* scratch = nullptr;  // `scratch_bytes` of rubbish, aligned to 256
   DeviceTraits device;
+  // Optional: `split_blocks` counters of this stream's own, which are 0 between kernels. They save batch norm a launch.
+  uint32_t* arrivals = nullptr;
 };
 
 void run(const op::Fill& op, const Launch& launch);

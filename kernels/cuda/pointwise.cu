@@ -1,5 +1,6 @@
 // Ops whose output element depends on one element of each input. All are bound by memory.
 #include "kernels/cuda/packs.cuh"
+#include "kernels/gpu_fusions.h"
 
 namespace tacit::cuda {
 namespace {
@@ -15,6 +16,21 @@ __global__ void fill(int64_t count, float value, Out y) {
 
 __global__ void cast(op::Cast op) {
   const Place place = own_pack(op.count);
+  store_pack(op.y, place, load_pack(op.x, place));
+}
+
+// Each cast has a run of whole blocks.
+struct CastTable {
+  op::Cast casts[op::Casts::most];
+  unsigned end_blocks[op::Casts::most];
+};
+
+__global__ void cast_several(CastTable table) {
+  int which = 0;
+  unsigned first_block = 0;
+  while (blockIdx.x >= table.end_blocks[which]) first_block = table.end_blocks[which++];
+  const op::Cast op = table.casts[which];
+  const Place place = place_in_row(0, op.count, (thread_number() - int64_t{first_block} * block_threads) * pack_size);
   store_pack(op.y, place, load_pack(op.x, place));
 }
 
@@ -101,6 +117,17 @@ void run(const op::Fill& op, const Launch& launch) {
 }
 
 void run(const op::Cast& op, const Launch& launch) { launch_kernel(cast, thread_per_pack(op.count), launch, op); }
+
+void run(const op::Casts& op, const Launch& launch) {
+  CastTable table{};
+  unsigned blocks = 0;
+  for (size_t i = 0; i < op.casts.size(); ++i) {
+    table.casts[i] = op.casts[i];
+    blocks += thread_per_pack(op.casts[i].count).blocks.x;
+    table.end_blocks[i] = blocks;
+  }
+  launch_kernel(cast_several, {.blocks = dim3(blocks)}, launch, table);
+}
 
 void run(const op::Unary& op, const Launch& launch) {
   launch_kernel(unary, thread_per_item(op.count), launch, op, static_cast<float>(op.scale),

@@ -1,6 +1,7 @@
 // Max and mean pooling, with a thread for each pack of channels that it writes. Bound by memory:
 // overlapping windows meet in the cache.
 #include "kernels/cuda/packs.cuh"
+#include "kernels/gpu_fusions.h"
 
 namespace tacit::cuda {
 namespace {
@@ -23,8 +24,10 @@ Grid block_per_row(int64_t rows, int64_t packs) {
   return {dim3(packs > 0 ? rows : 0), dim3(round_up(ceil_div(packs, rounds), warp_lanes))};
 }
 
-template <class Access>
-__global__ void max_pool(op::MaxPool op, Sizes s) {
+__device__ __forceinline__ float sign_of(float x) { return x > 0 ? 1.F : x < 0 ? -1.F : 0.F; }
+
+template <class Access, bool Signed>
+__global__ void max_pool(op::MaxPool op, In gamma, Sizes s) {
   const int64_t image = blockIdx.x / s.out_height;
   const int top = static_cast<int>(blockIdx.x % s.out_height) * s.stride - s.pad;
   const int first_row = std::max(top, 0), end_row = std::min(top + s.size, s.height);
@@ -33,11 +36,13 @@ __global__ void max_pool(op::MaxPool op, Sizes s) {
     const int out_column = item / s.packs, channel = item % s.packs * pack_size;
     const int left = out_column * s.stride - s.pad;
     const int first_column = std::max(left, 0), end_column = std::min(left + s.size, s.width);
-    Float8 best;
+    Float8 best, sign{};
+    if constexpr (Signed) sign = Access::Fp32::load(gamma, place_in_row(0, s.channels, channel));
     int winner[pack_size];
 #pragma unroll
     for (int i = 0; i < pack_size; ++i) {
-      best[i] = -INFINITY;
+      sign[i] = sign_of(sign[i]);
+      best[i] = sign[i] < 0 ? INFINITY : -INFINITY;  // With a sign of 0 the product is a NaN, which the first x beats.
       winner[i] = (first_row - top) * s.size + first_column - left;
     }
     for (int row = first_row; row < end_row; ++row) {
@@ -50,8 +55,9 @@ __global__ void max_pool(op::MaxPool op, Sizes s) {
         const int position = (row - top) * s.size + column - left;
 #pragma unroll
         for (int i = 0; i < pack_size; ++i) {
+          const float rival = Signed ? sign[i] * x[i] : x[i], holder = Signed ? sign[i] * best[i] : best[i];
           // NOLINTNEXTLINE(misc-redundant-expression): std::isnan costs seven registers, and with them a block.
-          const bool wins = !(x[i] <= best[i]) && best[i] == best[i];  // Larger, or the first NaN.
+          const bool wins = !(rival <= holder) && best[i] == best[i];  // Larger, or the first NaN.
           best[i] = wins ? x[i] : best[i];
           winner[i] = wins ? position : winner[i];
         }
@@ -144,14 +150,18 @@ __global__ void mean_pool_grad(op::MeanPoolGrad op) {
   }
 }
 
-}  // namespace
-
-void run(const op::MaxPool& op, const Launch& launch) {
+template <bool Signed>
+void launch_max_pool(const op::MaxPool& op, const In& gamma, const Launch& launch) {
   const Sizes s = sizes_of(op.window);
   const Grid grid = block_per_row(op.window.batch * s.out_height, op.window.out_width * s.packs);
   with_access(op.x.dtype, s.channels,
-              [&](auto access) { launch_kernel(max_pool<decltype(access)>, grid, launch, op, s); });
+              [&](auto access) { launch_kernel(max_pool<decltype(access), Signed>, grid, launch, op, gamma, s); });
 }
+
+}  // namespace
+
+void run(const op::MaxPool& op, const Launch& launch) { launch_max_pool<false>(op, {}, launch); }
+void run(const op::SignedMaxPool& op, const Launch& launch) { launch_max_pool<true>(op.pool, op.gamma, launch); }
 
 void run(const op::MaxPoolGrad& op, const Launch& launch) {
   const Sizes s = sizes_of(op.window);

@@ -60,6 +60,18 @@ __device__ __forceinline__ void add_atomically(int64_t* sum, int64_t value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(sum), static_cast<unsigned long long>(value));
 }
 
+// Counts a block as one of `expected`, and says whether it is the last, which leaves the counter at 0. One thread calls
+// it between two barriers. The last block may then load what the others stored before they arrived.
+__device__ __forceinline__ bool arrive(uint32_t* counter, uint32_t expected) {
+  __threadfence();
+  const bool is_last = atomicInc(counter, expected - 1) == expected - 1;
+  __threadfence();
+  return is_last;
+}
+
+// From L2, as a multiprocessor's L1 does not follow the others' stores.
+__device__ __forceinline__ float load_from_another_block(const float* address) { return __ldcg(address); }
+
 // Unlike fmaxf, this keeps a NaN in x.
 __device__ __forceinline__ float at_least(float x, float floor) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800

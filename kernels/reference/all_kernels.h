@@ -6,6 +6,7 @@
 #include "kernels/dense.h"
 #include "kernels/embeddings.h"
 #include "kernels/margin.h"
+#include "kernels/neighbours.h"
 #include "kernels/optimizer.h"
 #include "kernels/prelu.h"
 #include "kernels/reference/kernels.h"
@@ -39,5 +40,7 @@ void run(const op::Bilinear& op);
 void run(const op::BilinearGrad& op);
 void run(const op::DenseGeodesic& op);
 void run(const op::DenseGeodesicGrad& op);
+void run(const op::TopK& op);
+void run(const op::CountRivals& op);
 
 }  // namespace tacit::reference

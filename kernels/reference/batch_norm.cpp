@@ -58,7 +58,7 @@ void run(const op::BatchNormMoments& op) {
 
 void run(const op::BatchNorm& op) {
   const double* moments = op.moments.as<double>();
-  const auto n = static_cast<double>(op.segments.rows * op.segments.per_group);
+  const auto n = static_cast<double>(op.moment_rows * op.segments.per_group);
   if (op.mask) {
     std::fill_n(op.mask.as<uint8_t>(), op.segments.count * op.segments.rows * ceil_div(op.segments.channels, 8), 0);
   }

@@ -1,9 +1,12 @@
 // Single ops through the real back end on the doubles, and the real cuDNN's plans for every trunk.
 #include "engine/cuda/backend.h"
+#include "engine/cuda/lone_kernels.h"
+#include "engine/cuda/runtime.h"
 #include "engine/parameters.h"
 #include "models/geo_feature_net.h"
 #include "models/trunk.h"
 #include "strict_machine.h"
+#include "tools/selftest/convolutions.h"
 #include "tools/selftest/selftest.h"
 
 namespace tacit {
@@ -32,11 +35,7 @@ selftest::Case conv_case(const op::Window& v, int64_t filters) {
             const Tensor x = in.fixed({v.batch, v.height, v.width, v.channels}, {}, in.precision);
             const Tensor w = in.fixed({filters, v.size, v.size, v.channels}, {}, in.precision);
             const Tensor dy = in.fixed({v.batch, v.out_height, v.out_width, filters}, {}, in.precision);
-            const Tensor y = dy.like(), dx = x.like(), dw = in.graph.make(DType::f32, w.shape());
-            in.graph.emit(op::Conv{v, filters, x, w, y});
-            in.graph.emit(op::ConvDataGrad{v, filters, dy, w, dx});
-            in.graph.emit(op::ConvWeightGrad{v, filters, dy, x, dw});
-            return {y, dx, dw};
+            return selftest::three_passes({v, filters}, x, w, dy);
           }};
 }
 
@@ -90,17 +89,80 @@ TEST_CASE("measuring picks the fastest engine, and a later run follows the recor
   }
 }
 
-TEST_CASE("an engine that plans and cannot run is reported, and measuring passes over it") {
-  const auto error = [](const doubles::Settings& settings, bool measure) {
-    const StrictMachine machine(settings);
-    SingleProcess alone;
-    return selftest::error_against_reference(conv_case({2, 8, 8, 16, 3, 1, 1, 8, 8}, 16),
-                                             *cuda::make_backend(alone, {.measure = measure}), DType::bf16);
-  };
-  error({}, false);
-  const doubles::Settings faulty{.failing_engine = doubles::record().last_engine_run};
-  CHECK_THROWS_WITH(error(faulty, false), ContainsSubstring("--tuning measure passes over"));
-  CHECK(error(faulty, true) < selftest::tolerance(DType::bf16));
+constexpr selftest::ConvLayer small_layer{{6, 8, 8, 16, 3, 1, 1, 8, 8}, 16};
+
+std::vector<selftest::ConvCheck::Outcome> check_small_layer(const doubles::Settings& settings, bool measure = false) {
+  const StrictMachine machine(settings);
+  SingleProcess alone;
+  return selftest::ConvCheck(small_layer, DType::bf16).run(*cuda::make_backend(alone, {.measure = measure}), {}, true);
+}
+
+// "engine 22 2=3" gives "22".
+std::string number_of(const std::string& engine) { return std::to_string(std::stoi(engine.substr(engine.find(' ')))); }
+
+TEST_CASE("an engine that fails its trial run gives way to the next, and is named") {
+  const auto usual = check_small_layer({});
+  const int place = doubles::record().last_engine_run;  // The data gradient's.
+  const auto outcomes = check_small_layer({.failing_engine = place}, GENERATE(false, true));
+  for (const auto& outcome : outcomes) CHECK(outcome.error < selftest::tolerance(DType::bf16));
+  CHECK_THAT(outcomes[1].algorithm, ContainsSubstring("(the trial run failed for " + usual[1].algorithm + ")"));
+  CHECK_FALSE(outcomes[1].algorithm.starts_with(usual[1].algorithm + " ("));
+}
+
+TEST_CASE("an engine that faults is named, and so is the variable that skips it") {
+  const auto usual = check_small_layer({});
+  const doubles::Settings faulty{.faulting_engine = 0};
+  const std::string first = number_of(usual[0].algorithm);
+  CHECK_THROWS_WITH(check_small_layer(faulty),
+                    ContainsSubstring(usual[0].algorithm + " failed on the bf16 forward convolution of 6x8x8x16") &&
+                        ContainsSubstring("Add forward:" + first + " to TACIT_SKIP_ENGINES"));
+
+  const testing::ScopedVariable skip("TACIT_SKIP_ENGINES",
+                                     "9999, forward:" + first + "," + number_of(usual[2].algorithm));
+  const auto others = check_small_layer({});
+  CHECK(number_of(others[0].algorithm) != first);
+  CHECK(number_of(others[2].algorithm) != number_of(usual[2].algorithm));
+  for (const auto& outcome : others) CHECK(outcome.error < selftest::tolerance(DType::bf16));
+}
+
+TEST_CASE("a list of engines to skip must be one, and must leave an engine") {
+  {
+    const testing::ScopedVariable skip("TACIT_SKIP_ENGINES", GENERATE("five", "backward:5", "forward:", "-1", "5x"));
+    CHECK_THROWS_WITH(check_small_layer({}), ContainsSubstring("TACIT_SKIP_ENGINES holds '"));
+  }
+  std::string all;
+  for (int engine = 0; engine < 200; ++engine) all += std::to_string(engine) + ",";
+  const testing::ScopedVariable skip("TACIT_SKIP_ENGINES", all);
+  CHECK_THROWS_WITH(check_small_layer({}), ContainsSubstring("Try fewer in TACIT_SKIP_ENGINES"));
+}
+
+TEST_CASE("TF32 rounds convolutions and products, but no search, and nothing unless it is asked for") {
+  const selftest::Case product{"product", [](Inputs& in) -> std::vector<Tensor> {
+                                 return {matmul(in.real({8, 16}), in.real({16, 8}))};
+                               }};
+  const selftest::Case search{"search", [](Inputs& in) -> std::vector<Tensor> {
+                                return {dot_products(in.fixed({8, 16}), in.fixed({8, 16}))};
+                              }};
+  const bool tf32 = GENERATE(false, true);
+  const StrictMachine machine;
+  SingleProcess alone;
+  const auto backend = cuda::make_backend(alone, {.tf32 = tf32});
+  for (const selftest::Case& rounded : {product, conv_case({2, 8, 8, 64, 3, 1, 1, 8, 8}, 64)}) {
+    const double error = selftest::error_against_reference(rounded, *backend, DType::f32);
+    CHECK(error < (tf32 ? 2e-3 : 1e-6));
+    CHECK((error > 1e-4) == tf32);
+  }
+  CHECK(selftest::error_against_reference(search, *backend, DType::f32) < 1e-6);
+}
+
+TEST_CASE("a lone kernel makes no context on a GPU that it was not given") {
+  const StrictMachine machine;
+  const float on_host = 0;
+  CHECK_FALSE(cuda::reaches(3, &on_host));
+  CHECK(doubles::record().contexts == std::set{3});
+  int current = -1;
+  cudaGetDevice(&current);
+  CHECK(current == 0);
 }
 
 struct Workload {
@@ -124,10 +186,11 @@ void lower_convolutions(Backend& backend, const Graph& graph, DType precision) {
 }
 
 // Returns the plans that cuDNN built for the trunks.
-std::vector<doubles::BuiltPlan> plan_resnets(int compute_capability, DType precision, const Workload& workload) {
-  const StrictMachine machine({.compute_capability = compute_capability});
+std::vector<doubles::BuiltPlan> plan_resnets(int compute_capability, DType precision, const Workload& workload,
+                                             bool tf32 = false) {
+  const StrictMachine machine({.compute_capability = compute_capability, .idle = true});
   SingleProcess alone;
-  const auto backend = cuda::make_backend(alone, {});
+  const auto backend = cuda::make_backend(alone, {.tf32 = tf32});
   for (const std::string& name : workload.trunks) {
     State state(*backend);
     Graph graph;
@@ -140,15 +203,24 @@ std::vector<doubles::BuiltPlan> plan_resnets(int compute_capability, DType preci
 }
 
 TEST_CASE("cuDNN plans every convolution of every ResNet") {
-  const int compute_capability = GENERATE(75, 80, 90, 100);
+  const int compute_capability = GENERATE(75, 80, 86, 89, 90, 100);
   const DType precision = GENERATE(DType::bf16, DType::f16, DType::f32);
   if (compute_capability < 80 && precision == DType::bf16) return;
   CAPTURE(compute_capability, name_of(precision));
   CHECK(plan_resnets(compute_capability, precision, {1, true, 256, 32}).size() >= 3 * 29);
   const auto plans = plan_resnets(compute_capability, precision, {1, false, 256, 224});
   REQUIRE(plans.size() >= 3 * 29);
-  if (precision == DType::f32) return;
+  if (precision == DType::f32) {
+    CHECK(std::ranges::none_of(plans, &doubles::BuiltPlan::tensor_cores));
+    return;
+  }
   CHECK((plans[0].channels == 16 && plans[0].filter_size == 4));  // The stem, folded.
+  CHECK(std::ranges::all_of(plans, [](const auto& plan) { return plan.tensor_cores && !plan.fallback; }));
+}
+
+TEST_CASE("cuDNN plans every convolution of ResNet-50 on tensor cores in TF32") {
+  const auto plans = plan_resnets(GENERATE(80, 86, 89, 90, 100), DType::f32, {1, false, 256, 224, {"resnet50"}}, true);
+  CHECK(plans.size() >= 3 * 23);
   CHECK(std::ranges::all_of(plans, [](const auto& plan) { return plan.tensor_cores && !plan.fallback; }));
 }
 
@@ -184,7 +256,7 @@ TEST_CASE("cuDNN plans every convolution of the published GeoFeatureNet") {
   const auto [compute_capability, precision] =
       GENERATE(table<int, DType>({{75, DType::f16}, {90, DType::bf16}, {100, DType::f32}}));
   CAPTURE(compute_capability, name_of(precision));
-  const StrictMachine machine({.compute_capability = compute_capability});
+  const StrictMachine machine({.compute_capability = compute_capability, .idle = true});
   SingleProcess alone;
   const auto backend = cuda::make_backend(alone, {});
   State state(*backend);
@@ -195,7 +267,7 @@ TEST_CASE("cuDNN plans every convolution of the published GeoFeatureNet") {
 }
 
 TEST_CASE("cuDNN plans them at other widths, batches and sizes, and on other GPUs", "[.wide]") {
-  const int compute_capability = GENERATE(75, 80, 90, 100, 120);
+  const int compute_capability = GENERATE(75, 80, 86, 89, 90, 100, 120);
   const DType precision = GENERATE(DType::bf16, DType::f16, DType::f32);
   if (compute_capability < 80 && precision == DType::bf16) return;
   const Workload workload = GENERATE(values<Workload>({{1, false, 1024, 224},

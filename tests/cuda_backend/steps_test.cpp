@@ -29,9 +29,8 @@ using testing::TinyMoco;
 using testing::TinyPaws;
 using testing::TinyResult;
 
-struct NcclTimeout {
-  explicit NcclTimeout(const char* seconds) { setenv("TACIT_NCCL_TIMEOUT", seconds, 1); }
-  ~NcclTimeout() { unsetenv("TACIT_NCCL_TIMEOUT"); }
+struct NcclTimeout : testing::ScopedVariable {
+  explicit NcclTimeout(const char* seconds) : ScopedVariable("TACIT_NCCL_TIMEOUT", seconds) {}
 };
 
 // One eager step, one that captures, and two replays, which reuse both upload slots.
@@ -47,7 +46,8 @@ TinyResult run_on_cuda(const auto& tiny, int ranks, bool graphs = true, Turns tu
   const StrictMachine machine({.turns = turns});
   std::vector<TinyResult> results(ranks);
   run_ranks(ranks, [&](Communicator& communicator) {
-    results[communicator.ranks().rank] = tiny.run(*cuda::make_backend(communicator, {.graphs = graphs}), &communicator);
+    results[communicator.ranks().rank] = tiny.run(
+        *cuda::make_backend(communicator, {.graphs = graphs, .speedups = tiny.program.speedups}), &communicator);
   });
   CHECK(doubles::record().graph_launches == (graphs ? ranks * (tiny.steps - 1) : 0));
   CHECK((results.front().after == results.back().after));
@@ -74,7 +74,20 @@ TEST_CASE("MoCo steps match the reference with a strided stem, bottlenecks, and 
   moco.trunk = {.blocks = {1, 1, 1, 1}, .bottleneck = true, .width = 0.05};
   moco.side = 40;
   moco.moco.bn_groups = 1;
-  CHECK(largest_difference(run_on_cuda(moco, 2), run_on_reference(moco)) < 1e-3);
+  const TinyResult expected = run_on_reference(moco);
+  CHECK(largest_difference(run_on_cuda(moco, 2), expected) < 1e-3);
+  moco.program.speedups = {.merged_sums = false, .paired_norms = false, .early_pooling = false, .late_buckets = false};
+  CHECK(largest_difference(run_on_cuda(moco, 2), expected) < 1e-3);
+}
+
+TEST_CASE("the second stream and joint widening change no bit, however the streams take turns") {
+  TinyMoco moco = tiny_moco(DType::bf16);
+  moco.trunk = {.blocks = {1, 1, 1, 1}, .bottleneck = true, .width = 0.125};
+  moco.steps = 2;
+  const TinyResult first = run_on_cuda(moco, 1, true, Turns::oldest_stream);
+  CHECK((run_on_cuda(moco, 1, true, Turns::newest_stream).after == first.after));
+  moco.program.speedups = {.joint_widening = false, .second_stream = false};
+  CHECK((run_on_cuda(moco, 1).after == first.after));
 }
 
 TEST_CASE("gentle MoCo steps match the reference, on one rank and two") {
@@ -289,6 +302,24 @@ TEST_CASE("feeds may be short, empty or large, and differ from run to run") {
   }
 }
 
+TEST_CASE("a feed in pinned memory is uploaded from where it lies, beside one that is not") {
+  const StrictMachine machine(
+      {.pinnable_bytes = (3 << 20) + 4096, .turns = GENERATE(Turns::oldest_stream, Turns::newest_stream)});
+  SingleProcess alone;
+  const auto backend = cuda::make_backend(alone, {});
+  constexpr int64_t bytes = 1 << 20;
+  Graph graph;
+  const Tensor pixels = graph.input(DType::u8, {bytes, 1});
+  Program program(graph, {gather_rows(pixels, graph.input(DType::i32, {1}))}, *backend);
+  const Buffer memory = backend->allocate_feed(3 * bytes);  // No room is left to pin a copy.
+  for (int32_t run = 0; run <= 4; ++run) {
+    const std::span feed(reinterpret_cast<uint8_t*>(memory.get()) + run % 3 * bytes, bytes);
+    feed[1000 + run] = run + 1;
+    program.launch({std::span<const uint8_t>(feed), Array::of<int32_t>({1}, {1000 + run})});
+    if (run > 0) CHECK(program.collect()[0].values<uint8_t>()[0] == run);
+  }
+}
+
 TEST_CASE("copies to and from pinned memory are complete on return") {
   const StrictMachine machine;
   SingleProcess alone;
@@ -378,6 +409,23 @@ TEST_CASE("a rank whose peer has died gives up at the deadline") {
   }
 }
 
+TEST_CASE("a first collective that hangs gets a message with the remedy") {
+  const NcclTimeout timeout("0.5");
+  const bool shown_one = GENERATE(false, true);
+  const StrictMachine machine({.links_hang = true});
+  std::array<std::string, 2> messages;
+  run_ranks(2, [&](Communicator& communicator) {
+    const int rank = communicator.ranks().rank;
+    if (shown_one) doubles::show_only(rank);
+    messages.at(rank) = message_of([&] { cuda::make_backend(communicator, {}); });
+  });
+  for (const std::string& message : messages) {
+    CHECK_THAT(message, ContainsSubstring("first collective did not end within 0.5 s") &&
+                            ContainsSubstring("NCCL_P2P_DISABLE=1"));
+    CHECK((message.find("--gpu-bind=none") != std::string::npos) == shown_one);
+  }
+}
+
 TEST_CASE("a rank that fails with a step in flight does not wait for its peer") {
   const NcclTimeout timeout("3600");
   const StrictMachine machine;
@@ -438,20 +486,17 @@ TEST_CASE("a machine that cannot be used gets one message with the remedy") {
 TEST_CASE("too little memory gets one message with the remedy, and leaves the back end usable") {
   const StrictMachine machine({.gpu_bytes = 600 << 20, .pinnable_bytes = 1 << 20});
   SingleProcess alone;
-  const auto backend = cuda::make_backend(alone, {});
+  const auto backend = cuda::make_backend(alone, {.speedups = {.merged_sums = false}});  // It holds no memory.
   CHECK(backend->free_bytes() == 88 << 20);
   CHECK_THAT(message_of<InputError>([&] { backend->allocate(700 << 20); }),
              ContainsSubstring("has 600 MiB free, and 700 MiB more are needed. Lower --batch"));
-  const Buffer input = backend->allocate(2 << 20);
-  CHECK_THAT(message_of<InputError>([&] {
-               backend->load({.inputs = {{input.get(), 2 << 20}}});
-             }),
+  CHECK_THAT(message_of<InputError>([&] { backend->allocate_feed(2 << 20); }),
              ContainsSubstring("could not pin 2 MiB of host memory for copies to the GPU. Lower --batch"));
   CHECK(cudaGetLastError() == cudaSuccess);
   CHECK(RunningSum(*backend, {}).step(2) == 2);
 }
 
-TEST_CASE("each rank takes its own GPU, also when it is shown only that one") {
+TEST_CASE("each rank takes its own GPU, and is warned if it is shown only that one") {
   const bool shown_one = GENERATE(false, true);
   const StrictMachine machine({.gpus = 3});
   std::array<std::string, 3> descriptions;
@@ -460,10 +505,11 @@ TEST_CASE("each rank takes its own GPU, also when it is shown only that one") {
     const int rank = communicator.ranks().rank;
     if (shown_one) doubles::show_only(2 - rank);
     const auto backend = cuda::make_backend(communicator, {});
-    descriptions.at(rank) = backend->description();
+    descriptions.at(rank) = backend->description() + backend->caveat();
     totals.at(rank) = RunningSum(*backend, communicator.ranks()).step(rank + 1);
   });
   CHECK_THAT(descriptions[2], ContainsSubstring(shown_one ? "GPU 0" : "GPU 2"));
+  CHECK((descriptions[0].find("use --gpus-per-node or add --gpu-bind=none") != std::string::npos) == shown_one);
   CHECK(totals == std::array<float, 3>{6, 6, 6});
 }
 
@@ -482,6 +528,7 @@ TEST_CASE("a GPU without bf16 is offered fp16") {
   const auto backend = cuda::make_backend(alone, {});
   CHECK_FALSE(backend->supports(DType::bf16));
   CHECK(backend->best_precision() == DType::f16);
+  CHECK_THROWS_WITH(cuda::make_backend(alone, {.tf32 = true}), ContainsSubstring("tf32 needs compute capability 8.0"));
 }
 
 TEST_CASE("the real module loads with NVIDIA's libraries, and opens a GPU or says why not") {
@@ -490,16 +537,12 @@ TEST_CASE("the real module loads with NVIDIA's libraries, and opens a GPU or say
   CHECK_THAT(message, ContainsSubstring("nothing was thrown") || ContainsSubstring("--device cuda: "));
 }
 
-TEST_CASE("the module turns off NCCL's registered buffers and in-switch sums, unless the user has chosen") {
+TEST_CASE("the library leaves NCCL's variables to its host") {
   const std::array names{"NCCL_GRAPH_REGISTER", "NCCL_NVLS_ENABLE"};
-  const bool chosen = GENERATE(true, false);
-  for (const char* name : names) REQUIRE((chosen ? setenv(name, "1", 1) : unsetenv(name)) == 0);
+  for (const char* name : names) unsetenv(name);
   SingleProcess alone;
   message_of<InputError>([&] { load_cuda_backend(alone, {}); });
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    CHECK(std::string(value != nullptr ? value : "unset") == (chosen ? "1" : "0"));
-  }
+  for (const char* name : names) CHECK(std::getenv(name) == nullptr);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <exception>
 
 #include "tests/catch.h"
@@ -19,6 +20,17 @@ struct StrictMachine {
   }
   StrictMachine(const StrictMachine&) = delete;
   StrictMachine& operator=(const StrictMachine&) = delete;
+};
+
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const std::string& value) : name_(name) { setenv(name, value.c_str(), 1); }
+  ~ScopedVariable() { unsetenv(name_); }
+  ScopedVariable(const ScopedVariable&) = delete;
+  ScopedVariable& operator=(const ScopedVariable&) = delete;
+
+ private:
+  const char* name_;
 };
 
 }  // namespace tacit::testing

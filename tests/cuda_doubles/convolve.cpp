@@ -47,7 +47,8 @@ void convolve(const ConvSpec& spec, const std::array<void*, 3>& data) {
   std::array<std::vector<double>, 3> dense;
   for (size_t i = 0; i < dense.size(); ++i) {
     for_each_offset(spec.tensors[i], [&](int64_t offset) {
-      dense[i].push_back(i == spec.written ? 0 : load(data[i], spec.tensors[i].dtype, offset));
+      const float value = i == spec.written ? 0 : load(data[i], spec.tensors[i].dtype, offset);
+      dense[i].push_back(spec.tf32 ? as_tf32(value) : value);
     });
   }
 

@@ -21,6 +21,7 @@ struct ConvSpec {
   std::array<TensorSpec, 3> tensors;  // x, w, y
   size_t written = 0;                 // Which of them the pass computes.
   std::array<int64_t, 2> pads{}, strides{}, dilations{};
+  bool tf32 = false;
   bool flipped = false;  // A true convolution, as against a cross-correlation.
   float alpha = 0, beta = 0;
 };

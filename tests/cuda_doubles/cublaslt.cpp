@@ -26,6 +26,7 @@ struct Layout {
 
 struct Product {
   std::array<int32_t, 2> operations{CUBLAS_OP_N, CUBLAS_OP_N};
+  bool tf32 = false;
 };
 
 struct Preference {
@@ -38,12 +39,14 @@ static_assert(sizeof(Preference) <= sizeof(cublasLtMatmulAlgo_t), "An algorithm 
 // A factor as the product sees it.
 struct Factor {
   Layout layout;
-  bool transposed;
+  bool transposed, tf32;
 
   int64_t rows() const { return transposed ? layout.columns : layout.rows; }
   int64_t columns() const { return transposed ? layout.rows : layout.columns; }
   double at(const void* data, int64_t row, int64_t column) const {
-    return load(data, layout.dtype, transposed ? row * layout.leading + column : column * layout.leading + row);
+    const float value =
+        load(data, layout.dtype, transposed ? row * layout.leading + column : column * layout.leading + row);
+    return tf32 ? as_tf32(value) : value;
   }
 };
 
@@ -71,9 +74,9 @@ void assign(T& attribute, const void* value, size_t bytes) {
 Problem problem_of(const void* library, const void* product, const void* a, const void* b, const void* c,
                    const void* d) {
   require(object<Library>(library).gpu == current_gpu(), "the handle is another GPU's");
-  const auto operations = object<Product>(product).operations;
-  const Problem problem{{object<Layout>(a), operations[0] != CUBLAS_OP_N},
-                        {object<Layout>(b), operations[1] != CUBLAS_OP_N},
+  const auto [operations, tf32] = object<Product>(product);
+  const Problem problem{{object<Layout>(a), operations[0] != CUBLAS_OP_N, tf32},
+                        {object<Layout>(b), operations[1] != CUBLAS_OP_N, tf32},
                         object<Layout>(d)};
   require(c == d, "the double takes one layout for C and D");
   require(problem.a.rows() == problem.d.rows && problem.b.columns() == problem.d.columns &&
@@ -83,6 +86,7 @@ Problem problem_of(const void* library, const void* product, const void* a, cons
   require(problem.b.layout.dtype == dtype && (problem.d.dtype == dtype || problem.d.dtype == DType::f32),
           "no kernel has these types");
   require(dtype != DType::bf16 || machine().settings.compute_capability >= 80, "bf16 needs sm_80");
+  require(!tf32 || dtype == DType::f32, "TF32 is for fp32 factors");
   return problem;
 }
 
@@ -134,8 +138,10 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matLayout) {
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* matmulDesc, cublasComputeType_t computeType,
                                         cudaDataType_t scaleType) {
   return api(__func__, [&] {
-    require(computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F, "sums and scales must be plain fp32");
-    *matmulDesc = machine().handles.add<cublasLtMatmulDesc_t>(std::make_shared<Product>());
+    const bool tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
+    require((tf32 || computeType == CUBLAS_COMPUTE_32F) && scaleType == CUDA_R_32F,
+            "sums and scales must be plain fp32");
+    *matmulDesc = machine().handles.add<cublasLtMatmulDesc_t>(std::make_shared<Product>(Product{.tf32 = tf32}));
   });
 }
 

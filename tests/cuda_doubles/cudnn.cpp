@@ -89,7 +89,7 @@ void attach_profile(cudnnBackendDescriptor_t descriptor, Name name) {
       REAL(cudnnBackendSetAttribute)(descriptor, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<void*>(&profile)));
 }
 
-// Refuses an engine whose results would vary from run to run, or be less exact than its type.
+// Refuses an engine whose results would vary from run to run, or be summed in 16 bits.
 void read_notes(cudnnBackendDescriptor_t config, Shadow& plan) {
   cudnnBackendDescriptor_t engine = nullptr;
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
@@ -107,7 +107,7 @@ void read_notes(cudnnBackendDescriptor_t config, Shadow& plan) {
   plan.tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
   require(!has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC), "the engine is nondeterministic");
   require(!has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION), "the engine sums in 16 bits");
-  require(!plan.tensor_cores || plan.spec.tensors[0].dtype != DType::f32, "the engine rounds fp32 to TF32");
+  plan.spec.tf32 = plan.tensor_cores && plan.spec.tensors[0].dtype == DType::f32;
 }
 
 template <class T>
@@ -300,7 +300,9 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     if (plan.workspace_bytes > 0)
       machine().memory.require_on_gpu(library->gpu, pack.workspace, plan.workspace_bytes, 128);
     machine().record.last_engine_run = plan.place_in_list;
-    const auto work = [spec = plan.spec, data, workspace = pack.workspace, bytes = plan.workspace_bytes] {
+    const auto work = [spec = plan.spec, data, workspace = pack.workspace, bytes = plan.workspace_bytes,
+                       faults = plan.place_in_list == machine().settings.faulting_engine] {
+      if (faults) throw IllegalAccess();
       std::fill_n(static_cast<std::byte*>(workspace), bytes, std::byte{0xff});
       convolve(spec, data);
     };

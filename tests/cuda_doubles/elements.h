@@ -13,6 +13,9 @@ inline float load(const void* array, DType dtype, int64_t index) {
   return dtype == DType::bf16 ? bf16_to_float(bits) : f16_to_float(bits);
 }
 
+// TF32 keeps 10 bits of the fraction. This drops the rest, which is the worst that a kernel may do.
+inline float as_tf32(float value) { return std::bit_cast<float>(std::bit_cast<uint32_t>(value) & ~0x1fffU); }
+
 inline void store(void* array, DType dtype, int64_t index, float value) {
   if (dtype == DType::f32) {
     static_cast<float*>(array)[index] = value;

@@ -17,10 +17,12 @@ struct Model {
   int core_mhz, memory_mhz, bus_bits;
 };
 
-constexpr std::array<Model, 6> models{{
+constexpr std::array<Model, 8> models{{
     {70, "Tesla V100", 80, 32, 2048, 96, 6, 16, 1530, 877, 4096},
     {75, "Tesla T4", 40, 16, 1024, 64, 4, 15, 1590, 5001, 256},
     {80, "NVIDIA A100-SXM4-80GB", 108, 32, 2048, 163, 40, 79, 1410, 1593, 5120},
+    {86, "NVIDIA GeForce RTX 3090", 82, 16, 1536, 99, 6, 23, 1695, 9751, 384},
+    {89, "NVIDIA GeForce RTX 4090", 128, 24, 1536, 99, 72, 23, 2520, 10501, 384},
     {90, "NVIDIA H100 80GB HBM3", 132, 32, 2048, 227, 50, 79, 1980, 2619, 5120},
     {100, "NVIDIA B200", 148, 32, 2048, 227, 126, 178, 1965, 3996, 7680},
     {120, "NVIDIA GeForce RTX 5090", 170, 24, 1536, 99, 96, 31, 2407, 14001, 512},

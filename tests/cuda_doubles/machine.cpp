@@ -1,6 +1,7 @@
 #include "tests/cuda_doubles/machine.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 
 #include "tests/emulator/emulator.h"
@@ -11,6 +12,7 @@ namespace {
 struct ThreadView {
   std::optional<int> only;  // The one GPU that it is shown.
   int current = 0;
+  std::vector<int> pushed;  // What `current` was before each context that was pushed.
 };
 thread_local ThreadView view;
 
@@ -18,6 +20,17 @@ void launch_emulated(cudaStream_t stream, std::function<void()> kernel) {
   const cudaError_t status =
       serve("a kernel launch", cudaErrorUnknown, [&] { launch_kernel(stream, {.work = std::move(kernel)}); });
   if (status != cudaSuccess) throw std::runtime_error("a kernel launch was refused");
+}
+
+bool environment_says(std::string_view word) {
+  const char* words = std::getenv("TACIT_DOUBLES");
+  return words != nullptr && std::string_view(words).find(word) != std::string_view::npos;
+}
+
+void print_counts() {
+  const Record& counts = machine().record;
+  std::fprintf(stderr, "CUDA doubles: %ld launches captured, %ld bytes up, %ld bytes down\n", counts.captured_launches,
+               counts.bytes_up, counts.bytes_down);
 }
 
 }  // namespace
@@ -30,7 +43,8 @@ std::mutex& machine_mutex() {
 Machine& machine() {
   static Machine* const instance = [] {  // Never destroyed, so it outlives every back end.
     emulator::settings().hook = launch_emulated;
-    return new Machine;
+    if (environment_says("report")) std::atexit(print_counts);
+    return new Machine{.settings = {.idle = environment_says("idle")}};
   }();
   return *instance;
 }
@@ -45,8 +59,19 @@ int machine_gpu(int visible_index) {
 int current_gpu() { return machine_gpu(view.current); }
 
 void select_gpu(int visible_index) {
-  machine_gpu(visible_index);
+  machine().record.contexts.insert(machine_gpu(visible_index));
   view.current = visible_index;
+}
+
+void push_gpu(int visible_index) {
+  view.pushed.push_back(view.current);
+  select_gpu(visible_index);
+}
+
+void pop_gpu() {
+  require(!view.pushed.empty(), "no context was pushed");
+  view.current = view.pushed.back();
+  view.pushed.pop_back();
 }
 
 void report_misuse(const std::string& call, const std::string& what) {

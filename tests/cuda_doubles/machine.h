@@ -71,6 +71,8 @@ Machine& machine();
 int current_gpu();
 int visible_gpus();
 void select_gpu(int visible_index);
+void push_gpu(int visible_index);
+void pop_gpu();
 int machine_gpu(int visible_index);
 
 // Prints it too, for programs that load the doubles as a module and never see the record.

@@ -16,7 +16,7 @@ void* Memory::allocate(int place, size_t bytes) {
   void* pages = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) throw std::bad_alloc();
   mprotect(pages, page_bytes, PROT_READ | PROT_WRITE);
-  std::memset(pages, 0xff, page_bytes);
+  if (!machine().settings.idle) std::memset(pages, 0xff, page_bytes);
   if (place != pinned) mprotect(pages, page_bytes, PROT_NONE);
 
   std::byte* address = static_cast<std::byte*>(pages) + page_bytes - round_up(bytes, 256);

@@ -111,7 +111,9 @@ void enqueue(const Call& call) {
                                     for (const Transfer& transfer : sends) communicator->send(transfer);
                                   },
                               .retained = communicator->graph_token});
+  if (machine().settings.idle) return;
   const auto all_arrived = [communicator, receives = call.receives] {
+    if (machine().settings.links_hang) return communicator->aborted;
     return communicator->aborted ||
            std::ranges::all_of(receives, [&](const Transfer& each) { return communicator->has_mail(each.peer); });
   };

@@ -167,6 +167,12 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
                 (kind == cudaMemcpyDeviceToHost ? to < 0 : to == queue->gpu) &&
                 (kind == cudaMemcpyHostToDevice ? from < 0 : from == queue->gpu),
             "the direction does not match the pointers", cudaErrorInvalidMemcpyDirection);
+    if (kind == cudaMemcpyHostToDevice) machine().record.bytes_up += static_cast<int64_t>(count);
+    if (kind == cudaMemcpyDeviceToHost) machine().record.bytes_down += static_cast<int64_t>(count);
+    if (machine().settings.idle) {
+      if (kind == cudaMemcpyDeviceToHost) std::memset(dst, 0x3f, count);
+      return;
+    }
     scheduler().submit(*queue, {.work = [=] { std::memcpy(dst, src, count); }});
     if (to != Memory::pageable && from != Memory::pageable) return;
 
@@ -184,6 +190,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
 cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t stream) {
   return api(__func__, [&] {
     machine().memory.require_on_gpu(current_gpu(), devPtr, count, 1);
+    if (machine().settings.idle) return;
     scheduler().submit(*usable_stream(stream), {.work = [=] { std::memset(devPtr, value, count); }});
   });
 }

@@ -36,8 +36,8 @@ std::shared_ptr<Stream> usable_stream(cudaStream_t handle) {
 
 void launch_kernel(cudaStream_t stream, Task task) {
   const auto target = usable_stream(stream);
-  if (!target->capture) ++machine().record.kernel_launches;
-  machine().scheduler.submit(*target, std::move(task));
+  ++(target->capture ? machine().record.captured_launches : machine().record.kernel_launches);
+  if (!machine().settings.idle) machine().scheduler.submit(*target, std::move(task));
 }
 
 void require_in_capture(bool condition, Capture* capture, const char* otherwise, cudaError_t status) {
@@ -175,6 +175,8 @@ std::list<std::shared_ptr<Task>>::iterator Scheduler::next_task() {
 void Scheduler::run(Task& task) {
   try {
     if (task.work && !faulted(task.gpu)) task.work();
+  } catch (const IllegalAccess&) {
+    faulted_[task.gpu] = true;
   } catch (const std::exception& fault) {
     report_misuse("device work", fault.what());
     faulted_[task.gpu] = true;

@@ -13,6 +13,9 @@
 
 namespace tacit::doubles {
 
+// A fault of device work that is NVIDIA's, and no misuse.
+struct IllegalAccess : std::exception {};
+
 struct Task;
 using Tasks = std::vector<std::shared_ptr<Task>>;
 

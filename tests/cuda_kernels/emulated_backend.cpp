@@ -49,11 +49,12 @@ void run_in_double(Product op) {
 
 class EmulatedBackend final : public HostBackend {
  public:
-  EmulatedBackend(Communicator& communicator, const cuda::DeviceTraits& device)
-      : HostBackend(communicator), device_(device) {}
+  EmulatedBackend(Communicator& communicator, const cuda::DeviceTraits& device, bool merged_sums)
+      : HostBackend(communicator), device_(device), arrivals_(merged_sums ? device.split_blocks() : 0) {}
 
   std::string name() const override { return "cuda"; }
   std::string description() const override { return "CUDA kernels in the emulator"; }
+  bool has_gpu_kernels() const override { return true; }
   bool supports(DType precision) const override { return is_floating(precision) && precision != DType::f64; }
   DType best_precision() const override { return DType::bf16; }
 
@@ -69,8 +70,9 @@ class EmulatedBackend final : public HostBackend {
           if constexpr (Collective<T>) {
             return lower_collective(op);
           } else if constexpr (cuda::HasKernel<T>) {
-            return {cuda::scratch_bytes(typed, device_), [device = device_](const Op& placed, void* scratch) {
-                      cuda::run(std::get<T>(placed), {.scratch = scratch, .device = device});
+            return {cuda::scratch_bytes(typed, device_), [this](const Op& placed, void* scratch) {
+                      cuda::run(std::get<T>(placed),
+                                {nullptr, scratch, device_, arrivals_.empty() ? nullptr : arrivals_.data()});
                     }};
           } else {
             return {.run = [](const Op& placed, void* /*scratch*/) { run_in_double(std::get<T>(placed)); }};
@@ -81,12 +83,14 @@ class EmulatedBackend final : public HostBackend {
 
  private:
   cuda::DeviceTraits device_;
+  std::vector<uint32_t> arrivals_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_emulated_backend(Communicator& communicator, const cuda::DeviceTraits& device) {
-  return std::make_unique<EmulatedBackend>(communicator, device);
+std::unique_ptr<Backend> make_emulated_backend(Communicator& communicator, const cuda::DeviceTraits& device,
+                                               bool merged_sums) {
+  return std::make_unique<EmulatedBackend>(communicator, device, merged_sums);
 }
 
 }  // namespace tacit

@@ -41,11 +41,13 @@ class Trial {
   }
 
   // Without `reuse_memory`, each value has an allocation of its own that the sanitizer guards.
-  std::vector<Array> check(const cuda::DeviceTraits& device, Order order, double tolerance, bool reuse_memory = false) {
+  std::vector<Array> check(const cuda::DeviceTraits& device, Order order, double tolerance, bool reuse_memory = false,
+                           bool merged_sums = true) {
     INFO(name_ << " in " << name_of(traced_.inputs.precision));
     CAPTURE(device.multiprocessors, device.tensor_cores, order, reuse_memory);
     const ScopedSettings settings({.order = order});
-    std::vector<Array> actual = run_on(*make_emulated_backend(alone_, device), {.reuse_memory = reuse_memory});
+    std::vector<Array> actual =
+        run_on(*make_emulated_backend(alone_, device, merged_sums), {.reuse_memory = reuse_memory});
     for (size_t output = 0; output < actual.size(); ++output) {
       CAPTURE(output);
       CHECK(selftest::relative_error(actual[output], expected_[output]) <= tolerance);
@@ -81,6 +83,7 @@ void check_everywhere(const Case& op_case) {
     Trial trial(op_case, precision);
     trial.check_in_every_order(small_gpu, tolerance);
     trial.check(large_gpu, Order::shuffled, tolerance, true);
+    if (op_case.name.starts_with("batch norm")) trial.check(large_gpu, Order::reverse, tolerance, false, false);
     if (precision != DType::f32 && op_case.name.starts_with("InfoNCE")) {
       trial.check_in_every_order(without_mma, tolerance);
       trial.check(turing, Order::shuffled, tolerance);
@@ -92,6 +95,7 @@ void check_everywhere(const Case& op_case) {
 std::string_view tag_of(const std::string& name) {
   if (name.starts_with("upsample") || name.starts_with("bilinear") || name.starts_with("dense")) return "dense";
   if (name.starts_with("batch norm") || name.starts_with("instance norm")) return "batch_norm";
+  if (name.starts_with("neighbours")) return "neighbours";
   if (name.starts_with("InfoNCE")) return "info_nce";
   if (name.starts_with("bias")) return "bias";
   if (name.starts_with("soft")) return "soft_labels";
@@ -100,7 +104,7 @@ std::string_view tag_of(const std::string& name) {
   if (name.starts_with("class table") || name.starts_with("hardest pairs")) return "embeddings";
   if (name.starts_with("optimizer")) return "optimizer";
   if (name.starts_with("render views")) return "views";
-  if (name.starts_with("pooling")) return "pool";
+  if (name.starts_with("pooling")) return name.ends_with("batch norm") ? "stem" : "pool";
   if (name.starts_with("sgd") || name.starts_with("all finite") || name.starts_with("queue push")) return "update";
   return "plain";
 }
@@ -118,6 +122,7 @@ void check_self_test_cases(std::string_view tag) {
 TEST_CASE("plain ops match the reference", "[plain]") { check_self_test_cases("plain"); }
 TEST_CASE("rendered views match the reference", "[views]") { check_self_test_cases("views"); }
 TEST_CASE("pooling matches the reference", "[pool]") { check_self_test_cases("pool"); }
+TEST_CASE("pooling before a norm matches the reference", "[pool][batch_norm]") { check_self_test_cases("stem"); }
 TEST_CASE("batch norm matches the reference", "[batch_norm]") { check_self_test_cases("batch_norm"); }
 TEST_CASE("InfoNCE matches the reference", "[info_nce]") { check_self_test_cases("info_nce"); }
 TEST_CASE("biases match the reference", "[bias]") { check_self_test_cases("bias"); }
@@ -128,6 +133,12 @@ TEST_CASE("class tables and pairs match the reference", "[embeddings]") { check_
 TEST_CASE("dense correspondence's ops match the reference", "[dense]") { check_self_test_cases("dense"); }
 TEST_CASE("optimisers match the reference", "[optimizer]") { check_self_test_cases("optimizer"); }
 TEST_CASE("updates match the reference", "[update]") { check_self_test_cases("update"); }
+
+TEST_CASE("searches match the reference to the last bit", "[neighbours]") {
+  for (const Case& op_case : selftest::op_cases()) {
+    if (tag_of(op_case.name) == "neighbours") Trial(op_case, DType::f32).check_in_every_order(small_gpu, 0);
+  }
+}
 
 // The queries are rounded beforehand, so that tensor cores round nothing but the softmax weights.
 Case info_nce_case(int64_t rows, int64_t width, int64_t keys, double temperature, bool with_gradient) {
@@ -179,7 +190,20 @@ TEST_CASE("batch norm merges more splits than a warp has lanes", "[batch_norm]")
   const Case layer{"batch norm", [](Inputs& in) -> Tensors {
                      return {batch_norm(in.activation({1100, 131}), {.gamma = in.real({131}), .beta = in.real({131})})};
                    }};
-  Trial(layer, DType::f32).check(large_gpu, Order::reverse, 1e-4);
+  Trial trial(layer, DType::f32);
+  trial.check(large_gpu, Order::reverse, 1e-4, false, false);
+  trial.check_in_every_order(large_gpu, 1e-4);
+}
+
+TEST_CASE("batch norm's tree of splits may have three levels, and nodes of one child") {
+  const Case moments{
+      "moments", [](Inputs& in) -> Tensors {
+        constexpr int64_t rows = (24 * 24 + 1) * 32, channels = 136;
+        const Tensor x = in.fixed({1, rows, channels}), result = in.graph.make(DType::f32, {2, channels});
+        in.graph.emit(op::BatchNormMoments{{1, rows, channels}, x, result});
+        return {slice(result, 0, 0, 1), slice(result, 0, 1, 1)};
+      }};
+  Trial(moments, DType::f32).check({.multiprocessors = 148}, Order::shuffled, 1e-4);
 }
 
 TEST_CASE("batch norm's variance survives a mean far from 0 together with an outlying pixel", "[batch_norm]") {

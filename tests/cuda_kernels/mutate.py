@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""Removes each barrier, cp.async wait and bounds guard from the CUDA kernels in turn, and expects a test to fail.
+"""Spoils the CUDA kernels in one place at a time, and expects a test to fail.
 
-It works on copies, needs a Ninja build with cuda_kernels_test built, and takes a few seconds for each mutant.
+It removes each barrier, cp.async wait and bounds guard, and changes constants, factors, sums and comparisons.
+It works on copies, needs a Ninja build with cuda_kernels_test built, and takes about ten seconds for each mutant.
 """
 
 import argparse
+import os
 import re
 import shlex
 import subprocess
@@ -12,6 +14,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +23,7 @@ KERNELS = Path(__file__).resolve().parents[2] / "kernels" / "cuda"
 # For each file: the source that is rebuilt with it, and the tag of the tests that run that source.
 TARGETS = {
     "batch_norm.cu": ("batch_norm.cu", "[batch_norm]"),
+    "batch_norm_sums.cu": ("batch_norm_sums.cu", "[batch_norm]"),
     "bias.cu": ("bias.cu", "[bias]"),
     "common.cuh": ("info_nce.cu", "[info_nce]"),
     "copy.cu": ("copy.cu", "[plain]"),
@@ -27,6 +31,7 @@ TARGETS = {
     "embeddings.cu": ("embeddings.cu", "[embeddings]"),
     "info_nce.cu": ("info_nce.cu", "[info_nce]"),
     "margin.cu": ("margin.cu", "[margin]"),
+    "neighbours.cu": ("neighbours.cu", "[neighbours]"),
     "optimizer.cu": ("optimizer.cu", "[optimizer]"),
     "packs.cuh": ("batch_norm.cu", "[batch_norm]"),
     "pointwise.cu": ("pointwise.cu", "[plain]"),
@@ -50,6 +55,21 @@ RULES = [
     ("guard", r"present = .*? && (.*?);", "true"),
     ("guard", r"(?:first_row|first_column) = (?:std::)?(max)\(", "min"),
     ("guard", r"(?:end_row|end_column) = (?:std::)?(min)\(", "max"),
+    ("guard", r"if \((place < 0|filled == 0|!is_last|!owner)\) (?:return|continue)", "false"),
+    ("guard", r"if \((owner)\) [a-z]", "true"),
+    ("guard", r"= (place >= 0) \?", "true"),
+    # An op's constant, a factor, a function's argument or a result doubles; a sum or a difference changes its sign.
+    ("arithmetic", r"()static_cast<float>\(op\.\w+\)", "2 * "),
+    ("arithmetic", r"\b(?:fmaf|sqrtf|expf|exp2f|logf|log2f|tanhf)\(()", "2 * "),
+    ("arithmetic", r"\.(?:first|second) = ()", "2 * "),
+    ("arithmetic", r"(?:\]|\.[a-z]+|  (?:sum|total|squares|offsets|mean|variance)) (\+=) (?!Access)", "-="),
+    ("arithmetic", r"[a-z]\[\w\] (-) [a-z]", "+"),
+    ("arithmetic", r"()\(thread_number\(\) - ", "2 * "),
+    # The order of a search, and the side that a pool prefers.
+    ("arithmetic", r"(?<![\w.!\]])()[\w.]+(?:\[\w+\])?\.beats\(", "!"),
+    ("arithmetic", r"place\] (>) score", ">="),
+    ("arithmetic", r"score (>=) floor", ">"),
+    ("arithmetic", r"()sign\[i\] [*<]", "-"),
 ]
 
 
@@ -58,7 +78,7 @@ class Mutant:
     kind: str
     file: str
     line: int
-    removed: str
+    change: str
     text: str
 
 
@@ -67,7 +87,8 @@ def mutants_of(file: str) -> Iterator[Mutant]:
     for kind, pattern, replacement in RULES:
         for match in re.finditer(pattern, text):
             start, end = match.span(1)
-            yield Mutant(kind, file, text.count("\n", 0, start) + 1, match[1], text[:start] + replacement + text[end:])
+            change = f"{text[start : end + 24].splitlines()[0]!r} gets {replacement!r}"
+            yield Mutant(kind, file, text.count("\n", 0, start) + 1, change, text[:start] + replacement + text[end:])
 
 
 class Builder:
@@ -113,14 +134,20 @@ def passes(builder: Builder, mutant: Mutant) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         program = builder.link(mutant, Path(folder))
         _, tag = TARGETS[mutant.file]
-        return subprocess.run([program, "--abort", tag], capture_output=True, check=False).returncode == 0
+        try:
+            return (
+                subprocess.run([program, "--abort", tag], capture_output=True, check=False, timeout=120).returncode == 0
+            )
+        except subprocess.TimeoutExpired:
+            return False
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", default=list(TARGETS), help="names in kernels/cuda (default: all)")
     parser.add_argument("--build", type=Path, default=Path("build"))
-    parser.add_argument("--kind", choices=["barrier", "wait", "guard"])
+    parser.add_argument("--kind", choices=["barrier", "wait", "guard", "arithmetic"])
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
     if unknown := set(args.files) - set(TARGETS):
         parser.error(f"{', '.join(unknown)}: choose from {', '.join(TARGETS)}")
@@ -133,13 +160,12 @@ def main() -> int:
     for file in args.files:
         if not passes(builder, Mutant("none", file, 0, "", (KERNELS / file).read_text())):
             sys.exit(f"The tests of {file} fail before any change.")
-        for mutant in mutants_of(file):
-            if args.kind not in (None, mutant.kind):
-                continue
-            survived = passes(builder, mutant)
-            tried[mutant.kind] += 1
-            caught[mutant.kind] += not survived
-            print(f"{'SURVIVED' if survived else 'caught':8} {file}:{mutant.line} {mutant.removed}", flush=True)
+        mutants = [mutant for mutant in mutants_of(file) if args.kind in (None, mutant.kind)]
+        with ThreadPoolExecutor(args.jobs) as pool:
+            for mutant, survived in zip(mutants, pool.map(lambda each: passes(builder, each), mutants), strict=True):
+                tried[mutant.kind] += 1
+                caught[mutant.kind] += not survived
+                print(f"{'SURVIVED' if survived else 'caught':8} {file}:{mutant.line} {mutant.change}", flush=True)
     for kind, count in tried.items():
         print(f"{kind}: {caught[kind]} of {count} caught")
     return 0 if caught == tried else 1

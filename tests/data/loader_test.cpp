@@ -8,9 +8,11 @@
 #include <fstream>
 #include <map>
 #include <set>
+#include <thread>
 // jpeglib.h needs FILE first.
 #include <jpeglib.h>
 
+#include "data/cache_filling.h"
 #include "data/class_sampler.h"
 #include "data/labels.h"
 #include "data/permutation.h"
@@ -106,13 +108,13 @@ std::vector<Step> load(const std::shared_ptr<const Dataset>& dataset, LoaderOpti
     Loader loader(dataset, options);
     for (Step& step : result) {
       const Batch& batch = loader.next();
-      REQUIRE(batch.pixels.size() <= loader.pixels_capacity());
+      REQUIRE(batch.pixels.size() <= options.pixels_capacity());
       step.indices.insert(step.indices.end(), batch.indices.begin(), batch.indices.end());
       for (size_t i = 0; i < batch.views.size(); ++i) {
         step.views[i].insert(step.views[i].end(), batch.views[i].begin(), batch.views[i].end());
       }
       for (size_t i = 0; i < batch.plans.size(); ++i) {
-        const auto source = loader.resident_pixels().empty() ? batch.pixels : loader.resident_pixels();
+        const auto source = options.resident ? options.cache->contents() : batch.pixels;
         Bytes pixels(source.begin(), source.end());
         std::vector<ViewPlan> plans(batch.plans[i].begin(), batch.plans[i].end());
         const ImageSize size = options.views[i].size;
@@ -186,8 +188,18 @@ TEST_CASE("a batch depends on the seed and the step alone") {
   SECTION("not on who renders, nor on whether the data set is resident") {
     options.plans_only = true;
     options.threads = 2;
-    options.resident_bytes = GENERATE(0, 60'000, 1 << 24);
-    CHECK(Loader(dataset, options).resident_pixels().empty() == (options.resident_bytes < 1 << 24));
+    const size_t budget = GENERATE(1, 60'000, 1 << 24);
+    options.cache = std::make_shared<ImageCache>(dataset->size(), budget);
+    options.resident = fill_cache(*options.cache, *dataset, options.views, budget, 2, {0, 2}) &&
+                       fill_cache(*options.cache, *dataset, options.views, budget, 2, {1, 2});
+    CHECK(options.resident == (budget == 1 << 24));
+  }
+  SECTION("not on how far it works and reads ahead") {
+    options.threads = 3;
+    options.reading_threads = GENERATE(1, 5);
+    options.ahead_bytes = GENERATE(0, 1 << 20);
+    options.cache_bytes = 60'000;
+    options.ranks.count = 2;
   }
   CHECK((load(dataset, options, 10) == expected));
 
@@ -195,6 +207,83 @@ TEST_CASE("a batch depends on the seed and the step alone") {
   CHECK((load(dataset, options, 1)[0] == expected[4]));
   options.seed += 1;
   CHECK_FALSE((load(dataset, options, 1)[0] == expected[4]));
+}
+
+// Counts its reads, and holds up those of one image.
+class SlowDisk final : public Dataset {
+ public:
+  SlowDisk(std::shared_ptr<const Dataset> files, int64_t stalled) : files_(std::move(files)), stalled_(stalled) {}
+
+  int64_t size() const override { return files_->size(); }
+  int label(int64_t index) const override { return files_->label(index); }
+  const std::vector<std::string>& classes() const override { return files_->classes(); }
+  std::string name(int64_t index) const override { return files_->name(index); }
+  ImageSize typical_size() const override { return files_->typical_size(); }
+  uint64_t fingerprint() const override { return 0; }
+  bool decoded() const override { return false; }
+
+  StoredImage read(int64_t index, ReusedBuffer& buffer) const override {
+    if (index == stalled_) released.wait(false);
+    ++reads;
+    return files_->read(index, buffer);
+  }
+
+  // Whether there are so many within a minute.
+  bool reaches(int64_t count) const {
+    for (int naps = 0; naps < 60'000 && reads < count; ++naps)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return reads >= count;
+  }
+
+  mutable std::atomic<int64_t> reads = 0;
+  std::atomic<bool> released = false;
+
+ private:
+  std::shared_ptr<const Dataset> files_;
+  int64_t stalled_;
+};
+
+TEST_CASE("a slow file stops neither the reading of others nor the batches that fit the look-ahead") {
+  const Folder folder(40);
+  const auto disk = std::make_shared<SlowDisk>(folder.open(), 0);
+  LoaderOptions options{.views = {{{8, 8}, CenterCrop{}}}, .batch = 4, .training = false, .threads = 2};
+  int64_t expected = 39;
+  SECTION("files") { options.reading_threads = 2; }
+  SECTION("batches") {
+    options.ahead_bytes = size_t{6} * 4 * 8 * 8 * 3;
+    expected = 7 * 4 - 1;
+  }
+  Loader loader(disk, options);
+  CHECK(disk->reaches(expected));
+  CHECK(disk->reads == expected);
+  disk->released = true;
+  disk->released.notify_all();
+  for (int64_t step = 0; step < 10; ++step) CHECK(loader.next().indices[3] == 4 * step + 3);
+  CHECK(disk->reads == 40);
+}
+
+TEST_CASE("pixels that a device reads stay as they are for one more batch") {
+  const Folder folder(26);
+  const auto disk = std::make_shared<SlowDisk>(folder.open(), -1);
+  LoaderOptions options = two_views(4);
+  options.plans_only = true;
+  std::set<const void*> lent;
+  options.allocate_pixels = [&](size_t bytes) {
+    const std::shared_ptr<std::byte> memory(new std::byte[bytes], std::default_delete<std::byte[]>());
+    lent.insert(memory.get());
+    return memory;
+  };
+  Loader loader(disk, options);
+  std::span<const uint8_t> before;
+  Bytes copy;
+  for (int64_t step = 0; step < 8; ++step) {
+    const std::span<const uint8_t> pixels = loader.next().pixels;
+    REQUIRE(disk->reaches(4 * (step + 3)));  // It has worked as far ahead as it may.
+    CHECK(lent.contains(pixels.data()));
+    CHECK(std::ranges::equal(before, copy));
+    before = pixels;
+    copy.assign(pixels.begin(), pixels.end());
+  }
 }
 
 TEST_CASE("an epoch has each image once, in a new order, with views drawn anew") {

@@ -44,8 +44,16 @@ inline void __syncthreads(const char* file = __builtin_FILE(), int line = __buil
   emulator::barrier({file, line});
 }
 
-// For shared memory only: a block's threads take turns.
+// Threads take turns, and so do the blocks of a grid.
 inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
+
+inline bool arrive(uint32_t* counter, uint32_t expected) {
+  const uint32_t before = *counter;
+  *counter = before >= expected - 1 ? 0 : before + 1;
+  return before == expected - 1;
+}
+
+inline float load_from_another_block(const float* address) { return *address; }
 
 inline void add_atomically(int64_t* sum, int64_t value) { std::atomic_ref(*sum) += value; }
 

@@ -204,6 +204,40 @@ TEST_CASE_METHOD(Reference, "a traced step is pruned, fused and overlapped") {
   CHECK(sums_before_last_gradient == 2);
 }
 
+TEST_CASE_METHOD(Reference, "on a GPU no gradient bucket is sent ahead of a gather that the step waits for") {
+  const auto [groups, late] = GENERATE(table<int, bool>({{1, true}, {1, false}, {2, true}}));
+  State state(*backend);
+  const ResNet trunk = ResNet::named("resnet18", 1, true);
+  const Encoder encoder = [&](const Scope& s, const Tensor& x) { return trunk(s, testing::standardized(s, x)); };
+  Moco moco(state, encoder, DType::bf16, {.queue_size = 64, .bn_groups = groups}, {});
+  Graph graph({.rank = 1, .count = 2});
+  const Tensor images = graph.input(DType::u8, {4, 8, 8, 3});
+  const Trace trace = optimize(graph, {moco.step(images, images, graph.input(DType::f32, {})).loss},
+                               {.speedups = {.late_buckets = late}}, true);
+  bool sending = false;
+  int queued = 0, overlapped = 0;
+  for (const Node& node : trace.nodes) {
+    if (const auto* sum = std::get_if<op::AllReduce>(&node.op)) sending = sending || sum->background;
+    if (std::holds_alternative<op::AwaitCollectives>(node.op)) sending = false;
+    queued += sending && std::holds_alternative<op::AllGather>(node.op) ? 1 : 0;
+    overlapped += sending && std::holds_alternative<op::ConvWeightGrad>(node.op) ? 1 : 0;
+  }
+  CHECK((queued == 0) == late);
+  if (groups == 2) CHECK(overlapped > 10);  // With no gather to hold them back, they start early.
+}
+
+TEST_CASE_METHOD(Reference, "a shortcut's batch norm is not moved past a change of its parameters") {
+  State state(*backend);
+  Bank& bank = state.add("norm", DType::f32);
+  Graph graph;
+  const Tensor beta = graph.variable(bank, bank.declare("beta", {3})), gamma = full(graph, {3}, 2);
+  const Tensor x = graph.input(DType::f32, {4, 3}), shortcut = batch_norm(x, {.gamma = gamma, .beta = beta});
+  const bool changed = GENERATE(false, true);
+  if (changed) assign(beta, gamma);
+  const Trace trace = optimize(graph, {batch_norm(x, {.gamma = gamma, .beta = gamma, .residual = shortcut})}, {}, true);
+  CHECK(count_of(trace, "PairedBatchNorm") == (changed ? 0 : 1));
+}
+
 TEST_CASE_METHOD(Reference, "the backward pass normalises again, and keeps no output of batch norm") {
   State state(*backend);
   const ResNet trunk = ResNet::named("resnet50", 0.125, true);

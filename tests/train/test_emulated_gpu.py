@@ -1,5 +1,8 @@
 """The program on the real cuda back end, over the emulator and the doubles of NVIDIA's libraries."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 from conftest import BUILD
@@ -71,3 +74,90 @@ def test_a_dense_run_and_its_score_follow_the_cpus(tacit):
     cpu, gpu = (tacit.json("dense", *flags, "--steps", 3, "--device", d, "--logdir", d) for d in ("cpu", "cuda"))
     assert gpu["loss"] == pytest.approx(cpu["loss"], rel=1e-3)
     assert gpu["aepe"] == pytest.approx(cpu["aepe"], rel=0.05)  # A near tie may move a pixel's match.
+
+
+def counts(tacit, *arguments, idle=False):
+    """What a command prints, and its captured launches, bytes uploaded and bytes downloaded."""
+    tacit.env = {"TACIT_MODULE_PATH": str(EMULATED), "TACIT_DOUBLES": "report,idle" if idle else "report"}
+    done = tacit.run(*arguments, "--device", "cuda", "--json")
+    return json.loads(done.stdout), *map(int, re.findall(r"\d+", done.stderr.splitlines()[-1]))
+
+
+EVERY_PASS = "merged-sums,paired-norms,early-pooling,joint-widening,second-stream"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("moco-r50-224",),
+        ("moco-r50-224", "--without", EVERY_PASS),
+        ("moco-r18-32", "--precision", "tf32"),
+        ("paws-wrn-32",),
+    ],
+)
+def test_plan_counts_the_launches_that_the_back_end_makes(tacit, flags):
+    _, launches, _, _ = counts(tacit, "bench", *flags, "--batch", 256, "--steps", 1, idle=True)
+    assert json.loads(tacit.run("plan", *flags).stdout)["launches"] == launches
+
+
+def test_each_pass_saves_launches_or_bytes_and_has_a_switch(tacit):
+    def plan(*flags):
+        counted = json.loads(tacit.run("plan", "moco-r50-224", *flags).stdout)
+        return counted["launches"], counted["bytes"]
+
+    launches, size = plan()
+    assert launches <= 650 and size <= 117e9
+    assert all(plan("--without", name)[0] > launches for name in ("merged-sums", "paired-norms", "joint-widening"))
+    assert all(plan("--without", name)[1] > size + 1e9 for name in ("paired-norms", "early-pooling"))
+    assert tacit.run("plan", "moco-r50-224", "--list").stdout.count("beside the next") == 52  # The stem's is last.
+    assert "beside" not in tacit.run("plan", "moco-r50-224", "--list", "--without", "second-stream").stdout
+    assert 'has "streams", and takes early-pooling' in tacit.refusal("plan", "moco-r50-224", "--without", "streams")
+
+
+def test_the_loaders_speedups_change_no_byte(train):
+    flags = ("--no-score", "--max-steps", 7, "--width", 0.03125)
+    whole, _ = train("whole", *flags, ranks=2)
+    fed, messages = train("fed", *flags, "--cache-mib", 0, "--ahead-mib", 0, ranks=2)
+    plain, _ = train("plain", *flags, "--cache-mib", 0, "--without", "pinned-batches,read-ahead,shared-cache", ranks=2)
+    assert "kept on the GPU" not in messages
+    assert same(fed, whole) and same(plain, whole)
+
+
+def test_tf32_is_recorded_and_is_for_gpus(train, tacit, stripes):
+    rounded, messages = train("tf32", "--precision", "tf32", "--no-score", "--max-steps", 1)
+    exact, _ = train("fp32", "--precision", "fp32", "--no-score", "--max-steps", 1)
+    assert "tf32" in messages and json.loads((tacit.folder / "tf32/config.json").read_text())["precision"] == "tf32"
+    difference = np.linalg.norm(rounded["queue.keys"] - exact["queue.keys"]) / np.linalg.norm(exact["queue.keys"])
+    assert 1e-5 < difference < 2e-2
+    assert "--precision tf32 is not available on cpu" in tacit.refusal(
+        *tacit.tiny(stripes, "cpu", "--precision", "tf32")
+    )
+
+
+@pytest.mark.parametrize("voters", [5, 20000])
+def test_a_bank_goes_up_once_and_only_votes_come_back(tacit, voters):
+    random = np.random.default_rng(0)
+    for name, rows in (("bank", 20000), ("asked", 24)):
+        labels = random.integers(0, 3, rows)
+        np.save(
+            tacit.folder / f"{name}.npy", (random.normal(size=(rows, 64)) + 0.5 * np.eye(3, 64)[labels]).astype("f4")
+        )
+        (tacit.folder / f"{name}.csv").write_text("label\n" + "\n".join(map(str, labels)))
+    command = ("knn", "--data", "bank.npy", "--val", "asked.npy", "--top-k", voters)
+    scores, _, up, down = counts(tacit, *command)
+    assert scores == tacit.json(*command, "--device", "cpu")
+    assert up < 1.1 * 20000 * 64 * 4 and down < 2000
+
+
+def test_retrieval_and_the_fast_probe_follow_the_cpus(tacit, stripes, trunk):
+    tacit.env = {"TACIT_MODULE_PATH": str(EMULATED)}
+    small = ("--data", stripes, "--image-size", 8, "--precision", "fp32")
+    tacit.run(
+        "identity", *small, "--arch", "resnet18", "--width", 0.0625, "--steps", 1, "--device", "cpu", "--logdir", "run"
+    )
+    scored = ("eval", "--load", "run", "--val", stripes / "val", "--precision", "fp32")
+    cpu, gpu = (tacit.json(*scored, "--device", device) for device in ("cpu", "cuda"))
+    assert gpu["map"] == pytest.approx(cpu["map"], abs=1)  # The two render a few pixels one level apart.
+    probe = ("probe", "--fast", "--load", trunk, *small, "--steps", 20, "--batch", 16, "--lr", 0.01)
+    cpu, gpu = (tacit.json(*probe, "--device", device, "--logdir", device) for device in ("cpu", "cuda"))
+    assert gpu["loss"] == pytest.approx(cpu["loss"], rel=2e-2)

@@ -185,6 +185,32 @@ def test_selftest_passes(tacit):
     assert result["failed"] == 0 and result["passed"] > 50
 
 
+def test_selftest_names_each_case_and_takes_a_filter(tacit):
+    flags = ("--device", "cpu", "--precision", "fp32", "--filter", "queue push", "--no-reuse")
+    lines = tacit.run("selftest", *flags).stderr.splitlines()
+    assert lines[1] == "queue push 3 rows at 2 of 10, fp32" and lines[-1] == "4 passed, 0 failed"
+    assert "in the name of no case" in tacit.run("selftest", "--filter", "nothing", status=2).stderr
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_selftest_checks_a_workloads_convolutions_and_lists_their_algorithms(tacit, precision):
+    flags = ("selftest", "--device", "cpu", "--convolutions", "moco-r18-32", "--precision", precision)
+    messages = tacit.run(*flags, "--batch", 6).stderr
+    assert f"6x32x32x3 to 64, 3x3/1, {precision}" in messages and "\nweight-gradient: " in messages
+    assert messages.endswith("33 passed, 0 failed\n")
+    assert "must be even" in tacit.run(*flags, "--batch", 3, status=2).stderr
+
+
+def test_the_program_sets_nccls_variables_only_where_nobody_has(tacit):
+    """They show in the environment of the mpirun that --ranks starts."""
+    (tacit.folder / "mpirun").write_text('#!/bin/sh\necho "$NCCL_GRAPH_REGISTER,$NCCL_NVLS_ENABLE"\n')
+    (tacit.folder / "mpirun").chmod(0o755)
+    (tacit.folder / "nccl.conf").write_text("NCCL_NVLS_ENABLE=2\n")
+    for env, expected in [({}, "0,0"), ({"NCCL_GRAPH_REGISTER": "1", "NCCL_CONF_FILE": "nccl.conf"}, "1,")]:
+        tacit.env = {"PATH": str(tacit.folder), **env}
+        assert tacit.run("bench", "infonce", "--ranks", 2).stdout.strip() == expected
+
+
 def test_a_run_folder_of_format_1_resumes(tacit):
     """format-1 holds two steps on these images."""
     (tacit.folder / "ramps").mkdir()

@@ -19,6 +19,7 @@
 #include "train/recipes/moco.h"
 #include "train/settings/config_file.h"
 #include "train/storage/checkpoint.h"
+#include "train/stream_cache.h"
 #include "train/trainer.h"
 #include "train/work_meter.h"
 
@@ -101,7 +102,7 @@ TEST_CASE("classes count alike in a vote, but for those of a large and nearly ev
   const auto weights = [](int64_t first, int64_t second) {
     std::vector<int> labels(first, 0);
     labels.insert(labels.end(), second, 1);
-    return Voters({}, labels, {"a", "b", "without images"}).class_weights;
+    return class_weights(labels, 3);  // The last has no images.
   };
   CHECK(weights(40, 5) == std::vector{0.125, 1., 1.});
   CHECK(weights(13000, 7320) == std::vector{1., 1., 1.});
@@ -191,7 +192,7 @@ TEST_CASE_METHOD(ScratchFile, "a faulty config is refused with its line and the 
       {"lr: nan\n", "must be a number"},
       {"bn_groups: 2\nbn-groups: 4\n", "line 2: bn-groups is set a second time"},
       {"\nbatch:\n", "line 2: batch must have one value"},
-      {"precision: half\n", "must be one of auto, fp32, bf16, fp16"},
+      {"precision: half\n", "must be one of auto, fp32, tf32, bf16, fp16"},
       {"# batch: 64\n", "holds no settings"},
       {"batch = 64\n", "line 1: expected settings"},
       {"batch: [64\n", "It must be YAML or JSON"},
@@ -286,9 +287,10 @@ TEST_CASE("nearest neighbours equal a plain search, on one rank and on three") {
     return result;
   };
   const Features queries = features(1030, 1, {}), bank = features(4200, 2, {});  // Each is more than one block.
+  const std::string device = GENERATE("reference", "cpu");
   std::vector<std::vector<Neighbour>> found;
   testing::run_ranks(GENERATE(1, 3), [&](Communicator& world) {
-    Settings settings = moco_settings({{"device", "reference"}});
+    Settings settings = moco_settings({{"device", device}});
     Observer silent;
     const Session session(settings, world, silent);
     auto mine = nearest_neighbours(session, queries, features(4200, 2, world.ranks()), 7);
@@ -298,7 +300,7 @@ TEST_CASE("nearest neighbours equal a plain search, on one rank and on three") {
   const auto dot = [](std::span<const float> a, std::span<const float> b) {
     return std::inner_product(a.begin(), a.end(), b.begin(), 0.);
   };
-  for (const int64_t q : {0, 511, 1023, 1024, 1029}) {
+  for (const int64_t q : {0, 519, 520, 1024, 1029}) {
     std::vector<int64_t> order = bank.indices, nearest;
     std::ranges::sort(order, std::greater(), [&](int64_t b) {
       return dot(queries.row(q), bank.row(b)) / std::sqrt(dot(bank.row(b), bank.row(b)));
@@ -306,6 +308,29 @@ TEST_CASE("nearest neighbours equal a plain search, on one rank and on three") {
     order.resize(7);
     for (const Neighbour& neighbour : found.at(q)) nearest.push_back(neighbour.index);
     CHECK(nearest == order);
+  }
+}
+
+TEST_CASE("the ranks of a machine share one cache, and each decodes a part of the images that stay on the device") {
+  std::vector<uint8_t> pixels(size_t{30} * 48);
+  std::iota(pixels.begin(), pixels.end(), 0);
+  const auto images = make_dataset({4, 4}, pixels);
+  const std::vector<ViewRecipe> views{{{4, 4}, CenterCrop{}}};
+  const bool shared = GENERATE(true, false);
+  std::array<StreamCache, 3> caches;
+  testing::run_ranks(3, [&](Communicator& world) {
+    Settings settings = moco_settings({{"device", "reference"}, {"without", shared ? "read-ahead" : "shared-cache"}});
+    Observer silent;
+    // Each brings a third of what the images need.
+    caches.at(world.ranks().rank) =
+        open_stream_cache(Session(settings, world, silent), *images, views, 10 * 48, 1 << 20);
+  });
+  for (const StreamCache& cache : caches) {
+    REQUIRE(cache.resident == shared);
+    for (int64_t index = 0; shared && index < 30; ++index) {
+      const auto entry = cache.images->find(index);
+      CHECK((entry && std::equal(entry->rgb, entry->rgb + 48, &pixels[48 * index])));
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 #include "dist/together.h"
 #include "engine/ops.h"
@@ -18,6 +19,11 @@
 
 namespace tacit::cli {
 namespace {
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
 
 struct Timing {
   int64_t samples;
@@ -34,22 +40,31 @@ struct Timing {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       if (sample >= 0) seconds.push_back(elapsed.count() / steps_per_sample);
     }
-    std::ranges::sort(seconds);
-    return (seconds[(samples - 1) / 2] + seconds[samples / 2]) / 2;
+    return median(seconds);
   }
 };
 
 struct Measurement {
   double seconds;
   size_t device_bytes = 0;
+  double launch_seconds = 0;  // Of the launching thread's own time for a step: not its waits for images or the device.
 };
+
+double thread_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
 
 // `runner` is a Program or a StepRunner, and was compiled for the `profiler` if there is one.
 Measurement measure_pipelined(const Timing& timing, const Session& session, const Profiler* profiler,
                               size_t free_before, auto& runner, const auto&... feeds) {
+  std::vector<double> launches;
   const double seconds = timing.measure(
       [&] {
+        const double start = thread_seconds();
         runner.launch(feeds...);
+        launches.push_back(thread_seconds() - start);
         if (runner.in_flight() == 2) runner.collect();
       },
       [&] {
@@ -57,7 +72,8 @@ Measurement measure_pipelined(const Timing& timing, const Session& session, cons
       });
   if (profiler) report_profile(*profiler, runner.trace(), session, {});
   const Backend& backend = *session.backend;
-  return {seconds, backend.asynchronous() ? free_before - std::min(free_before, backend.free_bytes()) : 0};
+  return {seconds, backend.asynchronous() ? free_before - std::min(free_before, backend.free_bytes()) : 0,
+          median(launches)};
 }
 
 Measurement time_training(const Session& session, const Timing& timing, Profiler* profiler, TrainingWorkload workload) {
@@ -119,15 +135,17 @@ int run_bench(Settings& settings, Communicator& world) {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   if (world.ranks().rank != 0) return 0;
-  fmt::print("{}\n", to_json({{"workload", workload},
-                              {"device", session.backend->name()},
-                              {"precision", name_of(session.precision)},
-                              {"compile", nullptr},
-                              {"batch", batch},
-                              {"torch", nullptr},
-                              {"images_per_s", two_decimals(static_cast<double>(batch) / result.seconds)},
-                              {"peak_rss_mib", usage.ru_maxrss / 1024},
-                              {"peak_gpu_mib", static_cast<int64_t>(result.device_bytes >> 20)}}));
+  JsonObject figures{{"workload", workload},
+                     {"device", session.backend->name()},
+                     {"precision", session.precision_name},
+                     {"compile", nullptr},
+                     {"batch", batch},
+                     {"torch", nullptr},
+                     {"images_per_s", two_decimals(static_cast<double>(batch) / result.seconds)},
+                     {"peak_rss_mib", usage.ru_maxrss / 1024},
+                     {"peak_gpu_mib", static_cast<int64_t>(result.device_bytes >> 20)}};
+  if (on_gpu) figures.emplace_back("launch_ms", two_decimals(1e3 * result.launch_seconds));
+  fmt::print("{}\n", to_json(figures));
   return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "tools/cli/completion.h"
 #include "tools/cli/console.h"
 #include "tools/cli/launch.h"
+#include "tools/cli/nccl_defaults.h"
 #include "train/inert_text.h"
 #include "train/settings/config_file.h"
 #include "train/trainer.h"
@@ -154,6 +155,7 @@ int report(const std::exception& error, Communicator* world) {
 int main(int argc, char** argv) {
   // A file size limit is then an error that can be reported, and a closed log does not end a run.
   for (const int signal : {SIGXFSZ, SIGPIPE}) std::signal(signal, SIG_IGN);
+  tacit::cli::prefer_plain_collectives();
   std::unique_ptr<tacit::Communicator> world;
   try {
     world = tacit::join_world();

@@ -7,6 +7,7 @@
 #include "tools/cli/scoring.h"
 #include "train/evaluate/embedder.h"
 #include "train/evaluate/knn.h"
+#include "train/evaluate/stored_features.h"
 #include "train/monitor/scores.h"
 #include "train/same_data.h"
 #include "train/storage/csv.h"
@@ -17,8 +18,15 @@ namespace {
 using enum SettingSpec::Type;
 using enum SettingSpec::Role;
 
-Splits open_labelled_data(Settings& settings) {
-  const Splits data = open_data(settings);
+StoredFeatures open_stored(Settings& settings, Ranks ranks) {
+  for (const SettingSpec& spec : embedder_settings()) {
+    if (!settings.given(spec.name)) continue;
+    throw InputError(fmt::format("--{} is for images, and --data names stored features. Leave it out.", spec.name));
+  }
+  return {settings.path("data"), settings.path("val"), ranks};
+}
+
+Splits labelled_part(const Splits& data, Settings& settings) {
   if (settings.given("val") && !has_labels(data.val)) {
     throw InputError("--val is for scoring, and has no labels. Sort it into class folders, or leave it out.");
   }
@@ -32,8 +40,14 @@ Splits open_labelled_data(Settings& settings) {
 
 int run_knn(Settings& settings, Communicator& world) {
   Console console(world.ranks());
-  Checkpoint weights = load_weights_on_all_ranks(settings.path("load"), "--load", world, console);
-  const Splits data = open_on_all_ranks(world, "--data", [&] { return open_labelled_data(settings); });
+  const bool is_stored = names_stored_features(settings.path("data"));
+  Checkpoint weights =
+      is_stored ? Checkpoint() : load_weights_on_all_ranks(settings.path("load"), "--load", world, console);
+  std::optional<StoredFeatures> stored;
+  const Splits data = open_on_all_ranks(world, "--data", [&] {
+    return labelled_part(
+        is_stored ? stored.emplace(open_stored(settings, world.ranks())).splits() : open_data(settings), settings);
+  });
   for (const std::string& note : data.notes) console.note(note);
 
   Voting voting = default_voting(data);
@@ -42,14 +56,16 @@ int run_knn(Settings& settings, Communicator& world) {
   voting.temperature = settings.real("temperature", voting.temperature);
   voting.weighted = !settings.flag("majority");
   const Session session(settings, world, console);
-  const Embedder embedder(session, settings, std::move(weights));
+  std::optional<Embedder> embedder;
+  if (!stored) embedder.emplace(session, settings, std::move(weights));
   console.note(fmt::format(
       "the {} nearest of {} labelled images vote, {}, on {}", voting.k, data.train->size(),
       voting.weighted ? fmt::format("weighted at temperature {:g}", voting.temperature) : "by plain majority",
       voting.leave_one_out ? "each other, each left out of its own vote" : "the validation images"));
 
   const Accuracy accuracy = knn_accuracy(
-      session, data, [&](const Images& images) { return embedder.features_of(images); }, voting);
+      session, data,
+      [&](const Images& images) { return stored ? stored->take(images) : embedder->features_of(images); }, voting);
   const Scores scores = accuracy.scores("knn_");
   tell_parts(console, scores);
   tell_scores(console, scores, fmt::format("of {} images", accuracy.all.images));
@@ -117,9 +133,10 @@ int run_search(Settings& settings, Communicator& world) {
 Command knn_command() {
   return {"knn", "Score features by the vote of each image's nearest neighbours",
           "  tacit knn --load runs/v2 --data photos/\n"
-          "  tacit knn --load runs/v2 --data train/ --val val/ --features head --majority",
+          "  tacit knn --load runs/v2 --data train/ --val val/ --features head --majority\n"
+          "  tacit knn --data train.npy --val val.npy",
           inference_settings(
-              {{"data", path, launch, "Labelled images, which vote"},
+              {{"data", path, launch, "Labelled images, which vote, or their features in a .npy file"},
                {"val", path, launch, "Labelled images to score on; default: the data's validation split"},
                {"top-k", integer, launch, "How many neighbours vote (200)", 1},
                {"temperature", real, launch, "A vote weighs exp(cosine / this) (0.1)", 0.005},

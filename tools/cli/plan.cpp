@@ -4,18 +4,28 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/error.h"
+#include "engine/gpu_launches.h"
 #include "engine/reference/reference_backend.h"
 #include "engine/work.h"
 #include "tools/cli/command.h"
 #include "tools/cli/workloads.h"
-#include "train/step_runner.h"
-#include "train/trainer.h"
 
 namespace tacit::cli {
 namespace {
 
-nlohmann::ordered_json json_of_work(const Work& work) {
-  return {{"nodes", work.nodes}, {"bytes", work.bytes}, {"flops", work.flops}};
+struct GpuWork {
+  Work work;
+  int64_t launches = 0;
+
+  void operator+=(const GpuWork& more) {
+    work += more.work;
+    launches += more.launches;
+  }
+};
+
+nlohmann::ordered_json json_of_work(const GpuWork& counted) {
+  const Work& work = counted.work;
+  return {{"nodes", work.nodes}, {"launches", counted.launches}, {"bytes", work.bytes}, {"flops", work.flops}};
 }
 
 // What the first rank gives to a collective. Of an all-to-all, only the pieces for other ranks count.
@@ -32,32 +42,17 @@ nlohmann::ordered_json json_of_collective(const Trace& trace, const Node& node) 
   return json;
 }
 
-bool is_collective(const Op& op) {
-  return std::visit([]<class T>(const T& /*op*/) { return Collective<T>; }, op);
-}
-
 // The step of the first rank.
 Trace trace_workload(Settings& settings, State& state) {
   const std::string workload = settings.text("workload"), precision = settings.text("precision", "bf16");
   if (workload.empty()) throw InputError("plan needs a workload. See `tacit plan --help`.");
   const Ranks ranks{0, static_cast<int>(settings.integer("gpus", 1))};
   const int64_t groups = settings.integer("bn-groups", default_bn_groups(workload, ranks));
-  auto [method, training] = training_workload(workload, settings.integer("batch", 256), groups, {});
-  const Recipe recipe = method.resolve(training, {}, ranks);
-  const auto learner = recipe.make_learner(state, precision == "fp32"   ? DType::f32
-                                                  : precision == "fp16" ? DType::f16
-                                                                        : DType::bf16);
-
-  training.give("device", "reference");
-  SingleProcess alone;
-  Observer silent;
-  Session session(training, alone, silent);
-  session.loader.ranks = ranks;
-  Graph graph(ranks);
-  StepInputs inputs(graph, session, recipe.streams, 0, 0);
-  std::vector<std::string> names;
-  const Tensor metrics = pack_metrics(learner->trace_step(inputs, graph.input(DType::f32, {})), names);
-  return optimize(graph, {metrics}, {.fuse = !settings.flag("no-fusion")});
+  return gpu_step(training_workload(workload, settings.integer("batch", 256), groups, {}), state, ranks,
+                  precision == "bf16"   ? DType::bf16
+                  : precision == "fp16" ? DType::f16
+                                        : DType::f32,
+                  {.fuse = !settings.flag("no-fusion"), .speedups = speedups_of(settings)});
 }
 
 int run_plan(Settings& settings, Communicator& world) {
@@ -72,15 +67,16 @@ int run_plan(Settings& settings, Communicator& world) {
   std::vector<size_t> value_bytes;
   value_bytes.reserve(trace.values.size());
   for (const Value& value : trace.values) value_bytes.push_back(value.count * size_of(value.dtype));
-  Work total;
-  std::map<std::string, Work> by_op;
+  const Speedups speedups = speedups_of(settings);
+  GpuWork total;
+  std::map<std::string, GpuWork> by_op;
   auto collectives = nlohmann::ordered_json::array();
   for (const Node& node : trace.nodes) {
     if (is_collective(node.op)) {
       collectives.emplace_back(json_of_collective(trace, node))["work_before"] = json_of_work(total);
       continue;
     }
-    const Work work = work_of(trace, node);
+    const GpuWork work{work_of(trace, node), gpu_launches(node.op, speedups)};
     total += work;
     by_op[std::string(name_of(node.op))] += work;
   }
@@ -98,7 +94,7 @@ Command plan_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   return {"plan",
-          "Count the nodes, bytes and arithmetic of a workload's step",
+          "Count the launches, bytes and arithmetic of a workload's step on a GPU",
           "  tacit plan moco-r50-224 --batch 256 --precision bf16",
           {{.name = "workload",
             .type = text,
@@ -113,8 +109,9 @@ Command plan_command() {
             .type = text,
             .role = launch,
             .help = "Of activations (bf16)",
-            .choices = {"fp32", "bf16", "fp16"}},
+            .choices = {"fp32", "tf32", "bf16", "fp16"}},
            {"no-fusion", flag, launch, "Count the graph as it was traced"},
+           without_setting(),
            {"list", flag, launch, "Print a line for each node instead"}},
           run_plan};
 }

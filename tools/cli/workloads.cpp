@@ -2,6 +2,7 @@
 
 #include "train/recipes/moco.h"
 #include "train/recipes/paws.h"
+#include "train/step_runner.h"
 #include "train/trainer.h"
 
 namespace tacit::cli {
@@ -39,6 +40,21 @@ TrainingWorkload training_workload(const std::string& name, int64_t batch, int64
   settings.give("bn-groups", std::to_string(bn_groups));
   settings.give(data.empty() ? "fake" : "data", data.empty() ? "true" : data.string());
   return {method, settings};
+}
+
+Trace gpu_step(TrainingWorkload workload, State& state, Ranks ranks, DType precision, const ProgramOptions& options) {
+  const Recipe recipe = workload.method.resolve(workload.settings, {}, ranks);
+  const auto learner = recipe.make_learner(state, precision);
+  workload.settings.give("device", "reference");
+  SingleProcess alone;
+  Observer silent;
+  Session session(workload.settings, alone, silent);
+  session.loader.ranks = ranks;
+  Graph graph(ranks);
+  StepInputs inputs(graph, session, recipe.streams, 0, 0);
+  std::vector<std::string> names;
+  const Tensor metrics = pack_metrics(learner->trace_step(inputs, graph.input(DType::f32, {})), names);
+  return optimize(graph, {metrics}, options, true);
 }
 
 int64_t default_batch(const std::string& workload, bool on_gpu) {

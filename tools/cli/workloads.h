@@ -14,6 +14,9 @@ struct TrainingWorkload {
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data);
 
+// The step of the first rank as a GPU runs it. Its variables are declared in `state`, and nothing is allocated.
+Trace gpu_step(TrainingWorkload workload, State& state, Ranks ranks, DType precision, const ProgramOptions& options);
+
 int64_t default_batch(const std::string& workload, bool on_gpu);
 int64_t default_bn_groups(const std::string& workload, Ranks ranks);
 

@@ -1,4 +1,4 @@
-// The cases of all ops but those of identity training and dense correspondence, and the list of all cases.
+// The cases of the ops that have no file of cases of their own, and the list of all cases.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -187,6 +187,14 @@ void add_batch_norm(Cases& cases) {
                      c.residual ? ", residual" : "", c.two_readers ? ", read twice" : "", c.frozen ? ", frozen" : ""),
          [=](Inputs& in) { return trace_batch_norm(c, in); }, mixed, is_large(c.shape)});
   }
+  // Only a variance as small as epsilon shows that. Finite differences would be too coarse for it.
+  cases.push_back(
+      {"batch norm of an almost constant input",
+       [](Inputs& in) {
+         return trace_batch_norm(
+             {.shape = {4, 3, 3, 8}, .groups = 2, .relu = false, .residual = false, .draw = {.deviation = 0.003}}, in);
+       },
+       mixed, large});
   // Sums of squares would cancel here. 16-bit types cannot hold such an input, so it is always fp32.
   cases.push_back({"batch norm moments far from zero", [](Inputs& in) -> Tensors {
                      const Tensor x = in.fixed({2, 700, 16}, {.mean = 1000});
@@ -486,9 +494,9 @@ Tensor rendered_views(Inputs& in, const Tensor& sources, int64_t side) {
 
 std::vector<Case> op_cases() {
   Cases cases;
-  for (const auto add :
-       {add_arithmetic, add_rearranging, add_images, add_batch_norm, add_biases, add_contrastive, add_soft_labels,
-        add_identity_cases, add_dense_cases, add_optimizers, add_updates, add_nan_cases}) {
+  for (const auto add : {add_arithmetic, add_rearranging, add_images, add_batch_norm, add_biases, add_contrastive,
+                         add_soft_labels, add_identity_cases, add_dense_cases, add_neighbour_cases, add_fusion_cases,
+                         add_optimizers, add_updates, add_nan_cases}) {
     add(cases);
   }
   return cases;

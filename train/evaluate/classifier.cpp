@@ -15,7 +15,7 @@ Readout shared_readout(Communicator& world, const Checkpoint& run, bool use_pred
 }
 
 // A PAWS run's last checkpoint holds its labelled images' embeddings, as the run itself saw them.
-std::optional<Voters> stored_voters(const Checkpoint& run, Settings& settings, Ranks ranks) {
+std::optional<Voters> stored_voters(const Session& session, const Checkpoint& run, Settings& settings) {
   const auto embeddings = run.tensors.find("supports.embeddings"), labels = run.tensors.find("supports.labels");
   if (embeddings == run.tensors.end() || labels == run.tensors.end()) return std::nullopt;
   SettingTexts overridden;
@@ -23,19 +23,20 @@ std::optional<Voters> stored_voters(const Checkpoint& run, Settings& settings, R
   if (settings.flag("use-pred") || !overridden.empty()) return std::nullopt;
 
   const std::vector<float> values = embeddings->second.values<float>();
+  const Ranks ranks = session.world.ranks();
   Features mine{.width = embeddings->second.shape.at(1)};
   for (int64_t row = ranks.rank; row < embeddings->second.shape[0]; row += ranks.count) {
     mine.indices.push_back(row);
     mine.values.insert(mine.values.end(), values.begin() + row * mine.width, values.begin() + (row + 1) * mine.width);
   }
-  return Voters(std::move(mine), labels->second.values<int32_t>(), run.classes);
+  return Voters(session, std::move(mine), labels->second.values<int32_t>(), run.classes);
 }
 
 }  // namespace
 
 Classifier::Classifier(const Session& session, Settings& settings, Checkpoint run, const Labelled& labelled)
     : readout_(shared_readout(session.world, run, settings.flag("use-pred"))),
-      voters_(labelled.given ? std::nullopt : stored_voters(run, settings, session.world.ranks())),
+      voters_(labelled.given ? std::nullopt : stored_voters(session, run, settings)),
       embedder_(session, settings, std::move(run), readout_.head) {
   if (labelled.given && !readout_.voting) {
     throw Shared<InputError>("--labeled gives images to vote, and this run has a classifier instead. Leave it out.");
@@ -50,7 +51,7 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
   }
   if (!readout_.voting || voters_) return;
   voting_images_ = labelled.given ? labelled.given : labelled.own();
-  voters_.emplace(embedder_.features_of(voting_images_), *voting_images_);
+  voters_.emplace(session, embedder_.features_of(voting_images_), *voting_images_);
 }
 
 std::vector<Prediction> Classifier::predict(const Images& images) const {

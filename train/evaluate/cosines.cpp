@@ -2,35 +2,56 @@
 
 #include <algorithm>
 
+#include "engine/ops.h"
+
 namespace tacit {
 namespace {
 
-// Rows from `begin` on, padded with zeros.
-std::vector<float> block_of(const Features& features, int64_t begin, int64_t rows) {
-  std::vector<float> block(rows * features.width);
-  std::copy_n(features.row(begin).begin(), std::min(rows, features.rows() - begin) * features.width, block.begin());
-  return block;
+// Equal blocks of about `most` rows or fewer, so that the last is hardly padded.
+int64_t even_block(int64_t rows, int64_t most) {
+  return rows == 0 ? 1 : round_up(ceil_div(rows, ceil_div(rows, std::max<int64_t>(most, 1))), 8);
+}
+
+// A block of cosines stays in a CPU's last cache, or keeps a GPU busy for milliseconds.
+int64_t most_queries(const Session& session, int64_t kept_per_query) {
+  constexpr int64_t most_kept = 1 << 22;
+  return std::min<int64_t>(session.backend->asynchronous() ? 2048 : 1024, most_kept / kept_per_query);
+}
+
+// A GPU may have little memory left beside a training step. A reduction may hold several arrays like the block.
+int64_t most_bank_rows(const Session& session, int64_t queries, int64_t width) {
+  if (!session.backend->asynchronous()) return 2048;
+  const auto fitting = static_cast<int64_t>(session.spare_bytes() / sizeof(float)) / (8 * (queries + width));
+  return std::clamp<int64_t>(fitting, 256, 16384);
 }
 
 }  // namespace
 
-Cosines::Cosines(const Session& session, const Features& queries, const Features& bank)
-    : queries_(queries),
-      bank_(bank),
-      query_rows_(std::clamp<int64_t>(queries.rows(), 1, query_block)),
-      bank_rows_(std::clamp<int64_t>(bank.rows(), 1, bank_block)),
-      program_(graph_, {trace()}, *session.backend, session.program) {}
+Cosines::Cosines(const Session& session, const DeviceRows& queries, const DeviceRows& bank, int64_t kept_per_query)
+    : query_block(even_block(queries.rows(), most_queries(session, kept_per_query))),
+      bank_block(even_block(bank.rows(), most_bank_rows(session, query_block, bank.width()))),
+      queries_(queries),
+      bank_(bank) {}
 
-Tensor Cosines::trace() {
-  const Tensor queries = l2_normalize(graph_.input(DType::f32, {query_rows_, queries_.width}));
-  const Tensor bank = l2_normalize(graph_.input(DType::f32, {bank_rows_, queries_.width}));
-  return matmul(queries, bank, {.b = true});
+Cosines::Block Cosines::trace(Graph& graph) const {
+  return {l2_normalize(queries_.trace(graph, query_block)), l2_normalize(bank_.trace(graph, bank_block))};
 }
 
-std::vector<float> Cosines::compute(int64_t first_query, int64_t first_in_bank) {
-  const std::vector<float> asked = block_of(queries_, first_query, query_rows_);
-  const std::vector<float> known = block_of(bank_, first_in_bank, bank_rows_);
-  return program_.run({std::span(asked), std::span(known)})[0].values<float>();
+void Cosines::sweep(Program& program, int64_t first_query, const MoreFeeds& more, const TakeOutputs& take) const {
+  const auto collect = [&] {
+    const std::vector<Array>& outputs = program.collect();
+    if (take) take(outputs);
+  };
+  const Array queries = queries_.select_run(first_query, query_block);
+  for (int64_t first = 0; first < bank_.rows(); first += bank_block) {
+    const Array bank = bank_.select_run(first, bank_block);
+    const std::vector<Array> rest = more(first, std::min(bank_block, bank_.rows() - first));
+    std::vector<Feed> feeds{queries, bank};
+    feeds.insert(feeds.end(), rest.begin(), rest.end());
+    program.launch(feeds);
+    if (program.in_flight() == 2) collect();
+  }
+  if (program.in_flight() > 0) collect();
 }
 
 }  // namespace tacit

@@ -1,45 +1,37 @@
-// The similarities of queries to a bank, a block of each at a time, so that the whole matrix never exists.
+// The similarities of queries to a bank, a block of each at a time, so that the whole matrix never exists. They stay on
+// the device, where a program reduces each block.
 #pragma once
 
-#include "train/evaluate/features.h"
+#include "train/evaluate/device_rows.h"
 
 namespace tacit {
 
-struct Neighbour {
-  float similarity;  // The cosine.
-  int64_t index;     // In the bank's data set.
-};
-
+// All blocks have one shape, so equal features give equal cosines wherever they lie.
 class Cosines {
  public:
-  static constexpr int64_t query_block = 1024, bank_block = 4096;
+  // Both sets of rows must outlive it. The caller keeps `kept_per_query` numbers for each query of a block.
+  Cosines(const Session& session, const DeviceRows& queries, const DeviceRows& bank, int64_t kept_per_query);
 
-  // Both sets of features must outlive it.
-  Cosines(const Session& session, const Features& queries, const Features& bank);
+  const int64_t query_block;  // The same on all ranks that have the same queries.
+  const int64_t bank_block;
 
   // How many queries the block that starts at `first` has.
-  int64_t queries_from(int64_t first) const { return std::min(query_rows_, queries_.rows() - first); }
+  int64_t queries_from(int64_t first) const { return std::min(query_block, queries_.rows() - first); }
 
-  // Calls take(query within the block, neighbour) for each of that block's queries and every row of the bank.
-  void visit(int64_t first, const auto& take) {
-    for (int64_t b0 = 0; b0 < bank_.rows(); b0 += bank_rows_) {
-      const std::vector<float> block = compute(first, b0);
-      const int64_t rows = queries_from(first), columns = std::min(bank_rows_, bank_.rows() - b0);
-      for (int64_t q = 0; q < rows; ++q) {
-        for (int64_t b = 0; b < columns; ++b) take(q, Neighbour{block[q * bank_rows_ + b], bank_.indices[b0 + b]});
-      }
-    }
-  }
+  // Rows of length 1: [query_block, width] and [bank_block, width]. They take a graph's first two inputs.
+  struct Block {
+    Tensor queries, bank;
+  };
+  Block trace(Graph& graph) const;
+
+  // The feeds of the program's further inputs, for `count` rows of the bank from `first` on.
+  using MoreFeeds = std::function<std::vector<Array>(int64_t first, int64_t count)>;
+  using TakeOutputs = std::function<void(const std::vector<Array>& outputs)>;
+  // Runs the program on the block of queries at `first_query`, and each block of the bank in turn.
+  void sweep(Program& program, int64_t first_query, const MoreFeeds& more, const TakeOutputs& take = {}) const;
 
  private:
-  Tensor trace();
-  // [query rows, bank rows]
-  std::vector<float> compute(int64_t first_query, int64_t first_in_bank);
-
-  const Features &queries_, &bank_;
-  int64_t query_rows_, bank_rows_;
-  Graph graph_;
-  Program program_;
+  const DeviceRows &queries_, &bank_;
 };
 
 }  // namespace tacit

@@ -9,7 +9,8 @@
 #include <utility>
 
 #include "dist/together.h"
-#include "train/evaluate/cosines.h"
+#include "train/evaluate/search.h"
+#include "train/evaluate/soft_vote.h"
 #include "train/work_meter.h"
 
 namespace tacit {
@@ -18,54 +19,38 @@ namespace {
 constexpr int64_t most_training_queries = 10000, long_wait_images = 100000;
 constexpr int64_t voters_of_a_large_set = 10000;
 
-// Keeps the k nearest of the neighbours that it is offered. Most fail one comparison with `floor_`.
-class Nearest {
- public:
-  explicit Nearest(int64_t k) : k_(k) {}
+// A total order, so that the outcome does not depend on how the bank is spread over ranks.
+bool nearer(const Neighbour& a, const Neighbour& b) {
+  return a.similarity != b.similarity ? a.similarity > b.similarity : a.index < b.index;
+}
 
-  void offer(float similarity, int64_t index) {
-    if (!(similarity >= floor_)) return;
-    kept_.push_back({similarity, index});
-    if (std::ssize(kept_) == 2 * k_) trim();
+// Each rank searches its own rows, whose images are `indices`, and all merge the lists.
+std::vector<std::vector<Neighbour>> search_all_ranks(const Session& session, const Features& queries,
+                                                     const DeviceRows& bank, const std::vector<int64_t>& indices,
+                                                     int64_t k) {
+  const int64_t listed = std::clamp<int64_t>(std::ranges::max(gather(session.world, std::vector{bank.rows()})), 1, k);
+  const DeviceRows asked(session, queries);
+  Search search(session, asked, bank, listed);
+  std::vector<std::vector<Neighbour>> result(queries.rows());
+  WorkMeter meter(session.observer, "finding the neighbours of images", queries.rows());
+  for (int64_t first = 0; first < queries.rows();) {
+    const Search::Lists lists = search.run(first);
+    std::vector<Neighbour> mine(lists.queries * listed);
+    for (size_t i = 0; i < mine.size(); ++i)
+      mine[i] = {lists.cosines[i], lists.rows[i] < 0 ? -1 : indices[lists.rows[i]]};
+    const std::vector<Neighbour> all = gather(session.world, mine);
+    for (int64_t list = 0; list < std::ssize(all) / listed; ++list) {
+      std::vector<Neighbour>& nearest = result[first + list % lists.queries];
+      const auto begin = all.begin() + list * listed;
+      const auto added =
+          nearest.insert(nearest.end(), begin, std::ranges::find(begin, begin + listed, -1, &Neighbour::index));
+      std::ranges::inplace_merge(nearest, added, nearer);
+      nearest.resize(std::min(k, std::ssize(nearest)));
+    }
+    first += lists.queries;
+    meter.advance(lists.queries);
   }
-
-  // Nearest first.
-  std::vector<Neighbour> take() {
-    trim();
-    std::ranges::sort(kept_, nearer);
-    return std::exchange(kept_, {});
-  }
-
- private:
-  // A total order, so that the outcome does not depend on how the bank is spread over ranks.
-  static constexpr auto nearer = [](const Neighbour& a, const Neighbour& b) {
-    return a.similarity != b.similarity ? a.similarity > b.similarity : a.index < b.index;
-  };
-
-  void trim() {
-    if (std::ssize(kept_) <= k_) return;
-    std::ranges::nth_element(kept_, kept_.begin() + k_ - 1, nearer);
-    kept_.resize(k_);
-    floor_ = kept_.back().similarity;
-  }
-
-  int64_t k_;
-  float floor_ = -INFINITY;
-  std::vector<Neighbour> kept_;
-};
-
-// Each query's nearest over all ranks.
-std::vector<Nearest> merged(Communicator& world, std::vector<Nearest> mine) {
-  struct Candidate {
-    size_t query;
-    Neighbour neighbour;
-  };
-  std::vector<Candidate> candidates;
-  for (size_t q = 0; q < mine.size(); ++q) {
-    for (const Neighbour& neighbour : mine[q].take()) candidates.push_back({q, neighbour});
-  }
-  for (const auto& [q, neighbour] : gather(world, candidates)) mine[q].offer(neighbour.similarity, neighbour.index);
-  return mine;
+  return result;
 }
 
 std::vector<int> labels_of(const Dataset& images) {
@@ -91,22 +76,6 @@ std::set<std::string> classes_with_images(const Dataset& images) {
   return names;
 }
 
-// ImageNet's classes have from 732 to 1,300 images, and count as nearly even.
-std::vector<double> weights_of_classes(const std::vector<int64_t>& sizes) {
-  int64_t smallest = INT64_MAX, largest = 0, total = 0;
-  for (const int64_t size : sizes) {
-    if (size > 0) smallest = std::min(smallest, size);
-    largest = std::max(largest, size);
-    total += size;
-  }
-  std::vector<double> weights(sizes.size(), 1);
-  if (total >= voters_of_a_large_set && largest <= 2 * smallest) return weights;
-  for (size_t c = 0; c < sizes.size(); ++c) {
-    if (sizes[c] > 0) weights[c] = static_cast<double>(smallest) / static_cast<double>(sizes[c]);
-  }
-  return weights;
-}
-
 // At most 1, and never 0 in double precision at the temperatures that are allowed.
 double weight_of(const Neighbour& voter, double temperature) { return std::exp((voter.similarity - 1.) / temperature); }
 
@@ -121,22 +90,27 @@ Prediction by_shares(int64_t index, std::span<double> votes, const Voters& voter
 std::vector<Prediction> weighted_vote_of_all(const Session& session, const Features& queries, const Voters& voters,
                                              const Voting& voting) {
   const int64_t classes = std::ssize(voters.classes);
-  Cosines cosines(session, queries, voters.features);
+  const std::vector<int64_t>& indices = voters.features.indices;
+  std::vector<int32_t> labels(indices.size());
+  std::ranges::transform(indices, labels.begin(), [&](int64_t index) { return voters.labels[index]; });
+  const auto own_row = [&](int64_t query) {
+    const auto found = std::ranges::equal_range(indices, queries.indices[query]);
+    return voting.leave_one_out && !found.empty() ? found.begin() - indices.begin() : -1;
+  };
+
+  const DeviceRows asked(session, queries);
+  SoftVote soft_vote(session, asked, voters.rows, std::move(labels), classes, voting.temperature);
   std::vector<Prediction> predictions;
   WorkMeter meter(session.observer, "voting on images", queries.rows());
-  for (int64_t first = 0; first < queries.rows(); first += Cosines::query_block) {
-    std::vector<double> votes(cosines.queries_from(first) * classes);
-    cosines.visit(first, [&](int64_t q, const Neighbour& voter) {
-      if (voting.leave_one_out && voter.index == queries.indices[first + q]) return;
-      votes[q * classes + voters.labels[voter.index]] += weight_of(voter, voting.temperature);
-    });
+  while (std::ssize(predictions) < queries.rows()) {
+    std::vector<double> votes = soft_vote.run(std::ssize(predictions), own_row);
     session.world.start_sum(votes.data(), std::ssize(votes), DType::f64);
     session.world.wait();
-    for (int64_t q = 0; q < cosines.queries_from(first); ++q) {
+    for (int64_t at = 0; at < std::ssize(votes); at += classes) {
       predictions.push_back(
-          by_shares(queries.indices[first + q], std::span(votes).subspan(q * classes, classes), voters));
+          by_shares(queries.indices[predictions.size()], std::span(votes).subspan(at, classes), voters));
     }
-    meter.advance(Cosines::query_block);
+    meter.advance(std::ssize(votes) / classes);
   }
   return predictions;
 }
@@ -157,33 +131,43 @@ Features select_rows(Features features, const std::function<bool(int64_t index)>
 
 std::vector<std::vector<Neighbour>> nearest_neighbours(const Session& session, const Features& queries,
                                                        const Features& bank, int64_t k) {
-  Cosines cosines(session, queries, bank);
-  std::vector<std::vector<Neighbour>> result;
-  WorkMeter meter(session.observer, "finding the neighbours of images", queries.rows());
-  for (int64_t first = 0; first < queries.rows(); first += Cosines::query_block) {
-    std::vector<Nearest> nearest(cosines.queries_from(first), Nearest(k));
-    cosines.visit(first, [&](int64_t q, const Neighbour& other) { nearest[q].offer(other.similarity, other.index); });
-    for (Nearest& query : merged(session.world, std::move(nearest))) result.push_back(query.take());
-    meter.advance(Cosines::query_block);
-  }
-  return result;
+  return search_all_ranks(session, queries, DeviceRows(session, bank), bank.indices, k);
 }
 
-Voters::Voters(Features features, std::vector<int> labels, std::vector<std::string> classes)
+// ImageNet's classes have from 732 to 1,300 images, and count as nearly even.
+std::vector<double> class_weights(const std::vector<int>& labels, size_t classes) {
+  const std::vector<int64_t> sizes = class_sizes(labels, classes);
+  int64_t smallest = INT64_MAX, largest = 0, total = 0;
+  for (const int64_t size : sizes) {
+    if (size > 0) smallest = std::min(smallest, size);
+    largest = std::max(largest, size);
+    total += size;
+  }
+  std::vector<double> weights(sizes.size(), 1);
+  if (total >= voters_of_a_large_set && largest <= 2 * smallest) return weights;
+  for (size_t c = 0; c < sizes.size(); ++c) {
+    if (sizes[c] > 0) weights[c] = static_cast<double>(smallest) / static_cast<double>(sizes[c]);
+  }
+  return weights;
+}
+
+Voters::Voters(const Session& session, Features features, std::vector<int> labels, std::vector<std::string> classes)
     : features(select_rows(std::move(features), [&](int64_t index) { return labels[index] >= 0; })),
+      rows(session, this->features),
       labels(std::move(labels)),
       classes(std::move(classes)),
-      class_weights(weights_of_classes(class_sizes(this->labels, this->classes.size()))) {}
+      class_weights(tacit::class_weights(this->labels, this->classes.size())) {}
 
-Voters::Voters(Features features, const Dataset& images)
-    : Voters(std::move(features), labels_of(images), images.classes()) {}
+Voters::Voters(const Session& session, Features features, const Dataset& images)
+    : Voters(session, std::move(features), labels_of(images), images.classes()) {}
 
 std::vector<Prediction> vote(const Session& session, const Features& queries, const Voters& voters,
                              const Voting& voting) {
   const int64_t k = std::min(voting.k, std::ssize(voters.labels));
   if (voting.weighted && k == std::ssize(voters.labels)) return weighted_vote_of_all(session, queries, voters, voting);
 
-  auto nearest = nearest_neighbours(session, queries, voters.features, voting.leave_one_out ? k + 1 : k);
+  auto nearest =
+      search_all_ranks(session, queries, voters.rows, voters.features.indices, voting.leave_one_out ? k + 1 : k);
   std::vector<Prediction> predictions;
   std::vector<double> votes(voters.classes.size());
   for (int64_t q = 0; q < queries.rows(); ++q) {
@@ -225,9 +209,10 @@ bool can_score(const Splits& data) { return data.train && data.train->classes().
 Voting default_voting(const Splits& data) { return has_labels(data.val) ? Voting() : voting_among(*data.train); }
 
 Accuracy knn_accuracy(const Session& session, const Splits& data, const FeaturesOf& features_of, const Voting& voting) {
-  const Voters voters(features_of(data.train), *data.train);
+  // The network has finished with the device's memory before the voters take it.
+  const Features queries = voting.leave_one_out ? Features() : gather_features(session.world, features_of(data.val));
+  const Voters voters(session, features_of(data.train), *data.train);
   if (voting.leave_one_out) return leave_one_out_accuracy(session, voters, *data.train, voting);
-  const Features queries = gather_features(session.world, features_of(data.val));
   return accuracy_of(vote(session, queries, voters, voting), voters.classes, *data.val);
 }
 

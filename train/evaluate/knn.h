@@ -2,9 +2,14 @@
 #pragma once
 
 #include "train/evaluate/accuracy.h"
-#include "train/evaluate/cosines.h"
+#include "train/evaluate/device_rows.h"
 
 namespace tacit {
+
+struct Neighbour {
+  float similarity;  // The cosine.
+  int64_t index;     // In the bank's data set.
+};
 
 // The rows whose image is kept. In place, as a bank may be most of the machine's memory.
 Features select_rows(Features features, const std::function<bool(int64_t index)>& keep);
@@ -14,16 +19,20 @@ Features select_rows(Features features, const std::function<bool(int64_t index)>
 std::vector<std::vector<Neighbour>> nearest_neighbours(const Session& session, const Features& queries,
                                                        const Features& bank, int64_t k);
 
-// A bank of labelled images. Rows without a label are dropped.
-struct Voters {
-  Voters(Features features, std::vector<int> labels, std::vector<std::string> classes);
-  Voters(Features features, const Dataset& images);
+// Multiplies each class's votes, so that a class gains nothing by its size. All are 1 in a large and nearly even set,
+// as in the published protocols.
+std::vector<double> class_weights(const std::vector<int>& labels, size_t classes);
 
-  Features features;        // This rank's share.
+// A bank of labelled images, on the session's device. Rows without a label are dropped.
+struct Voters {
+  Voters(const Session& session, Features features, std::vector<int> labels, std::vector<std::string> classes);
+  Voters(const Session& session, Features features, const Dataset& images);
+  Voters(Voters&&) = default;  // Never copied, as `rows` points into `features`.
+
+  Features features;  // This rank's share.
+  DeviceRows rows;
   std::vector<int> labels;  // Of all ranks' images, by index.
   std::vector<std::string> classes;
-  // Multiplies each class's votes, so that a class gains nothing by its size. All are 1 in a large and nearly even
-  // set, as in the published protocols.
   std::vector<double> class_weights;
 };
 

@@ -7,6 +7,7 @@
 #include "data/permutation.h"
 #include "engine/error.h"
 #include "objectives/classification.h"
+#include "train/evaluate/device_rows.h"
 #include "train/schedule.h"
 #include "train/work_meter.h"
 
@@ -18,30 +19,65 @@ constexpr int64_t held_out_one_in = 5, most_held_out = 50000;
 // Added to each variance, as a share of their mean: a feature that almost never fires must not be blown up.
 constexpr double variance_floor = 1e-4;
 
-using Rows = std::vector<int64_t>;
+using Rows = std::vector<int32_t>;
+
+// Each feature's mean and variance over a run of rows, as [2, width].
+class Moments {
+ public:
+  Moments(const Session& session, const DeviceRows& features, int64_t rows)
+      : features_(features), rows_(rows), program_(graph_, {trace()}, *session.backend, session.program) {}
+
+  std::vector<double> from(int64_t first) {
+    return program_.run({features_.select_run(first, rows_)})[0].values<double>();
+  }
+
+ private:
+  Tensor trace() {
+    Tensor moments = graph_.make(DType::f32, {2, features_.width()});
+    graph_.emit(op::BatchNormMoments{{1, rows_, features_.width()}, features_.trace(graph_, rows_), moments});
+    return moments;
+  }
+
+  const DeviceRows& features_;
+  int64_t rows_;
+  Graph graph_;
+  Program program_;
+};
 
 struct Standardisation {
   std::vector<double> mean, deviation;
 
-  // Measures the features, and changes them in place.
-  explicit Standardisation(Features& features) : mean(features.width), deviation(features.width) {
-    const auto each_value = [&](const auto& visit) {
-      for (int64_t row = 0; row < features.rows(); ++row) {
-        for (int64_t f = 0; f < features.width; ++f) visit(f, features.values[row * features.width + f]);
+  Standardisation(const Session& session, const DeviceRows& features) : mean(features.width()), deviation(mean) {
+    constexpr int64_t block = 4096;
+    const int64_t width = features.width();
+    std::vector<double> variance(width);
+    std::map<int64_t, Moments> of_length;
+    for (int64_t first = 0; first < features.rows(); first += block) {
+      const int64_t rows = std::min(block, features.rows() - first);
+      const std::vector<double> moments =
+          of_length.try_emplace(rows, session, features, rows).first->second.from(first);
+      const double share = static_cast<double>(rows) / static_cast<double>(first + rows);
+      for (int64_t f = 0; f < width; ++f) {
+        const double offset = moments[f] - mean[f];
+        mean[f] += share * offset;
+        variance[f] += share * (moments[width + f] - variance[f] + (1 - share) * offset * offset);
       }
-    };
-    const auto rows = static_cast<double>(features.rows());
-    std::vector<double> variance(features.width);
-    each_value([&](int64_t f, float value) { mean[f] += value / rows; });
-    each_value([&](int64_t f, float value) { variance[f] += (value - mean[f]) * (value - mean[f]) / rows; });
-    const double typical = std::accumulate(variance.begin(), variance.end(), 0.) / static_cast<double>(features.width);
+    }
+    const double typical = std::accumulate(variance.begin(), variance.end(), 0.) / static_cast<double>(width);
     if (!std::isfinite(typical)) {
       throw InputError("--load gives features that are not finite. Try --precision fp32, or other weights.");
     }
-    for (int64_t f = 0; f < features.width; ++f) {
+    for (int64_t f = 0; f < width; ++f) {
       deviation[f] = typical > 0 ? std::sqrt(variance[f] + variance_floor * typical) : 1;
     }
-    each_value([&](int64_t f, float& value) { value = static_cast<float>((value - mean[f]) / deviation[f]); });
+  }
+
+  // x: [rows, width]
+  Tensor operator()(const Tensor& x) const {
+    const auto constant = [&](const std::vector<double>& values) {
+      return x.graph().constant(Array::of({std::ssize(values)}, values));
+    };
+    return (x - constant(mean)) / constant(deviation);
   }
 
   // Makes a layer on standardised features into the same layer on raw ones.
@@ -64,6 +100,8 @@ struct Standardisation {
 struct Examples {
   const Features& features;
   const Dataset& images;
+  const DeviceRows& rows;
+  const Standardisation& standardise;
 
   int32_t label(int64_t row) const { return images.label(features.indices[row]); }
 };
@@ -74,7 +112,7 @@ void hold_out(const Examples& examples, uint64_t seed, Rows& kept, Rows& held) {
   const Permutation order(rows, Random(seed, "held out"));
   std::vector<int64_t> seen(examples.images.classes().size());
   for (int64_t position = 0; position < rows; ++position) {
-    const int64_t row = order[position];
+    const auto row = static_cast<int32_t>(order[position]);
     (seen[examples.label(row)]++ % stride == 1 ? held : kept).push_back(row);
   }
 }
@@ -104,13 +142,14 @@ class Layers {
     const int64_t count = std::ssize(rows);
     WorkMeter meter(session_.observer, layers() > 1 ? "trying rates, step" : "fitting the layer, step", options_.steps);
     for (int64_t t = 0; t < options_.steps; ++t, meter.advance()) {
-      load([&](int64_t i) {
+      const Rows batch = batch_of([&](int64_t i) {
         const int64_t drawn = t * options_.batch + i;
         return rows[Permutation(count, Random(options_.seed, "linear fit", drawn / count))[drawn % count]];
       });
-      step.run({std::span<const float>(batch_), std::span<const int32_t>(labels_),
-                Array::of({}, std::vector{cosine.at(t)})});
+      step.launch({examples_.rows.select(batch), labels_of<int32_t>(batch), Array::of({}, std::vector{cosine.at(t)})});
+      if (step.in_flight() == 2) step.collect();
     }
+    if (step.in_flight() > 0) step.collect();
   }
 
   // Means over rows.
@@ -120,25 +159,20 @@ class Layers {
   // Of each layer.
   std::vector<Quality> measure(const Rows& rows) {
     Graph graph;
-    const Tensor logits = trace_logits(graph);
-    Program program(graph, {logits, logsumexp(logits, 1)}, *session_.backend, session_.program);
+    Program program(graph, trace_outcomes(graph), *session_.backend, session_.program);
     const int64_t count = std::ssize(rows);
     std::vector<Quality> qualities(layers());
     WorkMeter meter(session_.observer, "scoring the layer on images", count);
     for (int64_t first = 0; first < count; first += options_.batch, meter.advance(options_.batch)) {
-      load([&](int64_t i) { return rows[std::min(first + i, count - 1)]; });
-      const std::vector<Array>& results = program.run({std::span<const float>(batch_)});
-      const std::vector<float> values = results[0].values<float>(), normalisers = results[1].values<float>();
+      const Rows batch = batch_of([&](int64_t i) { return rows[std::min(first + i, count - 1)]; });
+      const std::vector<Array>& results = program.run({examples_.rows.select(batch), labels_of<float>(batch)});
+      const std::vector<float> losses = results[0].values<float>(), ahead = results[1].values<float>();
       for (int64_t at = 0; at < std::min(options_.batch, count - first) * layers(); ++at) {
-        const std::span row(&values[at * classes()], classes());
-        const int32_t label = labels_[at / layers()];
-        int64_t ahead = 0;
-        for (int32_t c = 0; c < classes(); ++c)
-          ahead += (c < label ? row[c] >= row[label] : row[c] > row[label]) ? 1 : 0;
         Quality& quality = qualities[at % layers()];
-        quality.loss += normalisers[at] - row[label];
-        quality.top1 += ahead < 1 ? 100 : 0;
-        quality.top5 += ahead < 5 ? 100 : 0;
+        quality.loss += losses[at];
+        if (std::isnan(losses[at])) continue;  // A layer that has diverged is never right.
+        quality.top1 += ahead[at] < 1 ? 100 : 0;
+        quality.top5 += ahead[at] < 5 ? 100 : 0;
       }
     }
     for (auto& [loss, top1, top5] : qualities) {
@@ -161,10 +195,21 @@ class Layers {
 
   // [batch * layers, classes]
   Tensor trace_logits(Graph& graph) const {
-    const Tensor features = graph.input(DType::f32, {options_.batch, examples_.features.width});
+    const Tensor features = examples_.standardise(examples_.rows.trace(graph, options_.batch));
     const Tensor weight = graph.variable(bank_, weight_).with_gradient();
     const Tensor bias = graph.variable(bank_, bias_).with_gradient().reshaped({outputs()});
     return (matmul(features, weight, {.b = true}) + bias).reshaped({options_.batch * layers(), classes()});
+  }
+
+  // For each example and layer: the loss, and how many classes come before its own. Of equals, the lower does.
+  std::vector<Tensor> trace_outcomes(Graph& graph) const {
+    std::vector<float> numbers(classes());
+    std::iota(numbers.begin(), numbers.end(), 0.F);
+    const Tensor logits = trace_logits(graph).reshaped({options_.batch, layers(), classes()});
+    const Tensor label = graph.input(DType::f32, {options_.batch, 1, 1}),
+                 each = graph.constant(Array::of({classes()}, numbers));
+    const Tensor own = sum(logits * equal(label, each), 2);
+    return {logsumexp(logits, 2) - own, sum(greater(logits, own) + equal(logits, own) * greater(label, each), 2)};
   }
 
   Tensor trace_step(Graph& graph) const {
@@ -187,14 +232,17 @@ class Layers {
     return loss;
   }
 
-  void load(const auto& row_at) {
-    batch_.clear();
-    labels_.clear();
-    for (int64_t i = 0; i < options_.batch; ++i) {
-      const int64_t row = row_at(i);
-      batch_.insert(batch_.end(), examples_.features.row(row).begin(), examples_.features.row(row).end());
-      labels_.push_back(examples_.label(row));
-    }
+  Rows batch_of(const auto& row_at) const {
+    Rows batch(options_.batch);
+    for (int64_t i = 0; i < options_.batch; ++i) batch[i] = row_at(i);
+    return batch;
+  }
+
+  template <class T>
+  Array labels_of(const Rows& batch) const {
+    std::vector<T> labels(batch.size());
+    std::ranges::transform(batch, labels.begin(), [&](int32_t row) { return static_cast<T>(examples_.label(row)); });
+    return Array::of({options_.batch}, labels);
   }
 
   const Session& session_;
@@ -204,8 +252,6 @@ class Layers {
   State state_;
   Bank &bank_, &velocity_;
   const Variable &weight_, &bias_;
-  std::vector<float> batch_;
-  std::vector<int32_t> labels_;
 };
 
 // Of equal accuracies, the one with the lower loss.
@@ -226,11 +272,12 @@ void choose_rate(const Session& session, const Examples& examples, const LinearF
 
 }  // namespace
 
-LinearFit fit_linear_layer(const Session& session, Features features, const Dataset& images,
+LinearFit fit_linear_layer(const Session& session, const Features& features, const Dataset& images,
                            const LinearFitOptions& options) {
   if (features.rows() == 0) throw InputError("no labelled image of --data can be read. See `tacit check`.");
-  const Standardisation standardisation(features);
-  const Examples examples{features, images};
+  const DeviceRows rows(session, features);
+  const Standardisation standardisation(session, rows);
+  const Examples examples{features, images, rows, standardisation};
   LinearFit fit;
   choose_rate(session, examples, options, fit);
 

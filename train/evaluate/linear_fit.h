@@ -26,7 +26,7 @@ struct LinearFit {
 // Standardises the features, and trains one layer for each rate by SGD with momentum and a cosine schedule, on all but
 // a fifth of each class. The rate that does best on that fifth is then used on all rows.
 // One rank calls it, with every row. `images` has their labels. Throws InputError if a feature is not finite.
-LinearFit fit_linear_layer(const Session& session, Features features, const Dataset& images,
+LinearFit fit_linear_layer(const Session& session, const Features& features, const Dataset& images,
                            const LinearFitOptions& options);
 
 }  // namespace tacit

@@ -109,7 +109,7 @@ class Matcher::Search {
   Tensor trace(int64_t channels) {
     const Tensor queries = graph_.input(DType::f32, {query_block_, channels});
     const Tensor keys = graph_.input(DType::f32, {key_block_, channels});
-    const Tensor products = matmul(keys, queries, {.b = true});
+    const Tensor products = dot_products(keys, queries);
     return max(products.reshaped({key_block_ / BestKeys::group_size, BestKeys::group_size, query_block_}), 1);
   }
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "dist/together.h"
-#include "train/evaluate/cosines.h"
+#include "train/evaluate/search.h"
 #include "train/work_meter.h"
 
 namespace tacit {
@@ -17,47 +17,31 @@ struct Outcome {
   double average_precision;
 };
 
-// One query's ranking. Only the matches' places count, so it keeps their cosines, and tallies strangers between them.
-class Ranking {
- public:
-  void add_match(float cosine) { matches_.push_back(cosine); }
-
-  void close_matches() {
-    std::ranges::sort(matches_, std::greater());
-    strangers_.resize(matches_.size());
-  }
-
-  void add_stranger(float cosine) {
-    if (matches_.empty() || cosine < matches_.back()) return;
-    ++strangers_[std::ranges::lower_bound(matches_, cosine, std::greater()) - matches_.begin()];
-  }
-
-  bool has_match() const { return !matches_.empty(); }
-
-  Outcome outcome() const {
-    double precisions = 0, strangers = 0;
-    for (size_t i = 0; i < matches_.size(); ++i) {
-      strangers += static_cast<double>(strangers_[i]);
-      const auto as_near =
-          static_cast<double>(std::ranges::upper_bound(matches_, matches_[i], std::greater()) - matches_.begin());
-      precisions += as_near / (as_near + strangers);
-    }
-    return {strangers_[0], precisions / static_cast<double>(matches_.size())};
-  }
-
- private:
-  std::vector<float> matches_;
-  std::vector<int64_t> strangers_;  // At least as near as each match, and less near than the one before.
+// A match's cosine, and the strangers that are at least as near.
+struct Hit {
+  float cosine;
+  int64_t strangers_ahead;
 };
 
-// Each query's identity as a label of the gallery, or -1.
-std::vector<int> labels_in(const Dataset& gallery, const Dataset& queries) {
+// `matches` are nearest first.
+Outcome outcome_of(const std::vector<Hit>& matches) {
+  double precisions = 0;
+  for (const Hit& match : matches) {
+    const auto as_near = static_cast<double>(
+        std::ranges::upper_bound(matches, match.cosine, std::greater(), &Hit::cosine) - matches.begin());
+    precisions += as_near / (as_near + static_cast<double>(match.strangers_ahead));
+  }
+  return {matches[0].strangers_ahead, precisions / static_cast<double>(matches.size())};
+}
+
+// Each row's identity as a label of the gallery, or -1.
+std::vector<int32_t> labels_in(const Dataset& gallery, const IdentifiedFeatures& set) {
   std::unordered_map<std::string_view, int> label_of;
   for (const std::string& identity : gallery.classes()) label_of.emplace(identity, label_of.size());
-  std::vector<int> labels(queries.size(), -1);
-  for (int64_t index = 0; index < queries.size(); ++index) {
-    const auto found = label_of.find(queries.classes()[queries.label(index)]);
-    if (found != label_of.end()) labels[index] = found->second;
+  std::vector<int32_t> labels;
+  for (const int64_t index : set.features.indices) {
+    const auto found = label_of.find(set.images.classes()[set.images.label(index)]);
+    labels.push_back(found != label_of.end() ? found->second : -1);
   }
   return labels;
 }
@@ -75,29 +59,32 @@ Features share_of(const Features& all, Ranks ranks) {
           {all.indices.begin() + begin, all.indices.begin() + end}};
 }
 
-// Two sweeps of the same products, so that equal features give equal cosines: one finds the matches, one counts.
+// Only the matches' places count, so the device lists each query's own identity, and counts the strangers between.
 std::vector<Outcome> rank_gallery(const Session& session, const IdentifiedFeatures& queries,
                                   const IdentifiedFeatures& gallery) {
-  const std::vector<int> wanted = labels_in(gallery.images, queries.images),
-                         shown = labels_in(gallery.images, gallery.images);
-  Cosines cosines(session, queries.features, gallery.features);
+  const Search::Labels labels{labels_in(gallery.images, queries), labels_in(gallery.images, gallery)};
+  std::unordered_map<int32_t, int64_t> images_of;
+  int64_t k = 1;
+  for (const int32_t label : labels.bank) k = std::max(k, ++images_of[label]);
+
+  const DeviceRows shown(session, gallery.features), asked(session, queries.features);
+  Search search(session, asked, shown, k, labels);
   std::vector<Outcome> outcomes;
-  WorkMeter meter(session.observer, "ranking the gallery for queries", queries.features.rows());
-  for (int64_t first = 0; first < queries.features.rows(); first += cosines.queries_from(first)) {
-    const std::span asking = std::span(queries.features.indices).subspan(first);
-    std::vector<Ranking> rankings(cosines.queries_from(first));
-    cosines.visit(first, [&](int64_t q, const Neighbour& other) {
-      if (wanted[asking[q]] != shown[other.index]) return;
-      if (!is_ignored(queries.images, asking[q], gallery.images, other.index)) rankings[q].add_match(other.similarity);
-    });
-    for (Ranking& ranking : rankings) ranking.close_matches();
-    cosines.visit(first, [&](int64_t q, const Neighbour& other) {
-      if (wanted[asking[q]] != shown[other.index]) rankings[q].add_stranger(other.similarity);
-    });
-    for (const Ranking& ranking : rankings) {
-      if (ranking.has_match()) outcomes.push_back(ranking.outcome());
+  WorkMeter meter(session.observer, "ranking the gallery for queries", asked.rows());
+  for (int64_t first = 0; first < asked.rows();) {
+    const Search::Lists lists = search.run(first);
+    for (int64_t q = 0; q < lists.queries; ++q) {
+      const int64_t query = queries.features.indices[first + q];
+      std::vector<Hit> matches;
+      for (int64_t at = q * k, strangers = 0; at < (q + 1) * k && lists.rows[at] >= 0; ++at) {
+        strangers += lists.rivals[at];
+        if (is_ignored(queries.images, query, gallery.images, gallery.features.indices[lists.rows[at]])) continue;
+        matches.push_back({lists.cosines[at], strangers});
+      }
+      if (!matches.empty()) outcomes.push_back(outcome_of(matches));
     }
-    meter.advance(std::ssize(rankings));
+    first += lists.queries;
+    meter.advance(lists.queries);
   }
   return outcomes;
 }

@@ -62,7 +62,7 @@ class NeighbourLearner : public Learner {
   Scores scores_through(const Session& session, const Head& end, const std::string& prefix) const {
     const auto &labelled = task_.labelled.train, &val = task_.labelled.val;
     if (!labelled) return {};
-    const Voters voters(embeddings(session, labelled, end), *labelled);
+    const Voters voters(session, embeddings(session, labelled, end), *labelled);
     if (!val) return leave_one_out_accuracy(session, voters, *labelled, voting_among(*labelled)).scores(prefix);
     const Features queries = gather_features(session.world, embeddings(session, val, end));
     return accuracy_of(vote(session, queries, voters, {.k = Voting::everyone}), labelled->classes(), *val)

@@ -113,7 +113,7 @@ FastProbeResult fast_probe(Settings& settings, Communicator& world, Observer& ob
   record.begin(settings, session, {"loss"});
 
   const auto start = std::chrono::steady_clock::now();
-  Features features =
+  const Features features =
       features_on_first_rank(world, {session, model, encoder, recipe.data.train, fast_rows_per_rank}, images.size());
   const std::chrono::duration<double> extraction = std::chrono::steady_clock::now() - start;
 
@@ -123,7 +123,7 @@ FastProbeResult fast_probe(Settings& settings, Communicator& world, Observer& ob
     if (world.ranks().rank != 0) return;
     LinearFitOptions options{.batch = recipe.batch(), .steps = recipe.schedule.total_steps(), .seed = seed};
     if (settings.given("lr")) options.rates = {recipe.schedule.peak};
-    fit = fit_linear_layer(session, std::move(features), images, options);
+    fit = fit_linear_layer(session, features, images, options);
     note_trials(fit, observer);
     arrays = state.read();
     arrays.at("encoder.classifier.weight") = fit.weight;

@@ -1,0 +1,73 @@
+"""`tacit knn` on features in files, against a plain vote in NumPy."""
+
+import numpy as np
+import pytest
+from conftest import CPU
+
+
+def store(folder, name, features, labels, header="label"):
+    np.save(folder / f"{name}.npy", features)
+    (folder / f"{name}.csv").write_text("\n".join([header, *map(str, labels)]) + "\n")
+
+
+def clusters(rows, seed):
+    random = np.random.default_rng(seed)
+    labels = np.arange(rows) % 4
+    return (random.normal(size=(rows, 9)) + np.eye(4, 9)[labels]).astype(np.float32), labels
+
+
+def plain_vote(bank, known, queries, wanted, k, temperature):
+    unit = [rows.astype(float) / np.linalg.norm(rows.astype(float), axis=1, keepdims=True) for rows in (queries, bank)]
+    cosines = unit[0] @ unit[1].T
+    if queries is bank:
+        np.fill_diagonal(cosines, -np.inf)
+    nearest = np.argsort(-cosines, axis=1)[:, :k]
+    weights = np.exp((np.take_along_axis(cosines, nearest, 1) - 1) / temperature)
+    votes = np.stack([(weights * (known[nearest] == label)).sum(1) for label in range(4)], 1)
+    return 100 * (votes.argmax(1) == wanted).mean()
+
+
+@pytest.mark.parametrize(
+    ("k", "temperature", "ranks"), [(1, 0.1, 1), (200, 0.1, 3), (2100, 0.5, 1), (2204, 0.005, 2), (2204, 0.1, 1)]
+)
+def test_the_vote_is_numpys_over_several_blocks(tacit, k, temperature, ranks):
+    (bank, known), (queries, wanted) = clusters(2204, 0), clusters(1100, 1)
+    store(tacit.folder, "bank", bank, known)
+    store(tacit.folder, "asked", np.asfortranarray(queries, np.float64), wanted)
+    flags = ("knn", "--data", "bank.npy", "--top-k", k, "--temperature", temperature, *CPU)
+    expected = plain_vote(bank, known, queries, wanted, k, temperature)
+    assert tacit.json(*flags, "--val", "asked.npy", ranks=ranks)["knn_top1"] == pytest.approx(expected, abs=0.006)
+    expected = plain_vote(bank, known, bank, known, k, temperature)
+    assert tacit.json(*flags, ranks=ranks)["knn_top1"] == pytest.approx(expected, abs=0.006)
+
+
+def test_what_embed_wrote_scores_as_its_images_do(tacit, stripes, trunk):
+    for split in ("train", "val"):
+        tacit.run("embed", "--load", trunk, "--data", stripes / split, "--out", f"{split}.npy", *CPU)
+    stored = tacit.json("knn", "--data", "train.npy", "--val", "val.npy", *CPU)
+    assert stored == tacit.json("knn", "--load", trunk, "--data", stripes, *CPU)
+
+
+def test_files_that_do_not_fit_are_named(tacit):
+    features, labels = clusters(8, 0)
+    store(tacit.folder, "good", features, labels)
+    store(tacit.folder, "short", features, labels[:7])
+    store(tacit.folder, "narrow", features[:, :5], labels)
+    store(tacit.folder, "flat", features[:, 0], labels)
+    store(tacit.folder, "spoilt", np.where(np.arange(8)[:, None] == 6, np.nan, features), labels)
+    store(tacit.folder, "unnamed", features, labels, "class")
+    store(tacit.folder, "sorted", features, [f"{7 - row},{label}" for row, label in enumerate(labels)], "row,label")
+    np.save(tacit.folder / "alone.npy", features)
+    for flags, message in [
+        (("short.npy",), "short.npy has 8 rows, and short.csv lists 7"),
+        (("good.npy", "--val", "narrow.npy"), "narrow.npy has 5"),
+        (("good.npy", "--val", "."), "so --val must too"),
+        (("good.npy", "--load", "run"), "--load is for images"),
+        (("flat.npy",), "flat.npy holds fp32 of shape [8]"),
+        (("spoilt.npy",), "row 6 of spoilt.npy is not finite"),
+        (("unnamed.npy",), "unnamed.csv names no column `label` or `path`"),
+        (("sorted.npy",), "sorted.csv, line 2, is not that of row 0"),
+        (("alone.npy",), "has no alone.csv beside it"),
+        (("absent.npy",), "cannot read absent.npy"),
+    ]:
+        assert message in tacit.refusal("knn", "--data", *flags, *CPU)
