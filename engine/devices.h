@@ -2,8 +2,15 @@
 
 #include "engine/backend.h"
 #include "engine/communicator.h"
+#include "engine/error.h"
 
 namespace tacit {
+
+// The GPU could be used, but for a flag or a variable. That is no reason to take the CPU instead.
+class BadGpuSetting : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 // Throws InputError with the remedy if the CUDA module, or a library that it needs, is missing on this machine.
 void require_cuda_module();

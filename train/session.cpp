@@ -43,6 +43,8 @@ std::unique_ptr<Backend> open_gpu(const std::string& device, BackendOptions opti
   });
   try {
     return load_cuda_backend(world, options, stream);
+  } catch (const BadGpuSetting& error) {
+    throw Shared<BadGpuSetting>(error.what());
   } catch (const InputError& error) {
     throw Shared<InputError>(error.what());
   }
@@ -55,6 +57,8 @@ std::unique_ptr<Backend> open_backend(const std::string& device, const BackendOp
   if (device == "auto" && on_all_ranks(world, machine_has_gpu())) {
     try {
       return open_gpu("cuda", options, world, observer.cuda_stream());
+    } catch (const BadGpuSetting&) {
+      throw;
     } catch (const InputError& error) {
       observer.note(fmt::format("Running on the CPU, as the GPU cannot be used: {}", error.what()));
     }

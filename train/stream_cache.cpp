@@ -29,8 +29,9 @@ StreamCache open_stream_cache(const Session& session, const Dataset& dataset, st
   if (fits_devices && on_all_ranks(world, likely_bytes <= budget)) {
     const bool filled = fill_cache(*cache.images, dataset, views, device_bytes, session.loader.threads,
                                    shared ? shared->sharers : Ranks());
-    cache.resident = on_all_ranks(world, filled) && !cache.images->contents().empty() &&
-                     cache.images->contents().size() <= device_bytes;
+    const bool all_filled = on_all_ranks(world, filled);  // Only now are a shared cache's contents whole.
+    const size_t bytes = cache.images->contents().size();
+    cache.resident = on_all_ranks(world, all_filled && bytes > 0 && bytes <= device_bytes);
   }
   return dataset.decoded() && !cache.resident ? StreamCache() : cache;
 }

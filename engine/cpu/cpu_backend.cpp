@@ -11,6 +11,7 @@
 #include "engine/cpu/widen.h"
 #include "engine/host_backend.h"
 #include "kernels/cpu/all_kernels.h"
+#include "kernels/cpu/dot_products.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/threads.h"
 
@@ -18,7 +19,7 @@ namespace tacit {
 namespace {
 
 template <class Algorithm, class T>
-Kernel own_convolution(const T& op) {
+Kernel own_kernel(const T& op) {
   return {Algorithm::scratch_bytes(op),
           [](const Op& placed, void* scratch) { Algorithm::run(std::get<T>(placed), scratch); }};
 }
@@ -82,7 +83,7 @@ class CpuBackend final : public HostBackend {
     } else if constexpr (GpuFusion<T>) {
       throw std::logic_error("an op that was fused for a GPU has no CPU kernel");
     } else if constexpr (std::same_as<T, op::Matmul>) {
-      return by_onednn(op);
+      return cpu::DotProducts::suits(op) ? own_kernel<cpu::DotProducts>(op) : by_onednn(op);
     } else if constexpr (std::convertible_to<T, cpu::ConvPass>) {
       const std::string_view algorithm = choose_algorithm(op);
       Kernel kernel = convolution(op, algorithm);
@@ -101,11 +102,11 @@ class CpuBackend final : public HostBackend {
 
   template <class T>
   Kernel convolution(const T& op, std::string_view algorithm) {
-    if (algorithm == cpu::winograd) return own_convolution<cpu::Winograd>(op);
-    if (algorithm == cpu::integer_winograd) return own_convolution<cpu::IntegerWinograd>(op);
+    if (algorithm == cpu::winograd) return own_kernel<cpu::Winograd>(op);
+    if (algorithm == cpu::integer_winograd) return own_kernel<cpu::IntegerWinograd>(op);
     if (algorithm == cpu::onednn) return by_onednn(op);
-    if (cpu::shape_of(op).dtype == DType::f32 || cpu::has_pair_products()) return own_convolution<cpu::Direct>(op);
-    return cpu::widened(op, own_convolution<cpu::Direct, T>);
+    if (cpu::shape_of(op).dtype == DType::f32 || cpu::has_pair_products()) return own_kernel<cpu::Direct>(op);
+    return cpu::widened(op, own_kernel<cpu::Direct, T>);
   }
 
   // A recorded choice that this CPU cannot run, having been made on another, is set aside.

@@ -7,6 +7,7 @@
 #include "engine/cuda/device.h"
 #include "engine/cuda/executable.h"
 #include "engine/cuda/matmul.h"
+#include "engine/devices.h"
 #include "kernels/cuda/all_kernels.h"
 
 namespace tacit::cuda {
@@ -14,11 +15,13 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(Communicator& communicator, const BackendOptions& options, cudaStream_t stream)
-      : device_(communicator, options, stream),
+  CudaBackend(Communicator& communicator, const Gpu& gpu, const BackendOptions& options, cudaStream_t stream)
+      : device_(communicator, gpu, options, stream),
         convolutions_(device_, options),
         matmuls_(device_),
         graphs_(options.graphs) {}
+
+  void greet_peers() { device_.greet_peers(); }
 
   std::string name() const override { return "cuda"; }
 
@@ -108,10 +111,28 @@ class CudaBackend final : public Backend {
   bool graphs_;
 };
 
+void check_settings(const Gpu& gpu, const BackendOptions& options) {
+  read_deadline();
+  const SkippedEngines parsed;
+  if (!options.tf32 || gpu.compute_capability() >= 80) return;
+  throw InputError(fmt::format("--precision tf32 needs compute capability 8.0, and {} has {}.{}. Use --precision fp16.",
+                               gpu.properties.name, gpu.properties.major, gpu.properties.minor));
+}
+
 }  // namespace
 
+// The ranks agree after each stage, so that none enters NCCL without the others.
 std::unique_ptr<Backend> make_backend(Communicator& communicator, const BackendOptions& options, void* stream) {
-  return std::make_unique<CudaBackend>(communicator, options, static_cast<cudaStream_t>(stream));
+  const Gpu gpu = choose_gpu(communicator, options.device);
+  if (const auto refusal = first_refusal(communicator, [&] { check_settings(gpu, options); }))
+    throw BadGpuSetting(*refusal);
+  std::unique_ptr<CudaBackend> backend;
+  const auto open = [&] {
+    backend = std::make_unique<CudaBackend>(communicator, gpu, options, static_cast<cudaStream_t>(stream));
+  };
+  if (const auto refusal = first_refusal(communicator, open)) throw InputError(*refusal);
+  if (communicator.ranks().count > 1) backend->greet_peers();
+  return backend;
 }
 
 }  // namespace tacit::cuda

@@ -75,19 +75,20 @@ Gpu open_gpu(int index, int local_rank) {
   return gpu;
 }
 
+template <class T>
+std::vector<T> from_all(Communicator& communicator, const T& mine) {
+  std::vector<T> all(communicator.ranks().count);
+  communicator.all_gather(std::as_bytes(std::span(&mine, 1)), reinterpret_cast<std::byte*>(all.data()));
+  return all;
+}
+
 // What each rank tells the others.
 struct Claim {
   cudaUUID_t gpu;
   bool sees_no_peer;  // Of those on its machine.
-  std::array<char, 400> failure;
 };
 
 void require_a_gpu_each(const std::vector<Claim>& claims, bool by_index) {
-  for (size_t rank = 0; rank < claims.size(); ++rank) {
-    if (claims[rank].failure[0] == '\0') continue;
-    const std::string who = claims.size() > 1 ? fmt::format("on rank {}, ", rank) : "";
-    throw InputError(fmt::format("--device cuda: {}{}", who, claims[rank].failure.data()));
-  }
   for (size_t rank = 0; rank < claims.size(); ++rank) {
     for (size_t earlier = 0; earlier < rank; ++earlier) {
       if (std::memcmp(&claims[earlier].gpu, &claims[rank].gpu, sizeof(cudaUUID_t)) != 0) continue;
@@ -101,18 +102,30 @@ void require_a_gpu_each(const std::vector<Claim>& claims, bool by_index) {
 
 }  // namespace
 
+std::optional<std::string> first_refusal(Communicator& communicator, const std::function<void()>& work) {
+  std::array<char, 400> mine{};
+  try {
+    work();
+  } catch (const InputError& error) {
+    std::string_view(error.what()).copy(mine.data(), mine.size() - 1);
+  }
+  const std::vector messages = from_all(communicator, mine);
+  for (size_t rank = 0; rank < messages.size(); ++rank) {
+    if (messages[rank][0] == '\0') continue;
+    return (messages.size() > 1 ? fmt::format("on rank {}, ", rank) : "") + messages[rank].data();
+  }
+  return std::nullopt;
+}
+
 Gpu choose_gpu(Communicator& communicator, int index) {
   Gpu gpu;
   Claim mine{};
-  try {
+  const auto refusal = first_refusal(communicator, [&] {
     gpu = open_gpu(index, communicator.local_ranks().rank);
-    mine.gpu = gpu.properties.uuid;
-    mine.sees_no_peer = communicator.local_ranks().count > 1 && count_gpus() == 1;
-  } catch (const InputError& error) {
-    std::string_view(error.what()).copy(mine.failure.data(), mine.failure.size() - 1);
-  }
-  std::vector<Claim> claims(communicator.ranks().count);
-  communicator.all_gather(std::as_bytes(std::span(&mine, 1)), reinterpret_cast<std::byte*>(claims.data()));
+    mine = {gpu.properties.uuid, communicator.local_ranks().count > 1 && count_gpus() == 1};
+  });
+  if (refusal) throw InputError("--device cuda: " + *refusal);
+  const std::vector<Claim> claims = from_all(communicator, mine);
   require_a_gpu_each(claims, index >= 0);
   if (std::ranges::any_of(claims, &Claim::sees_no_peer)) {
     gpu.caveat =

@@ -3,6 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "engine/communicator.h"
@@ -16,6 +18,9 @@ struct Gpu {
 
   int compute_capability() const { return 10 * properties.major + properties.minor; }
 };
+
+// Runs `work`, which makes no collective call, on every rank. All get the message of the first rank's InputError.
+std::optional<std::string> first_refusal(Communicator& communicator, const std::function<void()>& work);
 
 // The GPU with this index, or for -1 the local rank's. Every rank calls it, and if any rank has no
 // GPU to itself, they all throw the same InputError.

@@ -13,6 +13,15 @@ namespace {
 
 constexpr Seconds usual_deadline(600), first_deadline(120);
 
+std::string explain(int status, std::string_view doing) {
+  return fmt::format("NCCL failed while {}: {}. Run with NCCL_DEBUG=WARN for its own account.", doing,
+                     ncclGetErrorString(static_cast<ncclResult_t>(status)));
+}
+
+bool failed(int status) { return status != ncclSuccess && status != ncclInProgress; }
+
+}  // namespace
+
 std::optional<Seconds> read_deadline() {
   const char* text = std::getenv("TACIT_NCCL_TIMEOUT");
   if (text == nullptr) return std::nullopt;
@@ -25,17 +34,8 @@ std::optional<Seconds> read_deadline() {
   return Seconds(seconds);
 }
 
-std::string explain(int status, std::string_view doing) {
-  return fmt::format("NCCL failed while {}: {}. Run with NCCL_DEBUG=WARN for its own account.", doing,
-                     ncclGetErrorString(static_cast<ncclResult_t>(status)));
-}
-
-bool failed(int status) { return status != ncclSuccess && status != ncclInProgress; }
-
-}  // namespace
-
 Collectives::Collectives(Communicator& host, const Stream& compute, std::string caveat)
-    : compute_(compute), given_deadline_(read_deadline()), caveat_(std::move(caveat)) {
+    : compute_(compute), given_deadline_(read_deadline()), caveat_(std::move(caveat)), first_(host.ranks().count > 1) {
   const Ranks ranks = host.ranks();
   struct {
     ncclUniqueId id;
@@ -115,12 +115,11 @@ void Collectives::require_progress(Seconds waited) {
   const Seconds deadline = given_deadline_.value_or(first_ ? first_deadline : usual_deadline);
   if (waited <= deadline) return;
   if (first_) {
-    fail(
-        fmt::format("the ranks have met, and their GPUs' first collective did not end within {} s. Between GPUs on "
-                    "PCIe, ACS or the "
-                    "IOMMU often causes that: try NCCL_P2P_DISABLE=1. Between machines, try NCCL_SOCKET_IFNAME or "
-                    "NCCL_IB_DISABLE=1. NCCL_DEBUG=INFO shows the route that was taken.",
-                    deadline.count()));
+    fail(fmt::format(
+        "the ranks have met, and their GPUs' first collective did not end within {} s. Between GPUs on "
+        "PCIe, ACS or the IOMMU often causes that: try NCCL_P2P_DISABLE=1. Between machines, try NCCL_SOCKET_IFNAME or "
+        "NCCL_IB_DISABLE=1. NCCL_DEBUG=INFO shows the route that was taken.",
+        deadline.count()));
   }
   fail(
       fmt::format("the other ranks did not answer within {} s: one has probably died. If one is only slow, raise "

@@ -14,6 +14,9 @@ struct ncclComm;
 
 namespace tacit::cuda {
 
+// TACIT_NCCL_TIMEOUT, if it is set. Throws InputError.
+std::optional<Seconds> read_deadline();
+
 // Every collective runs on one stream of its own, in the order given, after what `compute` holds so
 // far. `compute` then waits for it: at once, or for a background sum at the next AwaitCollectives.
 //
@@ -32,8 +35,8 @@ class Collectives {
   // Makes `compute` wait for the collectives in the background.
   void join();
 
-  // While the first collective is under way, the deadline is shorter, and missing it has other causes.
-  void expect_first(bool first) { first_ = first; }
+  // Until the ranks' first collective has ended, the deadline is shorter, and missing it has other causes.
+  void mark_links_proven() { first_ = false; }
   // Throws if NCCL has met an error, now or earlier, or if `waited` is past the deadline.
   void require_progress(Seconds waited);
   // Ends this rank's collectives without waiting for its peers.
@@ -51,7 +54,7 @@ class Collectives {
   std::optional<Seconds> given_deadline_;
   std::string caveat_;
   ncclComm* communicator_ = nullptr;
-  bool unjoined_ = false, first_ = false;
+  bool first_, unjoined_ = false;
   std::string failure_;
 };
 

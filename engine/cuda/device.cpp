@@ -13,7 +13,7 @@ namespace {
 
 using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
 
-// Libraries take memory during the first step: kernels as they are loaded, and NCCL's buffers.
+// Libraries take memory during the first step: kernels as they are loaded, and the buffers of NCCL's other algorithms.
 constexpr size_t library_reserve = size_t{512} << 20;
 constexpr size_t nccl_reserve = size_t{512} << 20;
 
@@ -34,20 +34,14 @@ bool is_ready(cudaError_t status) {
 
 }  // namespace
 
-Device::Device(Communicator& communicator, const BackendOptions& options, cudaStream_t borrowed)
+Device::Device(Communicator& communicator, Gpu gpu, const BackendOptions& options, cudaStream_t borrowed)
     : communicator_(communicator),
-      gpu_(choose_gpu(communicator, options.device)),
+      gpu_(std::move(gpu)),
       traits_{gpu_.properties.multiProcessorCount, gpu_.compute_capability(), options.tensor_cores},
       tf32_(options.tf32),
       stream_(borrowed != nullptr ? borrow_stream(borrowed) : make_stream()) {
-  if (tf32_ && gpu_.compute_capability() < 80) {
-    throw InputError(
-        fmt::format("--precision tf32 needs compute capability 8.0, and {} has {}.{}. Use --precision fp16.",
-                    gpu_.properties.name, gpu_.properties.major, gpu_.properties.minor));
-  }
   if (options.speedups.second_stream) second_stream_ = make_stream();
   if (options.speedups.merged_sums) arrivals_ = allocate_zeros(traits_.split_blocks() * sizeof(uint32_t));
-  if (communicator.ranks().count > 1) greet_peers();
 }
 
 // The ranks have just met, so a collective that does not end now is the fault of their links, and not of a slow rank.
@@ -55,10 +49,9 @@ void Device::greet_peers() {
   constexpr int64_t count = 1 << 16;
   const Buffer zeros = allocate_zeros(count * sizeof(float));
   Collectives& nccl = collectives();
-  nccl.expect_first(true);
   nccl.run(op::AllReduce{count, false, {{{zeros.get(), DType::f32}}}});
   finish();
-  nccl.expect_first(false);
+  nccl.mark_links_proven();
 }
 
 Launch Device::fork() {

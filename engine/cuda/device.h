@@ -17,7 +17,8 @@ namespace tacit::cuda {
 
 class Device {
  public:
-  Device(Communicator& communicator, const BackendOptions& options, cudaStream_t borrowed);
+  // Makes no collective call.
+  Device(Communicator& communicator, Gpu gpu, const BackendOptions& options, cudaStream_t borrowed);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
@@ -47,6 +48,8 @@ class Device {
   Buffer allocate_feed(size_t bytes);
   bool is_feed_memory(const std::byte* address) const;
 
+  // Every rank of several calls it first. It connects them, and tries a collective.
+  void greet_peers();
   // A lone rank starts NCCL only if it is asked to.
   Collectives& collectives();
   void join_collectives();
@@ -63,7 +66,6 @@ class Device {
   // For destructors: finishes the work, or aborts the collectives that keep it from finishing.
   void settle() noexcept;
   Buffer allocate_zeros(size_t bytes);
-  void greet_peers();
   void wait_until(const std::function<cudaError_t()>& query);
   void abort_collectives() noexcept;
 

@@ -3,11 +3,14 @@
 #
 #   sbatch examples/jobs/slurm.sh moco --v2 --data photos/ --logdir runs/v2
 #
+# Every task must see all of its machine's GPUs, so ask for them by node. Sixteen CPUs may be eight cores, which one
+# H100 needs to decode its images.
+#
 #SBATCH --job-name=tacit
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=8
 #SBATCH --gpus-per-node=8
-#SBATCH --cpus-per-task=8
+#SBATCH --cpus-per-task=16
 #SBATCH --time=24:00:00
 #SBATCH --signal=USR1@300
 #SBATCH --requeue

@@ -3,6 +3,7 @@
 #include "kernels/neighbours.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <span>
 
@@ -21,16 +22,28 @@ namespace {
 
 using op::Scored;
 
-// Calls visit(column, score) for a row's scores that reach `floor`, which `visit` may raise.
+// Calls visit(column, score) for a row's scores that reach `floor`. If `visit` raises it, a few more may come.
 template <class Visit>
 HWY_INLINE void scan_row(const op::ScoreBlock& block, int64_t row, const float& floor, const Visit& visit) {
   const float* scores = block.scores.as<float>() + row * block.columns;
-  for_each_vector(0, block.range.as<int32_t>()[1], [&](int64_t begin, auto n) {
-    if (HWY_LIKELY(hn::AllFalse(floats, load(scores + begin, n) >= splat(floor)))) return;
-    for (int64_t column = begin; column < begin + n; ++column) {
-      if (scores[column] >= floor) visit(column, scores[column]);
+  const int64_t count = block.range.as<int32_t>()[1];
+  int64_t begin = 0;
+  for (; begin + 32 <= count; begin += 32) {
+    const Vec least = splat(floor);
+    uint32_t reaching = 0;
+    TACIT_UNROLL for (int64_t i = 0; i < 32; i += lanes) {
+      uint64_t bits = 0;
+      hn::StoreMaskBits(floats, load(scores + begin + i) >= least, reinterpret_cast<uint8_t*>(&bits));
+      reaching |= bits << i;
     }
-  });
+    for (; reaching != 0; reaching &= reaching - 1) {
+      const int64_t column = begin + std::countr_zero(reaching);
+      visit(column, scores[column]);
+    }
+  }
+  for (; begin < count; ++begin) {
+    if (scores[begin] >= floor) visit(begin, scores[begin]);
+  }
 }
 
 bool shares_label(const op::ScoreBlock& block, int64_t row, int64_t column) {
@@ -39,15 +52,18 @@ bool shares_label(const op::ScoreBlock& block, int64_t row, int64_t column) {
 
 // In place, from the back. Both lists are in order, and the k best stay.
 void merge_into(float* best, int32_t* index, int64_t k, std::span<const Scored> found) {
-  int64_t from = k - 1;
-  for (int64_t left = std::ssize(found); left > 0;) {
-    const int64_t to = from + left;
-    const bool moves = from >= 0 && found[left - 1].beats({best[from], index[from]});
-    const Scored worst = moves ? Scored{best[from], index[from]} : found[left - 1];
-    --(moves ? from : left);
-    if (to >= k) continue;
-    best[to] = worst.score;
-    index[to] = worst.index;
+  int64_t end = k;  // The entries before it have not moved.
+  for (int64_t i = std::ssize(found) - 1; i >= 0; --i) {
+    int64_t place = std::lower_bound(best, best + end, found[i].score, std::greater()) - best;
+    while (place < end && !found[i].beats({best[place], index[place]})) ++place;
+    if (const int64_t moved = std::min(end, k - i - 1) - place; moved > 0) {
+      std::memmove(best + place + i + 1, best + place, moved * sizeof(float));
+      std::memmove(index + place + i + 1, index + place, moved * sizeof(int32_t));
+    }
+    end = place;
+    if (place + i >= k) continue;
+    best[place + i] = found[i].score;
+    index[place + i] = found[i].index;
   }
 }
 
@@ -72,6 +88,8 @@ void top_k_of_row(const op::TopK& op, int64_t row, Scored* found) {
     count = k;
     floor = found[k - 1].score;
   });
+  if (count > k) std::nth_element(found, found + k, found + count, beats);
+  count = std::min(count, k);
   std::sort(found, found + count, beats);
   merge_into(best, index, k, {found, found + count});
 }

@@ -483,6 +483,17 @@ TEST_CASE("a machine that cannot be used gets one message with the remedy") {
   CHECK_THAT(refusal({}, 2), ContainsSubstring("TACIT_NCCL_TIMEOUT is 'soon'. Set it to a number"));
 }
 
+TEST_CASE("a setting that one rank's GPU refuses stops all ranks, and is told apart from having no GPU") {
+  const StrictMachine machine({.compute_capability = 75});
+  std::array<std::string, 2> messages;
+  run_ranks(2, [&](Communicator& communicator) {
+    const int rank = communicator.ranks().rank;
+    messages.at(rank) = message_of<BadGpuSetting>([&] { cuda::make_backend(communicator, {.tf32 = rank == 1}); });
+  });
+  CHECK_THAT(messages[0], ContainsSubstring("on rank 1, --precision tf32 needs compute capability 8.0"));
+  CHECK(messages[0] == messages[1]);
+}
+
 TEST_CASE("too little memory gets one message with the remedy, and leaves the back end usable") {
   const StrictMachine machine({.gpu_bytes = 600 << 20, .pinnable_bytes = 1 << 20});
   SingleProcess alone;
@@ -528,7 +539,6 @@ TEST_CASE("a GPU without bf16 is offered fp16") {
   const auto backend = cuda::make_backend(alone, {});
   CHECK_FALSE(backend->supports(DType::bf16));
   CHECK(backend->best_precision() == DType::f16);
-  CHECK_THROWS_WITH(cuda::make_backend(alone, {.tf32 = true}), ContainsSubstring("tf32 needs compute capability 8.0"));
 }
 
 TEST_CASE("the real module loads with NVIDIA's libraries, and opens a GPU or says why not") {

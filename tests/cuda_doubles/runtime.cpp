@@ -1,6 +1,7 @@
 // The double of the CUDA runtime.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -237,7 +238,9 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     if (mark->capture && !queue->capture) scheduler().join_capture(queue, mark->capture);
     require_in_capture(queue->capture == mark->capture, queue->capture.get(),
                        "a capture cannot wait for work outside it", cudaErrorStreamCaptureIsolation);
-    queue->last.insert(queue->last.end(), mark->follows.begin(), mark->follows.end());
+    for (const auto& task : mark->follows) {
+      if (std::ranges::count(queue->last, task) == 0) queue->last.push_back(task);
+    }
   });
 }
 

@@ -74,4 +74,4 @@ def test_a_failure_is_reported_and_the_checks_go_on(bundle, tmp_path):
     every_engine = ",".join(f"weight-gradient:{engine}" for engine in range(200))
     checks, report = rehearse(bundle, tmp_path, "convolutions", "selftest", status=1, TACIT_SKIP_ENGINES=every_engine)
     assert (checks["ResNet-50's convolutions, bf16"][0], checks["self-test"][0]) == ("FAIL", "ok")
-    assert "FAILED 4x7x7x512 to 2048" in report
+    assert "FAILED 2x56x56x64 to 64" in report

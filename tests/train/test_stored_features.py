@@ -41,6 +41,22 @@ def test_the_vote_is_numpys_over_several_blocks(tacit, k, temperature, ranks):
     assert tacit.json(*flags, ranks=ranks)["knn_top1"] == pytest.approx(expected, abs=0.006)
 
 
+def test_a_matrix_in_columns_with_rows_removed_is_read_in_pieces(tacit):
+    features, labels = clusters(9000, 0)
+    store(tacit.folder, "rows", features, labels)
+    numbered = [f"{2 * row},{label}" for row, label in enumerate(labels)]
+    store(tacit.folder, "columns", np.asfortranarray(features, ">f8"), numbered, "row,label")
+    assert tacit.json("knn", "--data", "columns.npy", *CPU, ranks=2) == tacit.json("knn", "--data", "rows.npy", *CPU)
+
+
+def test_faint_votes_still_order_the_top_five(tacit):
+    """At this temperature all but the nearest class weigh less than the smallest float."""
+    store(tacit.folder, "bank", np.eye(8, dtype=np.float32), range(8))
+    store(tacit.folder, "asked", np.array([[1, 0, 0, 0, 0, 0, 0, 0.1]], np.float32), [7])
+    scores = tacit.json("knn", "--data", "bank.npy", "--val", "asked.npy", "--temperature", 0.005, *CPU)
+    assert (scores["knn_top1"], scores["knn_top5"]) == (0, 100)
+
+
 def test_what_embed_wrote_scores_as_its_images_do(tacit, stripes, trunk):
     for split in ("train", "val"):
         tacit.run("embed", "--load", trunk, "--data", stripes / split, "--out", f"{split}.npy", *CPU)
@@ -57,16 +73,20 @@ def test_files_that_do_not_fit_are_named(tacit):
     store(tacit.folder, "spoilt", np.where(np.arange(8)[:, None] == 6, np.nan, features), labels)
     store(tacit.folder, "unnamed", features, labels, "class")
     store(tacit.folder, "sorted", features, [f"{7 - row},{label}" for row, label in enumerate(labels)], "row,label")
+    store(tacit.folder, "nested", features, [f"{label}/2023/{row}.jpg" for row, label in enumerate(labels)], "path")
+    store(tacit.folder, "unsorted", features, [f"photos/{row}.jpg" for row in range(8)], "path")
     np.save(tacit.folder / "alone.npy", features)
     for flags, message in [
         (("short.npy",), "short.npy has 8 rows, and short.csv lists 7"),
         (("good.npy", "--val", "narrow.npy"), "narrow.npy has 5"),
         (("good.npy", "--val", "."), "so --val must too"),
         (("good.npy", "--load", "run"), "--load is for images"),
-        (("flat.npy",), "flat.npy holds fp32 of shape [8]"),
+        (("flat.npy",), "flat.npy holds an array of shape [8]"),
         (("spoilt.npy",), "row 6 of spoilt.npy is not finite"),
         (("unnamed.npy",), "unnamed.csv names no column `label` or `path`"),
-        (("sorted.npy",), "sorted.csv, line 2, is not that of row 0"),
+        (("sorted.npy",), "sorted.csv, line 3, is out of order"),
+        (("nested.npy",), "not in class folders side by side, as 1/2023/1.jpg shows"),
+        (("unsorted.npy",), "unsorted.csv names fewer than two classes"),
         (("alone.npy",), "has no alone.csv beside it"),
         (("absent.npy",), "cannot read absent.npy"),
     ]:

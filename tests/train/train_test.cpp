@@ -286,7 +286,7 @@ TEST_CASE("nearest neighbours equal a plain search, on one rank and on three") {
     }
     return result;
   };
-  const Features queries = features(1030, 1, {}), bank = features(4200, 2, {});  // Each is more than one block.
+  const Features queries = features(2060, 1, {}), bank = features(4200, 2, {});  // Each is more than one block.
   const std::string device = GENERATE("reference", "cpu");
   std::vector<std::vector<Neighbour>> found;
   testing::run_ranks(GENERATE(1, 3), [&](Communicator& world) {
@@ -300,7 +300,7 @@ TEST_CASE("nearest neighbours equal a plain search, on one rank and on three") {
   const auto dot = [](std::span<const float> a, std::span<const float> b) {
     return std::inner_product(a.begin(), a.end(), b.begin(), 0.);
   };
-  for (const int64_t q : {0, 519, 520, 1024, 1029}) {
+  for (const int64_t q : {0, 1055, 1056, 2048, 2059}) {
     std::vector<int64_t> order = bank.indices, nearest;
     std::ranges::sort(order, std::greater(), [&](int64_t b) {
       return dot(queries.row(q), bank.row(b)) / std::sqrt(dot(bank.row(b), bank.row(b)));

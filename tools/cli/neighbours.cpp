@@ -18,12 +18,12 @@ namespace {
 using enum SettingSpec::Type;
 using enum SettingSpec::Role;
 
-StoredFeatures open_stored(Settings& settings, Ranks ranks) {
+StoredFeatures open_stored(Settings& settings, const Communicator& world) {
   for (const SettingSpec& spec : embedder_settings()) {
     if (!settings.given(spec.name)) continue;
     throw InputError(fmt::format("--{} is for images, and --data names stored features. Leave it out.", spec.name));
   }
-  return {settings.path("data"), settings.path("val"), ranks};
+  return {settings.path("data"), settings.path("val"), world};
 }
 
 Splits labelled_part(const Splits& data, Settings& settings) {
@@ -45,9 +45,12 @@ int run_knn(Settings& settings, Communicator& world) {
       is_stored ? Checkpoint() : load_weights_on_all_ranks(settings.path("load"), "--load", world, console);
   std::optional<StoredFeatures> stored;
   const Splits data = open_on_all_ranks(world, "--data", [&] {
-    return labelled_part(
-        is_stored ? stored.emplace(open_stored(settings, world.ranks())).splits() : open_data(settings), settings);
+    return labelled_part(is_stored ? stored.emplace(open_stored(settings, world)).splits() : open_data(settings),
+                         settings);
   });
+  if (stored)
+    require_same_data(
+        world, [&] { return stored->digest(); }, "--data or --val");
   for (const std::string& note : data.notes) console.note(note);
 
   Voting voting = default_voting(data);

@@ -54,6 +54,13 @@ Tensors trace_sweep(const Sweep& c, Inputs& in) {
 }  // namespace
 
 void add_neighbour_cases(Cases& cases) {
+  for (const Shape& mnk : {Shape{3, 5, 7}, Shape{7, 32, 9}, Shape{53, 224, 530}}) {
+    cases.push_back({"dot products " + to_string(mnk),
+                     [=](Inputs& in) -> Tensors {
+                       return {dot_products(in.fixed({mnk[0], mnk[2]}), in.fixed({mnk[1], mnk[2]}))};
+                     },
+                     !mixed, is_large(mnk)});
+  }
   for (const Sweep& c : std::vector<Sweep>{{3, 7, 1, 0},
                                            {2, 5, 20, 0},
                                            {5, 70, 6, 3},

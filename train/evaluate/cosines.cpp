@@ -9,13 +9,13 @@ namespace {
 
 // Equal blocks of about `most` rows or fewer, so that the last is hardly padded.
 int64_t even_block(int64_t rows, int64_t most) {
-  return rows == 0 ? 1 : round_up(ceil_div(rows, ceil_div(rows, std::max<int64_t>(most, 1))), 8);
+  return rows == 0 ? 1 : round_up(ceil_div(rows, ceil_div(rows, std::max<int64_t>(most, 1))), 32);
 }
 
 // A block of cosines stays in a CPU's last cache, or keeps a GPU busy for milliseconds.
-int64_t most_queries(const Session& session, int64_t kept_per_query) {
+int64_t most_queries(int64_t kept_per_query) {
   constexpr int64_t most_kept = 1 << 22;
-  return std::min<int64_t>(session.backend->asynchronous() ? 2048 : 1024, most_kept / kept_per_query);
+  return std::min<int64_t>(2048, most_kept / kept_per_query);
 }
 
 // A GPU may have little memory left beside a training step. A reduction may hold several arrays like the block.
@@ -28,7 +28,7 @@ int64_t most_bank_rows(const Session& session, int64_t queries, int64_t width) {
 }  // namespace
 
 Cosines::Cosines(const Session& session, const DeviceRows& queries, const DeviceRows& bank, int64_t kept_per_query)
-    : query_block(even_block(queries.rows(), most_queries(session, kept_per_query))),
+    : query_block(even_block(queries.rows(), most_queries(kept_per_query))),
       bank_block(even_block(bank.rows(), most_bank_rows(session, query_block, bank.width()))),
       queries_(queries),
       bank_(bank) {}

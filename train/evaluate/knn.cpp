@@ -164,7 +164,11 @@ Voters::Voters(const Session& session, Features features, const Dataset& images)
 std::vector<Prediction> vote(const Session& session, const Features& queries, const Voters& voters,
                              const Voting& voting) {
   const int64_t k = std::min(voting.k, std::ssize(voters.labels));
-  if (voting.weighted && k == std::ssize(voters.labels)) return weighted_vote_of_all(session, queries, voters, voting);
+  // Weights that are summed in fp32 could underflow and leave the top five unordered, so lists serve while they are
+  // short.
+  const bool needs_doubles = 2 / voting.temperature > 80 && k < voters_of_a_large_set;
+  if (voting.weighted && k == std::ssize(voters.labels) && !needs_doubles)
+    return weighted_vote_of_all(session, queries, voters, voting);
 
   auto nearest =
       search_all_ranks(session, queries, voters.rows, voters.features.indices, voting.leave_one_out ? k + 1 : k);

@@ -64,8 +64,9 @@ std::vector<Outcome> rank_gallery(const Session& session, const IdentifiedFeatur
                                   const IdentifiedFeatures& gallery) {
   const Search::Labels labels{labels_in(gallery.images, queries), labels_in(gallery.images, gallery)};
   std::unordered_map<int32_t, int64_t> images_of;
+  for (const int32_t label : labels.bank) ++images_of[label];
   int64_t k = 1;
-  for (const int32_t label : labels.bank) k = std::max(k, ++images_of[label]);
+  for (const int32_t label : labels.queries) k = std::max(k, images_of[label]);
 
   const DeviceRows shown(session, gallery.features), asked(session, queries.features);
   Search search(session, asked, shown, k, labels);

@@ -77,7 +77,7 @@ std::string to_npy(const Array& array) {
       .append(reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size());
 }
 
-Array parse_npy(std::string_view bytes, std::string_view file) {
+StoredArray take_npy_header(std::string_view& bytes, std::string_view file) {
   if (!bytes.starts_with(magic) || bytes.size() < magic.size() + 6) refuse_damaged(file, "it has no .npy header");
   const size_t length_bytes = bytes[magic.size()] == 1 ? 2 : 4;
   size_t length = 0;
@@ -92,10 +92,15 @@ Array parse_npy(std::string_view bytes, std::string_view file) {
     throw InputError(
         fmt::format("{} holds values of type \"{}\", and only numbers are read. Leave it out.", file, printable(code)));
   }
-  const StoredArray layout{.type = *type,
-                           .shape = parse_shape(field(header, "shape", "(", ")", file), file),
-                           .column_major = field(header, "fortran_order", "", ",}", file).starts_with("True")};
-  return layout.unpack(bytes.substr(length), file);
+  bytes.remove_prefix(length);
+  return {.type = *type,
+          .shape = parse_shape(field(header, "shape", "(", ")", file), file),
+          .column_major = field(header, "fortran_order", "", ",}", file).starts_with("True")};
+}
+
+Array parse_npy(std::string_view bytes, std::string_view file) {
+  const StoredArray layout = take_npy_header(bytes, file);
+  return layout.unpack(bytes, file);
 }
 
 }  // namespace tacit

@@ -1,6 +1,7 @@
 // NumPy's .npy format: a header that is a Python literal, and one array's bytes.
 #pragma once
 
+#include "data/stored_array.h"
 #include "engine/array.h"
 #include "train/storage/file.h"
 
@@ -27,5 +28,7 @@ std::string to_npy(const Array& array);
 
 // From the bytes of a file, in any numeric type and either order. Throws InputError, naming `file`.
 Array parse_npy(std::string_view bytes, std::string_view file);
+// For a file that is read in pieces: moves `bytes`, its start, on to the first element. Throws likewise.
+StoredArray take_npy_header(std::string_view& bytes, std::string_view file);
 
 }  // namespace tacit
