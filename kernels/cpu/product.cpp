@@ -124,14 +124,17 @@ struct Tile {
   }
 };
 
-// Inlined into its callers' loops, this would lose registers to their counters.
-template <Words Kind, bool Transposed, int Rows, int Vectors>
+// How A lies in memory.
+enum class Layout : uint8_t { rows, runs, columns };
+
+// Inlined into its callers' loops, or with a loop for each layout in one function, this would spill its sums.
+template <Words Kind, Layout A, int Rows, int Vectors>
 HWY_NOINLINE void multiply_tile(const Product& p, const Panel& panel, int64_t row, Prefetcher& shared) {
   Prefetcher prefetcher = shared;
   Tile<Kind, Rows, Vectors> tile(panel.b);
-  if constexpr (Transposed) {
+  if constexpr (A == Layout::columns) {
     tile.add_columns(panel.a + row, p.a_stride, p.depth, prefetcher);
-  } else if (p.a_runs) {
+  } else if constexpr (A == Layout::runs) {
     for (const Word* const* run = p.a_runs + row; run < p.a_runs + p.runs * p.rows; run += p.rows) {
       tile.add_rows([&](int i) { return run[i]; }, p.depth, prefetcher);
     }
@@ -148,18 +151,18 @@ HWY_NOINLINE void multiply_tile(const Product& p, const Panel& panel, int64_t ro
 }
 
 // Covers one panel from `row` on with tiles of `Rows`, and what is left with smaller ones.
-template <Words Kind, bool Transposed, int Rows, int Vectors>
+template <Words Kind, Layout A, int Rows, int Vectors>
 HWY_INLINE void multiply_panel(const Product& p, const Panel& panel, int64_t row, Prefetcher& prefetcher) {
-  for (; row + Rows <= p.rows; row += Rows) multiply_tile<Kind, Transposed, Rows, Vectors>(p, panel, row, prefetcher);
+  for (; row + Rows <= p.rows; row += Rows) multiply_tile<Kind, A, Rows, Vectors>(p, panel, row, prefetcher);
   if constexpr (Rows > 1) {
     constexpr int fewer = Rows > 4 ? 4 : Rows / 2;
-    if (HWY_UNLIKELY(row < p.rows)) multiply_panel<Kind, Transposed, fewer, Vectors>(p, panel, row, prefetcher);
+    if (HWY_UNLIKELY(row < p.rows)) multiply_panel<Kind, A, fewer, Vectors>(p, panel, row, prefetcher);
   }
 }
 
-template <Words Kind, bool Transposed, int Vectors>
+template <Words Kind, Layout A, int Vectors>
 HWY_NOINLINE void multiply_panels(const Product& p) {
-  constexpr int rows = Vectors == 1 && Transposed ? 16 : Vectors == 4 || !has_32_registers ? 6 : 8;
+  constexpr int rows = Vectors == 1 && A == Layout::columns ? 16 : Vectors == 4 || !has_32_registers ? 6 : 8;
   constexpr int64_t width = Vectors * lanes;
   const int64_t depth = p.runs * p.depth;
   const int64_t calls =
@@ -172,7 +175,7 @@ HWY_NOINLINE void multiply_panels(const Product& p) {
         panel.a_units = p.a_units + set * p.a_step;
         panel.b_units = p.b_units + set * p.b_step + column;
       }
-      multiply_panel<Kind, Transposed, rows, Vectors>(p, panel, 0, prefetcher);
+      multiply_panel<Kind, A, rows, Vectors>(p, panel, 0, prefetcher);
     }
   }
 }
@@ -211,23 +214,24 @@ int64_t widest_panel(int64_t columns) {
   return panel;
 }
 
-template <Words Kind, bool Transposed>
+template <Words Kind, Layout A>
 void multiply_as(const Product& p) {
   if constexpr (lanes < 16 || Kind == Words::int16_pairs) {
-    multiply_panels<Kind, Transposed, has_32_registers ? 4 : 2>(p);
+    multiply_panels<Kind, A, has_32_registers ? 4 : 2>(p);
   } else {
     switch (widest_panel(p.columns) / lanes) {
-      case 4: return multiply_panels<Kind, Transposed, 4>(p);
-      case 3: return multiply_panels<Kind, Transposed, 3>(p);
-      case 2: return multiply_panels<Kind, Transposed, 2>(p);
-      default: return multiply_panels<Kind, Transposed, 1>(p);
+      case 4: return multiply_panels<Kind, A, 4>(p);
+      case 3: return multiply_panels<Kind, A, 3>(p);
+      case 2: return multiply_panels<Kind, A, 2>(p);
+      default: return multiply_panels<Kind, A, 1>(p);
     }
   }
 }
 
 template <Words Kind>
 void multiply_words(const Product& p) {
-  return p.a_transposed ? multiply_as<Kind, true>(p) : multiply_as<Kind, false>(p);
+  if (p.a_transposed) return multiply_as<Kind, Layout::columns>(p);
+  return p.a_runs ? multiply_as<Kind, Layout::runs>(p) : multiply_as<Kind, Layout::rows>(p);
 }
 
 void multiply_any(const Product& p) {
