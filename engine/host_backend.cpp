@@ -1,7 +1,6 @@
 #include "engine/host_backend.h"
 
 #include <malloc.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <new>
@@ -60,7 +59,7 @@ Buffer HostBackend::allocate(size_t bytes) {
   constexpr size_t huge_page = size_t{2} << 20;
   const std::align_val_t alignment{bytes >= huge_page ? huge_page : 256};
   auto* memory = static_cast<std::byte*>(::operator new(bytes, alignment));
-  if (bytes >= huge_page) madvise(memory, bytes, MADV_HUGEPAGE);  // Only advice: it may be refused.
+  prefer_huge_pages(memory, bytes);
   return {memory, [alignment](std::byte* pointer) { ::operator delete(pointer, alignment); }};
 }
 

@@ -1,10 +1,12 @@
 #include "engine/host_memory.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -73,6 +75,11 @@ size_t available_host_bytes(int sharers, const fs::path& root) {
   const fs::path status = root / "proc/self/status";
   return std::min({std::min(machine, left_in_cgroups(root)) / sharers, left_under_rlimit(RLIMIT_AS, status, "VmSize:"),
                    left_under_rlimit(RLIMIT_DATA, status, "VmData:")});
+}
+
+void prefer_huge_pages(void* memory, size_t bytes) {
+  constexpr size_t huge_page = size_t{2} << 20;
+  if (std::align(huge_page, huge_page, memory, bytes) != nullptr) madvise(memory, bytes, MADV_HUGEPAGE);
 }
 
 }  // namespace tacit

@@ -10,4 +10,7 @@ namespace tacit {
 // `sharers`, the ranks on this machine. /proc and /sys are looked for in `root`.
 size_t available_host_bytes(int sharers, const std::filesystem::path& root = "/");
 
+// Asks for huge pages in memory that is yet to be written, which then fills faster. It may be refused.
+void prefer_huge_pages(void* memory, size_t bytes);
+
 }  // namespace tacit

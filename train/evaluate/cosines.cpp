@@ -31,22 +31,32 @@ Cosines::Cosines(const Session& session, const DeviceRows& queries, const Device
     : query_block(even_block(queries.rows(), most_queries(kept_per_query))),
       bank_block(even_block(bank.rows(), most_bank_rows(session, query_block, bank.width()))),
       queries_(queries),
-      bank_(bank) {}
-
-Cosines::Block Cosines::trace(Graph& graph) const {
-  return {l2_normalize(queries_.trace(graph, query_block)), l2_normalize(bank_.trace(graph, bank_block))};
+      bank_(bank),
+      state_(*session.backend),
+      kept_(state_.add("kept", DType::f32)) {
+  assign(unit_queries(graph_), l2_normalize(queries.trace(graph_, query_block)));
+  keep_queries_.emplace(graph_, std::vector<Tensor>(), *session.backend, session.program);
+  state_.write(state_.initial_values(0));
 }
 
-void Cosines::sweep(Program& program, int64_t first_query, const MoreFeeds& more, const TakeOutputs& take) const {
+Tensor Cosines::unit_queries(Graph& graph) {
+  return graph.variable(kept_, kept_.declare("queries", {query_block, queries_.width()}, Initializer::constant(0)));
+}
+
+Cosines::Block Cosines::trace(Graph& graph) {
+  return {unit_queries(graph), l2_normalize(bank_.trace(graph, bank_block))};
+}
+
+void Cosines::sweep(Program& program, int64_t first_query, const MoreFeeds& more, const TakeOutputs& take) {
   const auto collect = [&] {
     const std::vector<Array>& outputs = program.collect();
     if (take) take(outputs);
   };
-  const Array queries = queries_.select_run(first_query, query_block);
+  keep_queries_->run({queries_.select_run(first_query, query_block)});
   for (int64_t first = 0; first < bank_.rows(); first += bank_block) {
     const Array bank = bank_.select_run(first, bank_block);
     const std::vector<Array> rest = more(first, std::min(bank_block, bank_.rows() - first));
-    std::vector<Feed> feeds{queries, bank};
+    std::vector<Feed> feeds{bank};
     feeds.insert(feeds.end(), rest.begin(), rest.end());
     program.launch(feeds);
     if (program.in_flight() == 2) collect();

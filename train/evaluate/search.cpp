@@ -32,7 +32,7 @@ Search::Search(const Session& session, const DeviceRows& queries, const DeviceRo
   state_.write(state_.initial_values(0));
 }
 
-op::ScoreBlock Search::trace_scores(Graph& graph) const {
+op::ScoreBlock Search::trace_scores(Graph& graph) {
   const auto [queries, bank] = cosines_.trace(graph);
   const auto labels = [&](int64_t count) { return has_labels() ? graph.input(DType::i32, {count}) : Tensor(); };
   return {queries.size(0),         bank.size(0),        dot_products(queries, bank), graph.input(DType::i32, {2}),

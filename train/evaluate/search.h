@@ -28,7 +28,7 @@ class Search {
 
  private:
   bool has_labels() const { return !labels_.queries.empty(); }
-  op::ScoreBlock trace_scores(Graph& graph) const;
+  op::ScoreBlock trace_scores(Graph& graph);
 
   Cosines cosines_;
   int64_t k_;

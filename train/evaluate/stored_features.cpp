@@ -86,6 +86,7 @@ int64_t read_share(const fs::path& npy, const Communicator& world, Features& sha
         npy.string(), bytes >> 20, room >> 20));
   }
   share.values.reserve((end - begin) * width);
+  prefer_huge_pages(share.values.data(), bytes);
   for (int64_t first = begin; first < end; first += matrix.piece_rows()) {
     const std::vector<float> values = matrix.read(first, std::min(matrix.piece_rows(), end - first));
     if (const auto bad = std::ranges::find_if(values, [](float x) { return !std::isfinite(x); }); bad != values.end()) {
