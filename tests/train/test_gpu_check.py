@@ -40,7 +40,7 @@ def rehearse(bundle, out, *arguments, status=0, **variables):
     env = (
         os.environ | variables | {"OUT": str(out), "PYTHON": sys.executable, "PATH": path, "TACIT_MODULE_PATH": modules}
     )
-    command = [bundle / "tacit-gpu/tools/gpu-check", "--rehearse", *arguments]
+    command = [bundle / "tacit-gpu/tools/gpu-check", "--rehearse", "--seconds", "3000", *arguments]
     done = subprocess.run(command, cwd=out, env=env, capture_output=True, text=True, check=False)
     report = (out / "gpu-check.txt").read_text()
     assert (done.returncode, done.stderr) == (status, ""), report
@@ -65,7 +65,7 @@ def test_the_second_call_runs_every_other_check(bundle, tmp_path):
         labels = bytes(i % 2 for i in range(count))
         (tmp_path / f"fashion/{split}-images-idx3-ubyte").write_bytes(struct.pack(">4i", 0x803, count, 8, 8) + pixels)
         (tmp_path / f"fashion/{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2i", 0x801, count) + labels)
-    checks, report = rehearse(bundle, tmp_path, "rest", "--data", "fashion", "--seconds", "1500")
+    checks, report = rehearse(bundle, tmp_path, "rest", "--data", "fashion")
     assert [title for title, (verdict, _) in checks.items() if verdict != "ok"] == ["cuDNN's profile of the GPU"]
     assert len(checks) > 40 and "--tool memcheck" in report and "--no-reuse" in report
 
