@@ -4,8 +4,6 @@
 // separator, the path's column and the folder that paths start from. Every other line must then agree.
 #include <fmt/core.h>
 
-#include <charconv>
-#include <cmath>
 #include <optional>
 
 #include "data/hash.h"
@@ -18,22 +16,6 @@ namespace tacit::sources {
 namespace {
 
 namespace fs = std::filesystem;
-
-// 3.0 and 3e+00 are 3, as spreadsheets, pandas and NumPy may write it. 3.000 may be three thousand, and is kept.
-// -1, and their words for a gap, are no label.
-std::string normal_label(std::string label) {
-  const size_t point = label.find_first_of(".,");
-  const bool decimal = point != std::string::npos && label.size() - point != 4;
-  if (decimal || label.find('+') != std::string::npos) {
-    std::string number = label.substr(label.starts_with('+') ? 1 : 0);
-    std::ranges::replace(number, ',', '.');
-    double value = 0;
-    const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), value);
-    const bool whole = error == std::errc() && *end == '\0' && std::abs(value) < 1e15 && value == std::rint(value);
-    if (whole) label = std::to_string(static_cast<int64_t>(value));
-  }
-  return is_one_of(label, {"-1", "nan", "n/a", "#n/a", "null"}) ? "" : label;
-}
 
 std::string column_name(std::string_view heading) {
   std::string name = lowercase(heading);

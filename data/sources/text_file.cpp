@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 #include <iconv.h>
 
+#include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <optional>
 
 #include "data/sources/file.h"
@@ -122,6 +125,20 @@ bool TextFile::next(Line& line) const {
   if (clean(line.text).empty()) line.text = {};
   ++line.number;
   return true;
+}
+
+std::string normal_label(std::string label) {
+  const size_t point = label.find_first_of(".,");
+  const bool decimal = point != std::string::npos && label.size() - point != 4;
+  if (decimal || label.find('+') != std::string::npos) {
+    std::string number = label.substr(label.starts_with('+') ? 1 : 0);
+    std::ranges::replace(number, ',', '.');
+    double value = 0;
+    const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), value);
+    const bool whole = error == std::errc() && *end == '\0' && std::abs(value) < 1e15 && value == std::rint(value);
+    if (whole) label = std::to_string(static_cast<int64_t>(value));
+  }
+  return is_one_of(label, {"-1", "nan", "n/a", "#n/a", "null"}) ? "" : label;
 }
 
 }  // namespace tacit::sources

@@ -34,6 +34,10 @@ void split(std::string_view line, char separator, Fields& fields);
 // Without the blanks, no-break spaces and byte-order marks that hand editing and joining files leave.
 std::string_view clean(std::string_view text);
 
+// 3.0 and 3e+00 are 3, as spreadsheets, pandas and NumPy may write it. 3.000 may be three thousand, and is kept.
+// -1, and their words for a gap, are no label.
+std::string normal_label(std::string label);
+
 bool is_ascii(std::string_view text);
 // What is not UTF-8 is taken for Windows-1252.
 std::string as_utf8(std::string text);

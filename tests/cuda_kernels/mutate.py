@@ -58,11 +58,15 @@ RULES = [
     ("guard", r"if \((place < 0|filled == 0|!is_last|!owner)\) (?:return|continue)", "false"),
     ("guard", r"if \((owner)\) [a-z]", "true"),
     ("guard", r"= (place >= 0) \?", "true"),
-    # An op's constant, a factor, a function's argument or a result doubles; a sum or a difference changes its sign.
+    # A constant, a factor, an argument or a result doubles; a running sum forgets; a difference becomes a sum.
     ("arithmetic", r"()static_cast<float>\(op\.\w+\)", "2 * "),
-    ("arithmetic", r"\b(?:fmaf|sqrtf|expf|exp2f|logf|log2f|tanhf)\(()", "2 * "),
+    (
+        "arithmetic",
+        r"\b(fmaf|sqrtf|expf|exp2f|logf|log2f|tanhf)\(",
+        r"[](float a, auto... b) { return \1(2 * a, b...); }",
+    ),
     ("arithmetic", r"\.(?:first|second) = ()", "2 * "),
-    ("arithmetic", r"(?:\]|\.[a-z]+|  (?:sum|total|squares|offsets|mean|variance)) (\+=) (?!Access)", "-="),
+    ("arithmetic", r"(?:\]|\.[a-z]+|  (?:sum|total|squares|offsets|mean|variance)) (\+=) (?!Access)", "="),
     ("arithmetic", r"[a-z]\[\w\] (-) [a-z]", "+"),
     ("arithmetic", r"()\(thread_number\(\) - ", "2 * "),
     # The order of a search, and the side that a pool prefers.
@@ -71,6 +75,9 @@ RULES = [
     ("arithmetic", r"score (>=) floor", ">"),
     ("arithmetic", r"()sign\[i\] [*<]", "-"),
 ]
+
+# Doubling these changes no result: only the order of the distances counts, and the powers are normalised.
+HARMLESS = ("fmaf(difference, difference, squares)", "log2f(floored(p[i]) / peak)")
 
 
 @dataclass
@@ -87,8 +94,11 @@ def mutants_of(file: str) -> Iterator[Mutant]:
     for kind, pattern, replacement in RULES:
         for match in re.finditer(pattern, text):
             start, end = match.span(1)
-            change = f"{text[start : end + 24].splitlines()[0]!r} gets {replacement!r}"
-            yield Mutant(kind, file, text.count("\n", 0, start) + 1, change, text[:start] + replacement + text[end:])
+            if text.startswith(HARMLESS, start):
+                continue
+            new = match.expand(replacement)
+            change = f"{text[start : end + 24].splitlines()[0]!r} gets {new!r}"
+            yield Mutant(kind, file, text.count("\n", 0, start) + 1, change, text[:start] + new + text[end:])
 
 
 class Builder:

@@ -49,6 +49,14 @@ def test_a_matrix_in_columns_with_rows_removed_is_read_in_pieces(tacit):
     assert tacit.json("knn", "--data", "columns.npy", *CPU, ranks=2) == tacit.json("knn", "--data", "rows.npy", *CPU)
 
 
+def test_labels_are_read_as_those_of_a_list_are(tacit):
+    features, labels = clusters(40, 0)
+    store(tacit.folder, "plain", features[:38], labels[:38])
+    saved = [f"{row};{label}.0" for row, label in enumerate(labels[:38])] + ["38;-1", "39;nan"]
+    store(tacit.folder, "saved", features, saved, "My features\n\nRow;Label")
+    assert tacit.json("knn", "--data", "saved.npy", *CPU) == tacit.json("knn", "--data", "plain.npy", *CPU)
+
+
 def test_faint_votes_still_order_the_top_five(tacit):
     """At this temperature all but the nearest class weigh less than the smallest float."""
     store(tacit.folder, "bank", np.eye(8, dtype=np.float32), range(8))

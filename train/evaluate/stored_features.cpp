@@ -102,14 +102,15 @@ int64_t read_share(const fs::path& npy, const Communicator& world, Features& sha
   throw InputError(fmt::format("cannot read {}: {}", npy.string(), error.code().message()));
 }
 
-// A table's first line: how it is cut, and the column that gives the class.
+// A table's header: how it is cut, and the column that gives the class.
 struct Header {
   char separator;
   size_t columns, label, row;
   bool by_folder;
 };
 
-Header read_header(std::string_view line, const fs::path& table) {
+// Nothing for a title above it.
+std::optional<Header> read_header(std::string_view line) {
   const size_t cut = line.find_first_of(",;\t");
   const char separator = cut == std::string_view::npos ? ',' : line[cut];
   sources::Fields names;
@@ -121,8 +122,8 @@ Header read_header(std::string_view line, const fs::path& table) {
   };
   const bool by_folder = column("label") == names.size();
   const size_t label = column(by_folder ? "path" : "label");
-  if (label < names.size()) return {separator, names.size(), label, column("row"), by_folder};
-  throw InputError(fmt::format("the first line of {} names no column `label` or `path`. Add one.", table.string()));
+  if (label == names.size()) return std::nullopt;
+  return Header{separator, names.size(), label, column("row"), by_folder};
 }
 
 // Turns paths into their folders' names, which are classes only if those folders lie side by side.
@@ -151,29 +152,30 @@ std::vector<std::string> read_classes(const fs::path& npy, int64_t rows, std::ve
   std::optional<Header> header;
   std::vector<std::string> classes;
   sources::Fields fields;
-  int64_t last_row = -1;
+  double last_row = -1;
   for (sources::Line line; file.next(line);) {
     if (line.text.empty()) continue;
     if (!header) {
-      header = read_header(line.text, table);
+      header = read_header(line.text);
       continue;
     }
     sources::split(line.text, header->separator, fields);
     if (fields.empty()) continue;
     const bool too_long = fields.size() > header->columns;
     fields.resize(header->columns);
-    const int64_t row = header->row < header->columns ? std::atoll(fields[header->row].c_str()) : last_row + 1;
+    const double row = header->row < header->columns ? std::strtod(fields[header->row].c_str(), nullptr) : last_row + 1;
     if (too_long || row <= std::exchange(last_row, row)) {
       throw InputError(fmt::format("{}, line {}, {}. Give each row one line, in the rows' order.", table.string(),
                                    line.number, too_long ? "has more columns than the header" : "is out of order"));
     }
-    classes.emplace_back(sources::clean(fields[header->label]));
+    classes.push_back(sources::normal_label(std::string(sources::clean(fields[header->label]))));
   }
+  if (!header) throw InputError(fmt::format("{} names no column `label` or `path`. Add a header.", table.string()));
   if (std::ssize(classes) != rows) {
     throw InputError(fmt::format("{} has {} rows, and {} lists {}. They must match, line for row.", npy.string(), rows,
                                  table.string(), classes.size()));
   }
-  if (header && header->by_folder) {
+  if (header->by_folder) {
     take_folders(classes, table);
     notes.push_back(
         fmt::format("{} has no column `label`, so an image's class is the folder that it lies in", table.string()));
