@@ -39,6 +39,24 @@ selftest::Case conv_case(const op::Window& v, int64_t filters) {
           }};
 }
 
+TEST_CASE("nothing overwrites in place what a weight gradient on the second stream still reads") {
+  const selftest::Case overwriting{"two weight gradients", [](Inputs& in) -> std::vector<Tensor> {
+                                     const op::Window window{2, 4, 4, 8, 1, 1, 0, 4, 4};
+                                     const Tensor x = in.fixed({2, 4, 4, 8});
+                                     const auto weight_gradient = [&](const Tensor& dy) {
+                                       Tensor dw = x.graph().make(DType::f32, {8, 1, 1, 8});
+                                       x.graph().emit(op::ConvWeightGrad{window, 8, dy, x, dw});
+                                       return dw;
+                                     };
+                                     const Tensor dy = in.fixed({2, 4, 4, 8}) + x, first = weight_gradient(dy);
+                                     return {first, weight_gradient(dy + x)};
+                                   }};
+  const StrictMachine machine({.turns = doubles::Turns::oldest_stream});
+  SingleProcess alone;
+  const auto backend = cuda::make_backend(alone, {});
+  CHECK(selftest::error_against_reference(overwriting, *backend, DType::f32) < 1e-6);
+}
+
 TEST_CASE("convolutions take any padding and any number of channels") {
   const auto [window, filters] = GENERATE(table<op::Window, int64_t>({
       {{2, 8, 8, 8, 3, 2, 0, 4, 4}, 8},      // Padded at the bottom and right alone.
