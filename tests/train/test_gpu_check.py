@@ -75,3 +75,11 @@ def test_a_failure_is_reported_and_the_checks_go_on(bundle, tmp_path):
     checks, report = rehearse(bundle, tmp_path, "convolutions", "selftest", status=1, TACIT_SKIP_ENGINES=every_engine)
     assert (checks["ResNet-50's convolutions, bf16"][0], checks["self-test"][0]) == ("FAIL", "ok")
     assert "FAILED 2x56x56x64 to 64" in report
+
+
+def test_every_microbenchmark_holds_the_ops_that_it_times():
+    """The rehearsal runs one of them. Here the device idles, so all are planned and launched, and all are wrong."""
+    env = os.environ | {"TACIT_MODULE_PATH": str(BUILD / "emulated"), "TACIT_DOUBLES": "idle"}
+    done = subprocess.run([BUILD / "bin/tacit-cuda-bench", "2"], env=env, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert done.stdout.splitlines()[-1].startswith("AllToAll")
