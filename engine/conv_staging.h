@@ -23,7 +23,7 @@ struct ConvRoles {
   std::array<Operand, 3> tensors;
   size_t written;
 };
-ConvRoles roles_of(const Op& op);
+ConvRoles roles_of(const Op& any);
 
 // What cuDNN is given, and how x, w and y become its tensors.
 struct ConvStaging {

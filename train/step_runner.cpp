@@ -64,6 +64,7 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
   const auto open_caches = [&](size_t host_bytes, size_t device_bytes) {
     const size_t count = recipe.streams.size();
     std::vector<StreamCache> caches;
+    caches.reserve(count);
     for (const Stream& stream : recipe.streams) {
       caches.push_back(stream.images ? open_stream_cache(session, *stream.images, stream.views, host_bytes / count,
                                                          device_bytes / count)

@@ -180,14 +180,14 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
   sum_block(op, {sum, squares}, partials);
 }
 
-__device__ const op::BatchNormGradSums& main_of(const op::BatchNormGradSums& op) { return op; }
-__device__ const op::BatchNormGradSums& main_of(const op::PairedBatchNormGradSums& op) { return op.main; }
+__device__ const op::BatchNormGradSums& main_of(const op::BatchNormGradSums* op) { return *op; }
+__device__ const op::BatchNormGradSums& main_of(const op::PairedBatchNormGradSums* op) { return op->main; }
 
 // Fuses the sum of two incoming gradients, ReLU's gradient, the residual's, and a shortcut's sums.
 template <class Access, class Op>
 __global__ void __launch_bounds__(block_threads, resident_blocks) sum_gradients(Op whole, Partials partials) {
   constexpr bool paired = std::is_same_v<Op, op::PairedBatchNormGradSums>;
-  const op::BatchNormGradSums& op = main_of(whole);
+  const op::BatchNormGradSums& op = main_of(&whole);
   using Raw = typename Access::Raw;
   struct Loaded {
     Raw dy, dy2, x, shortcut;

@@ -1,4 +1,4 @@
-"""tools/gpu-check, rehearsed from an unpacked bundle on the doubles, so that its first run on a GPU is not its first."""
+"""tools/gpu-check, rehearsed from an unpacked bundle on the doubles, so that it has run before it meets a GPU."""
 
 import os
 import struct
