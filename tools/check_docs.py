@@ -30,15 +30,8 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": str(BUILD / "python"), "OMP_WAIT_POLIC
 
 # How a line starts. Those that name a file of the repository are checked to exist.
 NOT_RUN = (
-    *(
-        "tools/",
-        "benchmarks/",
-        "tests/",
-        "examples/jobs/",
-        "build/bin/",
-        "PYTHONPATH=",
-        "TACIT_MODULE_PATH=",
-    ),  # Checks and benchmarks.
+    *("tools/", "benchmarks/", "tests/", "examples/jobs/", "build/bin/"),  # Checks and benchmarks.
+    *("PYTHONPATH=", "TACIT_MODULE_PATH="),  # The same, after a variable.
     *("cmake ", "ctest ", "pip ", "tar ", "micromamba ", "conda "),  # tools/check-packages and tools/check-conda.
     *("export ", "source ", "hf ", "sbatch ", "tensorboard "),  # Other people's programs.
 )

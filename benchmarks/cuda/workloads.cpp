@@ -128,6 +128,7 @@ void add_layers(std::vector<Workload>& all) {
                    return with_gradient(b, b.of({7, 7, 2048}), mean_pool);
                  }});
   all.push_back({"224x224x3", {"Standardize", "GatherRows"}, [](const Batch& b) -> Tensors {
+                   // As an input: constant indices that are in order would trace no op.
                    const Tensor shuffled =
                        gather_rows(images(b), b.in.given(Array::of({b.size}, cycle(b.size, b.size))));
                    return {standardize(shuffled, {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}, b.in.precision)};

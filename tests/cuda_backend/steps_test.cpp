@@ -539,6 +539,7 @@ TEST_CASE("a GPU without bf16 is offered fp16") {
   const auto backend = cuda::make_backend(alone, {});
   CHECK_FALSE(backend->supports(DType::bf16));
   CHECK(backend->best_precision() == DType::f16);
+  CHECK_THROWS_WITH(cuda::make_backend(alone, {.tf32 = true}), ContainsSubstring("tf32 needs compute capability 8.0"));
 }
 
 TEST_CASE("the real module loads with NVIDIA's libraries, and opens a GPU or says why not") {

@@ -146,7 +146,7 @@ def test_a_bank_goes_up_once_and_only_votes_come_back(tacit, voters):
     command = ("knn", "--data", "bank.npy", "--val", "asked.npy", "--top-k", voters)
     scores, _, up, down = counts(tacit, *command)
     assert scores == tacit.json(*command, "--device", "cpu")
-    assert up < 1.1 * 20000 * 64 * 4 and down < 4000
+    assert up < 1.1 * 20000 * 64 * 4 and down < 2000
 
 
 def test_retrieval_and_the_fast_probe_follow_the_cpus(tacit, stripes, trunk):

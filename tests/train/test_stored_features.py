@@ -41,6 +41,15 @@ def test_the_vote_is_numpys_over_several_blocks(tacit, k, temperature, ranks):
     assert tacit.json(*flags, ranks=ranks)["knn_top1"] == pytest.approx(expected, abs=0.006)
 
 
+def test_a_bank_too_long_to_list_votes_as_numpy_does_at_the_lowest_temperature(tacit):
+    (bank, known), (queries, wanted) = clusters(10000, 0), clusters(200, 1)
+    store(tacit.folder, "bank", bank, known)
+    store(tacit.folder, "asked", queries, wanted)
+    flags = ("--data", "bank.npy", "--val", "asked.npy", "--top-k", 10000, "--temperature", 0.005, *CPU)
+    expected = plain_vote(bank, known, queries, wanted, 10000, 0.005)
+    assert tacit.json("knn", *flags, ranks=2)["knn_top1"] == pytest.approx(expected, abs=0.006)
+
+
 def test_a_matrix_in_columns_with_rows_removed_is_read_in_pieces(tacit):
     features, labels = clusters(9000, 0)
     store(tacit.folder, "rows", features, labels)

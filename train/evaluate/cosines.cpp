@@ -7,9 +7,10 @@
 namespace tacit {
 namespace {
 
-// Equal blocks of about `most` rows or fewer, so that the last is hardly padded.
-int64_t even_block(int64_t rows, int64_t most) {
-  return rows == 0 ? 1 : round_up(ceil_div(rows, ceil_div(rows, std::max<int64_t>(most, 1))), 32);
+// Equal blocks of about `most` rows or fewer, so that the last is hardly padded. The CPU's product wants 32 at a time.
+int64_t even_block(const Session& session, int64_t rows, int64_t most) {
+  const int64_t multiple = session.backend->asynchronous() ? 8 : 32;
+  return rows == 0 ? 1 : round_up(ceil_div(rows, ceil_div(rows, std::max<int64_t>(most, 1))), multiple);
 }
 
 // A block of cosines stays in a CPU's last cache, or keeps a GPU busy for milliseconds.
@@ -28,8 +29,8 @@ int64_t most_bank_rows(const Session& session, int64_t queries, int64_t width) {
 }  // namespace
 
 Cosines::Cosines(const Session& session, const DeviceRows& queries, const DeviceRows& bank, int64_t kept_per_query)
-    : query_block(even_block(queries.rows(), most_queries(kept_per_query))),
-      bank_block(even_block(bank.rows(), most_bank_rows(session, query_block, bank.width()))),
+    : query_block(even_block(session, queries.rows(), most_queries(kept_per_query))),
+      bank_block(even_block(session, bank.rows(), most_bank_rows(session, query_block, bank.width()))),
       queries_(queries),
       bank_(bank),
       state_(*session.backend),

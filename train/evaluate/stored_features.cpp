@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "data/formats/formats.h"
 #include "data/sources/file.h"
 #include "data/sources/text.h"
 #include "data/sources/text_file.h"
@@ -26,10 +27,10 @@ namespace fs = std::filesystem;
 class MatrixFile {
  public:
   explicit MatrixFile(const fs::path& npy) : name_(npy.string()), file_(name_.c_str()), buffer_(1 << 16) {
-    std::string_view start = text_of(file_.read(0, buffer_));
+    std::string_view start = formats::as_text(file_.read(0, buffer_));
     digest = hash_text(start);
     layout_ = take_npy_header(start, name_);
-    header_bytes_ = start.data() - text_of(buffer_).data();
+    header_bytes_ = start.data() - formats::as_text(buffer_).data();
     const int64_t count = checked_count(layout_.shape).value_or(0);
     if (layout_.shape.size() != 2 || count == 0 || layout_.type.kind != ElementType::Kind::floating) {
       throw InputError(
@@ -55,16 +56,12 @@ class MatrixFile {
     }
     StoredArray piece = layout_;
     piece.shape[0] = count;
-    return piece.unpack(text_of(buffer_), name_).values<float>();
+    return piece.unpack(formats::as_text(buffer_), name_).values<float>();
   }
 
   uint64_t digest;  // Of its shape and first values.
 
  private:
-  static std::string_view text_of(std::span<const uint8_t> bytes) {
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-  }
-
   std::string name_;
   sources::File file_;
   std::vector<uint8_t> buffer_;
