@@ -22,6 +22,7 @@ dependencies:
   - yaml-cpp
   - cli11
   - fmt
+  - eigen
   # The Python package
   - python>=3.10
   - pip

@@ -4,7 +4,7 @@ list(APPEND headers "${PROJECT_SOURCE_DIR}/engine/error.h")
 set(public_root "${PROJECT_BINARY_DIR}/include/tacit_public")
 tacit_link_files("${public_root}/tacit" ${headers})
 
-tacit_layer(tacit_api PRIVATE tacit_train tacit_kernels_cpu)
+tacit_layer(tacit_api PRIVATE tacit_commands tacit_kernels_cpu)
 target_include_directories(tacit_api PRIVATE "${public_root}")
 target_compile_definitions(tacit_api PRIVATE TACIT_BUILDING_LIBRARY TACIT_VERSION="${PROJECT_VERSION}")
 

@@ -3,17 +3,13 @@
 #include <fmt/core.h>
 
 #include "api/host.h"
-#include "data/sources/listing.h"
-#include "train/evaluate/embedder.h"
+#include "evaluate/embedder.h"
 
 namespace tacit::v1 {
 namespace {
 
 tacit::Settings encoder_settings(const std::filesystem::path& weights, Settings given) {
-  SettingSpecs specs = embedder_settings();
-  for (const SettingSpecs& more : {device_settings(), loader_settings()}) {
-    specs.insert(specs.end(), more.begin(), more.end());
-  }
+  const SettingSpecs specs = joined({embedder_settings(), device_settings(), loader_settings()});
   require_argument(given.emplace("load", weights).second, "load", "is not a setting here: the weights come first");
   return settings_from(specs, given);
 }
@@ -72,9 +68,11 @@ Features Encoder::embed(const std::filesystem::path& data) {
 
 Features Encoder::embed_files(const std::vector<std::filesystem::path>& files) {
   require_argument(!files.empty(), "files", "must name an image or more");
-  sources::Listing listing{.source = "the list"};
-  for (const std::filesystem::path& file : files) listing.entries.push_back({listing.text->keep(file.native())});
-  return impl_->embed({sources::make_file_dataset(std::move(listing), {}, impl_->max_megapixels())},
+  return embed_list({files.begin(), files.end()});
+}
+
+Features Encoder::embed_list(const ImageList& images) {
+  return impl_->embed({open_image_list(listed_images(images, "images"), "images", impl_->max_megapixels())},
                       Impl::Unreadable::refuse);
 }
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "api/access.h"
-#include "train/inert_text.h"
-#include "train/settings/config_file.h"
+#include "io/inert_text.h"
+#include "run/config_file.h"
 
 namespace tacit::v1 {
 
@@ -18,7 +18,7 @@ tacit::Settings settings_from(SettingSpecs specs, const Settings& given) {
     std::string name = key;
     std::ranges::replace(name, '_', '-');
     require_argument(text.find('\0') == std::string::npos, key, "must not hold a null character");
-    if (name != "config") settings.give(name, text);
+    if (name != "config") settings.give_flag(name, text);
   }
   if (given.contains("config")) read_config_file(given.at("config"), settings);
   return settings;
@@ -36,6 +36,38 @@ void require_images(const Images& images, const std::string& name) {
                    fmt::format("must hold an image or more, with three bytes for each pixel, and has {} bytes for {} "
                                "of {}x{}",
                                bytes, images.count, images.height, images.width));
+}
+
+std::vector<ListedImage> listed_images(const ImageList& images, const std::string& name) {
+  require_argument(!images.empty(), name, "must hold an image or more");
+  std::vector<ListedImage> listed;
+  for (const auto& entry : images) {
+    if (const auto* file = std::get_if<std::filesystem::path>(&entry)) {
+      listed.emplace_back(*file);
+      continue;
+    }
+    const auto& batch = std::get<Images>(entry);
+    require_images(batch, fmt::format("{}[{}]", name, listed.size()));
+    const ImageSize size{batch.height, batch.width};
+    for (int64_t i = 0; i < batch.count; ++i) {
+      listed.emplace_back(BareImage{size, batch.pixels.subspan(i * size.rgb_bytes(), size.rgb_bytes())});
+    }
+  }
+  return listed;
+}
+
+Metrics metrics_of(const Scores& scores) {
+  Metrics metrics;
+  for (const Score& score : scores) metrics[score.name] = score.value;
+  return metrics;
+}
+
+std::map<std::string, Metrics> parts_of(const Scores& scores) {
+  std::map<std::string, Metrics> parts;
+  for (const Score& score : scores) {
+    if (!score.parts.empty()) parts[score.name] = {score.parts.begin(), score.parts.end()};
+  }
+  return parts;
 }
 
 std::vector<ViewRecipe> recipes_from(const std::vector<View>& views, ImageSize fallback) {

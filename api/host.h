@@ -1,11 +1,13 @@
 // The caller's settings, context and images, in the engine's terms.
 #pragma once
 
+#include "commands/command.h"
+#include "data/sources/image_list.h"
 #include "data/view.h"
+#include "run/observer.h"
+#include "run/settings.h"
+#include "run/work_meter.h"
 #include "tacit/loader.h"
-#include "train/observer.h"
-#include "train/settings/settings.h"
-#include "train/work_meter.h"
 
 namespace tacit::v1 {
 
@@ -15,8 +17,13 @@ tacit::Settings settings_from(SettingSpecs specs, const Settings& given);
 // Throws std::invalid_argument, which starts with `name`.
 void require_argument(bool condition, const std::string& name, const std::string& rule);
 void require_images(const Images& images, const std::string& name);
+// An entry for each image, and at least one. Throws std::invalid_argument.
+std::vector<ListedImage> listed_images(const ImageList& images, const std::string& name);
 // A view without a size takes `fallback`. Throws std::invalid_argument.
 std::vector<ViewRecipe> recipes_from(const std::vector<View>& views, ImageSize fallback);
+
+Metrics metrics_of(const Scores& scores);
+std::map<std::string, Metrics> parts_of(const Scores& scores);
 
 class Host final : public Observer {
  public:
@@ -42,5 +49,13 @@ class Host final : public Observer {
   WorkLines work_lines_{10};
   bool stepping_ = false, stopping_ = false;
 };
+
+// Returns run(settings, world, observer), as the program would call it.
+template <class Run>
+auto call_command(const Command& command, const Settings& given, const Context& context, const Run& run) {
+  Host host(context);
+  tacit::Settings settings = settings_from(command.settings, given);
+  return run(settings, *watch_ranks(settings, host.world(), host), host);
+}
 
 }  // namespace tacit::v1

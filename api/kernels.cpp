@@ -6,8 +6,9 @@
 
 #include "api/host.h"
 #include "engine/devices.h"
-#include "kernels/cpu/all_kernels.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/contrastive.h"
+#include "kernels/ops/soft_labels.h"
 
 namespace tacit::v1::kernels {
 namespace {
@@ -32,7 +33,7 @@ class Call {
   }
 
   template <class T>
-  static op::Votes votes(const T& op) {
+  static op::SoftAssignParams votes(const T& op) {
     require_argument(op.smoothing >= 0 && op.smoothing <= 1, "smoothing", "must be from 0 to 1");
     return {size(op.rows, "rows"),
             size(op.supports, "supports"),

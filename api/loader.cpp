@@ -4,8 +4,8 @@
 
 #include "api/host.h"
 #include "data/loader.h"
-#include "train/cores.h"
-#include "train/model.h"
+#include "dist/cores.h"
+#include "weights/model.h"
 
 namespace tacit::v1 {
 namespace {

@@ -7,26 +7,26 @@
 #include <cmath>
 #include <set>
 
-#include "api/custom_network.h"
+#include "api/custom_step.h"
 #include "api/host.h"
 #include "dist/together.h"
+#include "io/outputs.h"
 #include "tacit/train.h"
-#include "train/recipes/methods.h"
 #include "train/step_runner.h"
-#include "train/storage/outputs.h"
-#include "train/weights.h"
+#include "weights/start.h"
 
 namespace tacit::v1 {
 namespace {
 
-SettingSpecs trainer_settings(const Method& method) {
+tacit::Settings settings_with_defaults(const Method& method, const Settings& given) {
   SettingSpecs specs = custom_settings(method);
   const std::set<std::string> shared{"seed", "init", "bn-groups"};
   for (const SettingSpec& spec : training_settings({})) {
     if (shared.contains(spec.name)) specs.push_back(spec);
   }
-  for (const SettingSpec& spec : device_settings()) specs.push_back(spec);
-  return specs;
+  tacit::Settings settings = settings_from(joined({specs, device_settings()}), given);
+  give_defaults(method, settings);
+  return settings;
 }
 
 std::vector<Shape> view_shapes(const Batch& batch) {
@@ -44,7 +44,11 @@ std::vector<Shape> view_shapes(const Batch& batch) {
 // A step for batches of one shape, and the state that it trains.
 struct CompiledStep {
   CompiledStep(const Session& session, const CustomPlan& plan, const std::vector<Shape>& shapes)
-      : shapes(shapes), state(*session.backend), network(state, session.precision, plan), graph(session.world.ranks()) {
+      : shapes(shapes),
+        state(*session.backend),
+        model(plan.task.model.spec()),
+        student(state, session.precision, plan.task.descent),
+        graph(session.world.ranks()) {
     std::vector<tacit::Tensor> views;
     views.reserve(shapes.size());
     for (const Shape& shape : shapes) views.push_back(graph.input(DType::u8, shape));
@@ -54,13 +58,18 @@ struct CompiledStep {
       classes = std::min(classes.value_or(limit), limit);
       return labels ? labels : labels = graph.input(DType::i32, {shapes[0][0]});
     };
-    const tacit::Tensor metrics = pack_metrics(network.trace(views, labels_below, rate), metric_names);
+    const NamedTensors losses = trace_custom_loss(plan, student, views, labels_below);
+    const Update update = student.minimize(losses.front().second, rate, [&](const ValueSchedule& schedule) {
+      schedules.push_back(schedule);
+      return graph.input(DType::f32, {});
+    });
+    const tacit::Tensor metrics = pack_metrics({losses, update}, metric_names);
     program.emplace(graph, std::vector{metrics}, *session.backend, session.program);
   }
 
-  Metrics run(const Batch& batch, double rate) {
+  Metrics run(const Batch& batch, double rate, double progress) {
     std::vector<Feed> feeds;
-    feeds.reserve(batch.views.size() + 2);
+    feeds.reserve(batch.views.size() + 2 + schedules.size());
     for (const Images& view : batch.views) feeds.emplace_back(view.pixels);
     feeds.emplace_back(std::span<const double>(&rate, 1));
     if (classes) {
@@ -69,6 +78,9 @@ struct CompiledStep {
                        "batch.labels", fmt::format("must hold a class from 0 to {} for each image", *classes - 1));
       feeds.emplace_back(std::span(batch.labels));
     }
+    std::vector<double> scheduled(schedules.size());
+    for (size_t i = 0; i < schedules.size(); ++i)
+      feeds.emplace_back(std::span<const double>(&(scheduled[i] = schedules[i](progress)), 1));
     const std::vector<double> packed = program->run(feeds)[0].values<double>();
     Metrics metrics;
     for (size_t i = 0; i < metric_names.size(); ++i) metrics[metric_names[i]] = packed[i + 1];
@@ -77,9 +89,11 @@ struct CompiledStep {
 
   std::vector<Shape> shapes;
   State state;
-  CustomNetwork network;
+  ModelSpec model;
+  Student student;
   Graph graph;
-  std::optional<int64_t> classes;  // If the loss reads labels.
+  std::vector<ValueSchedule> schedules;  // Of the graph's last inputs.
+  std::optional<int64_t> classes;        // If the loss reads labels.
   std::vector<std::string> metric_names;
   std::optional<Program> program;
 };
@@ -97,10 +111,10 @@ bool was_saved_by_a_trainer(const std::filesystem::path& file) try {
 struct Trainer::Impl {
   Impl(const Method& method, const Settings& given, const Context& context)
       : method(method),
-        settings(settings_from(trainer_settings(method), given)),
+        settings(settings_with_defaults(method, given)),
         host(context),
         session(settings, host.world(), host),
-        init(load_starting_weights(settings, "init", host.world(), host).run.tensors) {}
+        start(load_starting_weights(settings, "init", host.world(), host)) {}
 
   void compile(const std::vector<Shape>& shapes) {
     Communicator& world = host.world();
@@ -109,21 +123,22 @@ struct Trainer::Impl {
                           first[0] * world.ranks().count);
     auto made = std::make_unique<CompiledStep>(session, plan, shapes);
     session.require_memory(made->state.bytes() + made->program->bytes(), [](size_t) { return "Use a smaller batch."; });
-    NamedArrays arrays = made->state.initial_values(settings.integer("seed", 0));
+    const int64_t seed = settings.integer("seed", 0);
+    NamedArrays arrays;
     together(world, [&] {
-      if (!init.empty()) take_weights(init, settings.path("init"), arrays);
+      if (world.ranks().rank == 0) arrays = start.initial_values(made->state, seed);
     });
     broadcast(world, arrays);
     made->state.write(arrays);
     compiled = std::move(made);
-    init.clear();
+    start = {};
   }
 
   Method method;
   tacit::Settings settings;
   Host host;
   Session session;
-  NamedArrays init;  // On rank 0, until the first step.
+  StartingWeights start;  // Until the first step.
   std::unique_ptr<CompiledStep> compiled;
   int64_t steps = 0;
   double loss = 0;
@@ -134,12 +149,15 @@ Trainer::Trainer(const Method& method, const Settings& settings, const Context& 
 
 Trainer::~Trainer() = default;
 
-Metrics Trainer::step(const Batch& batch, double rate) {
+Metrics Trainer::step(const Batch& batch, double rate) { return step(batch, rate, 0); }
+
+Metrics Trainer::step(const Batch& batch, double rate, double progress) {
+  require_argument(progress >= 0 && progress <= 1, "progress", "must be from 0 to 1");
   require_argument(std::isfinite(rate) && rate >= 0, "rate", "must be a number of at least 0");
   const std::vector<Shape> shapes = view_shapes(batch);
   if (!impl_->compiled) impl_->compile(shapes);
   require_argument(shapes == impl_->compiled->shapes, "batch.views", "must have the shapes of the first step's");
-  Metrics metrics = impl_->compiled->run(batch, rate);
+  Metrics metrics = impl_->compiled->run(batch, rate, progress);
   ++impl_->steps;
   impl_->loss = metrics.at("loss");
   return metrics;
@@ -152,7 +170,8 @@ void Trainer::save(const std::filesystem::path& file) const {
                         .step = impl_->steps,
                         .loss = impl_->loss,
                         .settings = impl_->settings.identity(),
-                        .tensors = impl_->compiled->state.read()};
+                        .tensors = impl_->compiled->state.read(),
+                        .model = impl_->compiled->model};
   Outputs out("file name", {{file, was_saved_by_a_trainer}});
   write_safetensors(out[0], std::move(checkpoint).pack());
   out.commit();

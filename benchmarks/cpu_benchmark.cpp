@@ -434,7 +434,7 @@ void add_bias(int64_t side, int64_t channels, DType dtype, double peak) {
 // Support j has the class j % classes, as in PAWS.
 void add_soft_labels(int64_t rows, int64_t supports, int64_t classes, double peak) {
   constexpr DType f32 = DType::f32;
-  const op::Votes votes{rows, supports, classes, 0.1, 0.1, -1};
+  const op::SoftAssignParams votes{rows, supports, classes, 0.1, 0.1, -1};
   const int64_t each = supports / classes;
   const auto add_op = [&](const char* name, const std::function<Op(Bench&)>& make) {
     add_stream(fmt::format("soft_labels/{}x{}_{}/{}", rows, supports, classes, name), peak, make);
@@ -513,7 +513,7 @@ void add_dense(double peak) {
   const auto add_op = [&](const std::string& name, const std::function<Op(Bench&)>& make) {
     add_stream("dense/" + name, peak, make);
   };
-  constexpr op::Enlargement half{batch, height / 2, width / 2, 2 * channels, channels};
+  constexpr op::Upsampling half{batch, height / 2, width / 2, 2 * channels, channels};
   for (const DType type : {f32, DType::bf16}) {
     add_op(fmt::format("upsample_concat/{}", name_of(type)), [=](Bench& b) {
       return op::UpsampleConcat{half, b.operand(type, count / 2), b.operand(type, count),

@@ -7,8 +7,8 @@ target_precompile_headers(tacit_standard_headers PRIVATE
   <algorithm> <array> <charconv> <chrono> <cmath> <condition_variable> <deque> <filesystem> <fstream> <functional> <map>
   <memory> <mutex> <numeric> <optional> <set> <span> <sstream> <string> <thread> <unordered_map> <variant> <vector>)
 
-foreach(layer IN ITEMS kernels_reference engine engine_reference engine_cuda models objectives dist data train selftest
-                       cli test_support cuda_doubles)
+foreach(layer IN ITEMS kernels_reference engine engine_reference engine_cuda models objectives dist io data run
+                       weights evaluate train methods commands selftest cli test_support cuda_doubles)
   if(TARGET tacit_${layer})
     target_precompile_headers(tacit_${layer} REUSE_FROM tacit_standard_headers)
     target_compile_options(tacit_${layer} PRIVATE -Wno-error=invalid-pch $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)

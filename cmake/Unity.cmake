@@ -5,11 +5,11 @@ if(CMAKE_BUILD_TYPE MATCHES "^(Release)?$")
 endif()
 option(TACIT_UNITY "Compile a folder at a time: faster from scratch, slower after an edit" ${release})
 
-# Nothing in the first list runs for each pixel, weight or feature, so -O1 does for it.
-set(TACIT_COLD_FOLDERS engine/ops engine/passes engine/cuda models objectives dist train/recipes train/settings
-    tools/cli api)
-set(TACIT_UNITY_FOLDERS ${TACIT_COLD_FOLDERS} kernels/reference engine data data/sources train train/evaluate
-    train/exchange train/monitor train/storage)
+# Patterns of folders. Nothing in the first runs for each pixel, weight or feature, so -O1 does for it.
+set(TACIT_COLD_FOLDERS "engine/(ops|passes|cuda)|models|objectives|dist|train|methods.*|commands|tools/cli|api|python")
+set(TACIT_WARM_FOLDERS "kernels/reference|engine|io|data|data/(sources|pairs)|run|weights|evaluate|methods/dense|commands/report")
+# These take long by themselves, and seldom change.
+set(TACIT_LONE_SOURCES evaluate/principal_components.cpp)
 
 # Replaces the sources of those folders, in the list that `variable` names, with a file for each that includes them.
 function(tacit_unite target variable)
@@ -19,7 +19,8 @@ function(tacit_unite target variable)
     cmake_path(ABSOLUTE_PATH source)
     file(RELATIVE_PATH relative "${PROJECT_SOURCE_DIR}" "${source}")
     cmake_path(GET relative PARENT_PATH folder)
-    if(TACIT_UNITY AND folder IN_LIST TACIT_UNITY_FOLDERS)
+    if(TACIT_UNITY AND folder MATCHES "^(${TACIT_COLD_FOLDERS}|${TACIT_WARM_FOLDERS})$"
+       AND NOT relative IN_LIST TACIT_LONE_SOURCES)
       list(APPEND folders ${folder})
       string(APPEND text_of_${folder} "#include \"${relative}\"  // NOLINT(bugprone-suspicious-include)\n")
     else()
@@ -28,11 +29,11 @@ function(tacit_unite target variable)
   endforeach()
   list(REMOVE_DUPLICATES folders)
   foreach(folder IN LISTS folders)
-    set(unit "${PROJECT_BINARY_DIR}/unity/${target}/${folder}.cpp")
+    set(unit "${PROJECT_BINARY_DIR}/unity/${target}/${folder}.unit.cpp")
     file(CONFIGURE OUTPUT "${unit}" CONTENT "${text_of_${folder}}")
     # GCC takes a type from an unnamed namespace of an included file for a header's mistake.
     set_property(SOURCE "${unit}" PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-    if(folder IN_LIST TACIT_COLD_FOLDERS)
+    if(NOT folder MATCHES "^(${TACIT_WARM_FOLDERS})$")
       set_property(SOURCE "${unit}" APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
     endif()
     list(APPEND sources "${unit}")

@@ -23,7 +23,7 @@ struct StoredImage {
 constexpr uint32_t no_camera = 0;
 
 // Whom an image shows, for faces and re-identification.
-struct Sighting {
+struct IdentityRecord {
   std::string_view identity;    // Its label, or its folder's path below the root. Empty if it has neither.
   uint32_t camera = no_camera;  // A hash of the name that a list file gives.
   std::string_view list;        // The file that lists it, if one does,
@@ -41,7 +41,7 @@ class Dataset {
   virtual const std::vector<std::string>& classes() const = 0;
   // For messages and CSV files: a path, or a file and a position in it.
   virtual std::string name(int64_t index) const = 0;
-  virtual Sighting sighting(int64_t index) const {
+  virtual IdentityRecord identity_of(int64_t index) const {
     return {label(index) < 0 ? std::string_view() : classes()[label(index)]};
   }
   // The median size of a fixed sample of readable images.
@@ -57,14 +57,16 @@ class Dataset {
   virtual StoredImage read(int64_t index, ReusedBuffer& buffer) const = 0;
 };
 
+using DatasetPtr = std::shared_ptr<const Dataset>;
+
 struct Splits {
-  std::shared_ptr<const Dataset> train;
-  std::shared_ptr<const Dataset> val;   // Null if there is none.
-  std::vector<std::string> notes;       // For the user: what was left out, and why.
-  std::shared_ptr<const Dataset> rest;  // From `open_every_image`: those in neither split, such as test/ beside val/.
+  DatasetPtr train;
+  DatasetPtr val;                  // Null if there is none.
+  std::vector<std::string> notes;  // For the user: what was left out, and why.
+  DatasetPtr rest;                 // From `open_every_image`: those in neither split, such as test/ beside val/.
 
   // Those that are not null, in order.
-  std::vector<std::shared_ptr<const Dataset>> sets() const {
+  std::vector<DatasetPtr> sets() const {
     std::vector all{train, val, rest};
     std::erase(all, nullptr);
     return all;
@@ -80,13 +82,13 @@ Splits open_dataset(const std::filesystem::path& data, const std::filesystem::pa
 Splits open_every_image(const std::filesystem::path& data, double max_megapixels = default_max_megapixels);
 
 // The images of `whole` at `indices`, in that order, with its classes.
-std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices);
+DatasetPtr subset(DatasetPtr whole, std::vector<int64_t> indices);
 // The same with other classes, and a label for each index.
-std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices,
-                                      std::vector<int> labels, std::vector<std::string> classes);
+DatasetPtr subset(DatasetPtr whole, std::vector<int64_t> indices, std::vector<int> labels,
+                  std::vector<std::string> classes);
 
 // Images that are already in memory. rgb: [count, height, width, 3]. labels: [count], or empty.
-std::shared_ptr<const Dataset> make_dataset(ImageSize size, std::vector<uint8_t> rgb, std::vector<int> labels = {},
-                                            std::vector<std::string> classes = {});
+DatasetPtr make_dataset(ImageSize size, std::vector<uint8_t> rgb, std::vector<int> labels = {},
+                        std::vector<std::string> classes = {});
 
 }  // namespace tacit

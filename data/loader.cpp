@@ -80,7 +80,7 @@ std::shared_ptr<uint8_t[]> LoaderOptions::memory_for_pixels(size_t bytes) const 
 // Threads take runs of rows, in order, from the next few steps' slots.
 class Loader::Workers {
  public:
-  Workers(std::shared_ptr<const Dataset> dataset, LoaderOptions options)
+  Workers(DatasetPtr dataset, LoaderOptions options)
       : dataset_(std::move(dataset)),
         options_(std::move(options)),
         rows_(options_.batch / options_.ranks.count),
@@ -284,7 +284,7 @@ class Loader::Workers {
         100 * share, dataset_->size(), dataset_->name(failure.index), failure.reason));
   }
 
-  const std::shared_ptr<const Dataset> dataset_;
+  const DatasetPtr dataset_;
   const LoaderOptions options_;
   const int64_t rows_, end_step_;
   const int64_t held_;  // The batches that the caller may be using.
@@ -305,7 +305,7 @@ class Loader::Workers {
   std::vector<std::jthread> threads_;  // Last, so that they stop before the rest is destroyed.
 };
 
-Loader::Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options) {
+Loader::Loader(DatasetPtr dataset, LoaderOptions options) {
   validate(*dataset, options);
   workers_ = std::make_unique<Workers>(std::move(dataset), std::move(options));
 }

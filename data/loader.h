@@ -63,7 +63,7 @@ struct Batch {
 
 class Loader {
  public:
-  Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options);
+  Loader(DatasetPtr dataset, LoaderOptions options);
   ~Loader();
 
   // Waits for the next step's batch, which stays valid until the following call.

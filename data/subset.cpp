@@ -1,5 +1,5 @@
 #include "data/dataset.h"
-#include "data/hash.h"
+#include "io/hash.h"
 
 namespace tacit {
 namespace {
@@ -11,14 +11,13 @@ uint64_t hash_values(const std::vector<T>& values, uint64_t hash) {
 
 class Subset : public Dataset {
  public:
-  Subset(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices)
-      : whole_(std::move(whole)), indices_(std::move(indices)) {}
+  Subset(DatasetPtr whole, std::vector<int64_t> indices) : whole_(std::move(whole)), indices_(std::move(indices)) {}
 
   int64_t size() const override { return std::ssize(indices_); }
   int label(int64_t index) const override { return whole_->label(indices_[index]); }
   const std::vector<std::string>& classes() const override { return whole_->classes(); }
   std::string name(int64_t index) const override { return whole_->name(indices_[index]); }
-  Sighting sighting(int64_t index) const override { return whole_->sighting(indices_[index]); }
+  IdentityRecord identity_of(int64_t index) const override { return whole_->identity_of(indices_[index]); }
   ImageSize typical_size() const override { return whole_->typical_size(); }
   uint64_t fingerprint() const override { return hash_values(indices_, whole_->fingerprint()); }
   uint64_t digest() const override { return mix_bits(fingerprint() + whole_->digest()); }
@@ -26,14 +25,13 @@ class Subset : public Dataset {
   StoredImage read(int64_t index, ReusedBuffer& buffer) const override { return whole_->read(indices_[index], buffer); }
 
  private:
-  std::shared_ptr<const Dataset> whole_;
+  DatasetPtr whole_;
   std::vector<int64_t> indices_;
 };
 
 class Relabelled final : public Subset {
  public:
-  Relabelled(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices, std::vector<int> labels,
-             std::vector<std::string> classes)
+  Relabelled(DatasetPtr whole, std::vector<int64_t> indices, std::vector<int> labels, std::vector<std::string> classes)
       : Subset(std::move(whole), std::move(indices)), labels_(std::move(labels)), classes_(std::move(classes)) {}
 
   int label(int64_t index) const override { return labels_[index]; }
@@ -47,12 +45,12 @@ class Relabelled final : public Subset {
 
 }  // namespace
 
-std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices,
-                                      std::vector<int> labels, std::vector<std::string> classes) {
+DatasetPtr subset(DatasetPtr whole, std::vector<int64_t> indices, std::vector<int> labels,
+                  std::vector<std::string> classes) {
   return std::make_shared<Relabelled>(std::move(whole), std::move(indices), std::move(labels), std::move(classes));
 }
 
-std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices) {
+DatasetPtr subset(DatasetPtr whole, std::vector<int64_t> indices) {
   return std::make_shared<Subset>(std::move(whole), std::move(indices));
 }
 

@@ -6,7 +6,7 @@
 
 #include "data/image.h"
 #include "engine/random.h"
-#include "kernels/views.h"
+#include "kernels/ops/views.h"
 
 namespace tacit {
 

@@ -15,17 +15,18 @@ Tensor Graph::differentiable(const Tensor& result, std::vector<Tensor> inputs, G
   return result.with_gradient();
 }
 
-Tensor Graph::recomputed(const Tensor& x, const Stage& stage) {
+Tensor Graph::recomputed(const Tensor& x, const Subnetwork& subnetwork) {
   const size_t entries = tape_.size();
-  Tensor result = stage(x);
+  Tensor result = subnetwork(x);
   if (tape_.size() == entries) return result;
   tape_.resize(entries);
-  tape_.push_back({.result = result, .inputs = {x}, .stage = [this, stage, first = pass](const Tensor& input) {
-                     const Pass outer = std::exchange(pass, {first.part, first.parts, true});
-                     Tensor again = stage(input);
-                     pass = outer;
-                     return again;
-                   }});
+  tape_.push_back(
+      {.result = result, .inputs = {x}, .subnetwork = [this, subnetwork, first = pass](const Tensor& input) {
+         const Pass outer = std::exchange(pass, {first.part, first.parts, true});
+         Tensor again = subnetwork(input);
+         pass = outer;
+         return again;
+       }});
   return result;
 }
 
@@ -35,9 +36,9 @@ void Graph::walk_tape_back(size_t begin, std::map<int, Tensor>& gradient_of) {
     const TapeEntry entry = tape_[i];  // A copy, as the rule's own ops extend the tape.
     const auto found = gradient_of.find(entry.result.value());
     if (found == gradient_of.end()) continue;
-    if (entry.stage) {
+    if (entry.subnetwork) {
       const size_t first_entry = tape_.size();
-      gradient_of[entry.stage(entry.inputs[0]).value()] = found->second;
+      gradient_of[entry.subnetwork(entry.inputs[0]).value()] = found->second;
       walk_tape_back(first_entry, gradient_of);
       continue;
     }
@@ -75,7 +76,7 @@ void Graph::check_state_is_unchanged(int backward_begin) const {
   const std::vector<Uses> uses = find_uses(trace_);
   for (size_t read = 0; read < uses.size(); ++read) {
     const std::vector<int>& readers = uses[read].readers;
-    if (!trace_.values[read].bank || readers.empty() || readers.back() < backward_begin) continue;
+    if (!trace_.values[read].group || readers.empty() || readers.back() < backward_begin) continue;
     for (size_t written = 0; written < uses.size(); ++written) {
       if (!trace_.values[written].overlaps(trace_.values[read])) continue;
       for (const int writer : uses[written].writers) {

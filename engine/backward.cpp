@@ -10,13 +10,13 @@ constexpr double first_loss_scale = 65536, clean_steps_to_double = 2000;
 
 // Buckets run from the last layer to the first, the order in which their gradients are complete.
 // A shard's gradient is whole already, and lies in no bucket.
-void sum_in_buckets(Graph& graph, const Bank& bank) {
-  int64_t end = bank.final_size();
-  for (auto variable = bank.variables().rbegin(); variable != bank.variables().rend(); ++variable) {
+void sum_in_buckets(Graph& graph, const VariableGroup& group) {
+  int64_t end = group.final_size();
+  for (auto variable = group.variables().rbegin(); variable != group.variables().rend(); ++variable) {
     const int64_t begin = variable->offset;
     if (!variable->shard) {
       if (begin > 0 && end - begin < bucket_elements && !std::next(variable)->shard) continue;
-      graph.emit(op::AllReduce{.count = end - begin, .background = true, .x = graph.flat(bank, begin, end)});
+      graph.emit(op::AllReduce{.count = end - begin, .background = true, .x = graph.flat(group, begin, end)});
     }
     end = begin;
   }
@@ -36,13 +36,13 @@ void adapt_loss_scale(const Tensor& scale, const Tensor& clean_steps, const Tens
 // The loss scale is declared at every precision, so that a run can resume at another.
 Backward::Backward(State& state, const Parameters& parameters)
     : parameters_(parameters),
-      gradients_(state.mirror(*parameters.weights, "gradient", DType::f32, Bank::Role::workspace)),
+      gradients_(state.mirror(*parameters.weights, "gradient", DType::f32, VariableGroup::Role::workspace)),
       scaling_(state.add("loss_scale", DType::f32)),
       scale_(scaling_.declare("scale", {}, Initializer::constant(first_loss_scale))),
       clean_steps_(scaling_.declare("clean_steps", {})),
-      last_good_statistics_(parameters.precision == DType::f16
-                                ? &state.mirror(*parameters.statistics, "last_good", DType::f32, Bank::Role::copy)
-                                : nullptr) {}
+      last_good_statistics_(parameters.precision == DType::f16 ? &state.mirror(*parameters.statistics, "last_good",
+                                                                               DType::f32, VariableGroup::Role::copy)
+                                                               : nullptr) {}
 
 Gradients Backward::trace(const Tensor& loss, const Held& held) const {
   Graph& graph = loss.graph();
@@ -71,7 +71,7 @@ Tensor Backward::flat_gradient(const Tensor& loss, const Held& held) const {
   }
   const std::vector<Tensor> gradients = graph.gradients(loss, leaves);
   for (size_t i = 0; i < leaves.size(); ++i) {
-    if (!held || !held(variables[i])) assign(graph.variable(gradients_, variables[i]), gradients[i]);
+    if (!held(variables[i])) assign(graph.variable(gradients_, variables[i]), gradients[i]);
   }
   if (graph.ranks().count > 1) sum_in_buckets(graph, gradients_);
   return graph.flat(gradients_);

@@ -1,5 +1,4 @@
-// The half of an optimiser's step that every optimiser shares: from a loss to gradients that all
-// ranks agree on.
+// The first half of the optimiser's step: from a loss to gradients that all ranks agree on.
 #pragma once
 
 #include "engine/parameters.h"
@@ -20,16 +19,16 @@ class Backward {
   // Traces the backward pass and its all-reduces, and settles the running statistics and the loss scale.
   // The gradient of a variable that is `held` stays zero, and the ops that only it needs are not run.
   using Held = std::function<bool(const Variable&)>;
-  Gradients trace(const Tensor& loss, const Held& held = {}) const;
+  Gradients trace(const Tensor& loss, const Held& held) const;
 
  private:
   Tensor flat_gradient(const Tensor& loss, const Held& held) const;
   void settle_statistics(const Tensor& finite) const;
 
   Parameters parameters_;
-  Bank &gradients_, &scaling_;
+  VariableGroup &gradients_, &scaling_;
   const Variable &scale_, &clean_steps_;
-  Bank* last_good_statistics_;
+  VariableGroup* last_good_statistics_;
 };
 
 }  // namespace tacit

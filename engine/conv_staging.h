@@ -9,7 +9,7 @@
 #include <array>
 
 #include "engine/op.h"
-#include "kernels/fold.h"
+#include "kernels/ops/fold.h"
 
 namespace tacit {
 

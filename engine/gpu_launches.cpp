@@ -21,7 +21,7 @@ int gpu_launches(const Op& op, const Speedups& speedups) {
         if constexpr (OneOf<T, op::BatchNormMoments, op::BatchNormGradSums, op::PairedBatchNormGradSums>) {
           return speedups.merged_sums ? 1 : 2;
         }
-        if constexpr (OneOf<T, op::Concat, op::InfoNce, op::QueuePush, op::Sgd, op::AllFinite, op::BiasGrad>) return 2;
+        if constexpr (OneOf<T, op::Concat, op::InfoNce, op::QueuePush, op::AllFinite, op::BiasGrad>) return 2;
         return std::same_as<T, op::TrustRatios> ? 3 : 1;
       },
       op);

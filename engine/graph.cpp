@@ -65,19 +65,21 @@ Tensor Graph::resident(Buffer memory, DType dtype, Shape shape) {
   return add({.kind = Value::Kind::resident, .dtype = dtype, .memory = std::move(memory)}, std::move(shape));
 }
 
-Tensor Graph::variable(const Bank& bank, const Variable& variable) {
-  const auto [entry, is_new] = variables_.try_emplace({&bank, &variable});
-  if (is_new) entry->second = flat(bank, variable.offset, variable.offset + element_count(variable.shape)).value();
+Tensor Graph::variable(const VariableGroup& group, const Variable& variable) {
+  const auto [entry, is_new] = variables_.try_emplace({&group, &variable});
+  if (is_new) entry->second = flat(group, variable.offset, variable.offset + element_count(variable.shape)).value();
   return handle(entry->second, variable.shape);
 }
 
-bool Graph::uses(const Bank& bank, const Variable& variable) const { return variables_.contains({&bank, &variable}); }
-
-Tensor Graph::flat(const Bank& bank, int64_t begin, int64_t end) {
-  return add({.kind = Value::Kind::state, .dtype = bank.dtype(), .bank = &bank, .offset = begin}, {end - begin});
+bool Graph::uses(const VariableGroup& group, const Variable& variable) const {
+  return variables_.contains({&group, &variable});
 }
 
-Tensor Graph::flat(const Bank& bank) { return flat(bank, 0, bank.final_size()); }
+Tensor Graph::flat(const VariableGroup& group, int64_t begin, int64_t end) {
+  return add({.kind = Value::Kind::state, .dtype = group.dtype(), .group = &group, .offset = begin}, {end - begin});
+}
+
+Tensor Graph::flat(const VariableGroup& group) { return flat(group, 0, group.final_size()); }
 
 void Graph::emit(Op op) { trace_.nodes.push_back({std::move(op), phase_}); }
 

@@ -58,7 +58,7 @@ class Tensor {
 using GradientRule = std::function<std::vector<Tensor>(const Tensor& dy)>;
 
 // A stretch of a network. It may be traced again in the backward pass, so it captures by value.
-using Stage = std::function<Tensor(const Tensor& x)>;
+using Subnetwork = std::function<Tensor(const Tensor& x)>;
 
 // What the functions of engine/recompute.h do.
 struct MemorySaving {
@@ -81,11 +81,11 @@ class Graph {
   Tensor constant(Array contents);
   // Read-only memory that is already on the device.
   Tensor resident(Buffer memory, DType dtype, Shape shape);
-  Tensor variable(const Bank& bank, const Variable& variable);
-  bool uses(const Bank& bank, const Variable& variable) const;
-  // Elements [begin, end) of a bank, or all of them.
-  Tensor flat(const Bank& bank, int64_t begin, int64_t end);
-  Tensor flat(const Bank& bank);
+  Tensor variable(const VariableGroup& group, const Variable& variable);
+  bool uses(const VariableGroup& group, const Variable& variable) const;
+  // Elements [begin, end) of a group, or all of them.
+  Tensor flat(const VariableGroup& group, int64_t begin, int64_t end);
+  Tensor flat(const VariableGroup& group);
 
   // Names the nodes from here on, for listings and profilers.
   void begin_phase(std::string name) { phase_ = std::move(name); }
@@ -95,8 +95,8 @@ class Graph {
   void emit(Op op);
   Tensor differentiable(const Tensor& result, std::vector<Tensor> inputs, GradientRule rule);
 
-  // stage(x), whose activations are dropped and traced again when the backward pass gets here.
-  Tensor recomputed(const Tensor& x, const Stage& stage);
+  // subnetwork(x), whose activations are dropped and traced again when the backward pass gets here.
+  Tensor recomputed(const Tensor& x, const Subnetwork& subnetwork);
 
   // What batch norm must know about the ops being traced.
   struct Pass {
@@ -113,11 +113,11 @@ class Graph {
     Tensor result;
     std::vector<Tensor> inputs;
     GradientRule rule;
-    Stage stage;  // In place of the rule, for `recomputed`.
+    Subnetwork subnetwork;  // In place of the rule, for `recomputed`.
   };
 
   void walk_tape_back(size_t begin, std::map<int, Tensor>& gradient_of);
-  DType gradient_type(const Tensor& x) const { return trace_.values[x.value()].bank ? DType::f32 : x.dtype(); }
+  DType gradient_type(const Tensor& x) const { return trace_.values[x.value()].group ? DType::f32 : x.dtype(); }
 
   Tensor handle(int value, Shape shape);
   Tensor add(Value value, Shape shape);
@@ -128,7 +128,7 @@ class Graph {
   Trace trace_;
   std::string phase_ = "forward";
   std::vector<TapeEntry> tape_;
-  std::map<std::pair<const Bank*, const Variable*>, int> variables_;
+  std::map<std::pair<const VariableGroup*, const Variable*>, int> variables_;
 };
 
 // Throws std::invalid_argument, naming the op, what it needs and the tensors that it was given.

@@ -6,17 +6,21 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/bias.h"
-#include "kernels/dense.h"
-#include "kernels/embeddings.h"
-#include "kernels/gpu_fusions.h"
-#include "kernels/margin.h"
-#include "kernels/neighbours.h"
-#include "kernels/ops.h"
-#include "kernels/optimizer.h"
-#include "kernels/prelu.h"
-#include "kernels/soft_labels.h"
-#include "kernels/views.h"
+#include "kernels/ops/batch_norm.h"
+#include "kernels/ops/bias.h"
+#include "kernels/ops/contrastive.h"
+#include "kernels/ops/dense.h"
+#include "kernels/ops/embeddings.h"
+#include "kernels/ops/gpu_fusions.h"
+#include "kernels/ops/image.h"
+#include "kernels/ops/margin.h"
+#include "kernels/ops/neighbours.h"
+#include "kernels/ops/optimizer.h"
+#include "kernels/ops/plain.h"
+#include "kernels/ops/prelu.h"
+#include "kernels/ops/soft_labels.h"
+#include "kernels/ops/update.h"
+#include "kernels/ops/views.h"
 
 namespace tacit {
 namespace op {
@@ -58,7 +62,7 @@ using Op = std::variant<
     op::ScatterAddRows, op::Matmul, op::RenderViews, op::Standardize, op::Conv, op::ConvDataGrad, op::ConvWeightGrad,
     op::MaxPool, op::MaxPoolGrad, op::MeanPool, op::MeanPoolGrad, op::BatchNormMoments, op::BatchNorm,
     op::BatchNormGradSums, op::BatchNormGrad, op::L2Normalize, op::L2NormalizeGrad, op::InfoNce, op::Assign,
-    op::QueuePush, op::Sgd, op::AllFinite, op::Bias, op::BiasGrad, op::SoftAssign, op::SoftAssignGrad, op::Sharpen,
+    op::QueuePush, op::AllFinite, op::Bias, op::BiasGrad, op::SoftAssign, op::SoftAssignGrad, op::Sharpen,
     op::SharpenGrad, op::CrossEntropy, op::CrossEntropyGrad, op::MeMax, op::MeMaxGrad, op::TrustRatios, op::Optimize,
     op::Prelu, op::PreluGrad, op::MarginSums, op::MarginLoss, op::MarginGrad, op::LookUpRows, op::AddToRows,
     op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad, op::DenseGeodesic,

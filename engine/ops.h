@@ -2,6 +2,7 @@
 // carries its gradient. Images are NHWC. Tensors are fp32 unless a comment says otherwise.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "engine/graph.h"
@@ -170,8 +171,8 @@ struct ClassTable {
   Shard shard;
 };
 
-// Cross-entropy over the products of each row with the class centres, under a margin (kernels/margin.h). Neither side
-// is normalised here. Both have a gradient.
+// Cross-entropy over the products of each row with the class centres, under a margin (kernels/ops/margin.h). Neither
+// side is normalised here. Both have a gradient.
 struct MarginArgs {
   op::Margin margin;
   Tensor lambda;                 // A scalar, for a multiple only.
@@ -203,7 +204,8 @@ HardestDistances hardest_distances(const Tensor& x, const Tensor& labels);
 // gradient.
 Tensor bilinear(const Tensor& maps, const Tensor& points);
 
-// The terms of kernels/dense.h, between features [N, P, C] and centres [N, 4, C] that lie `geodesics` [N, P, 4] apart.
+// The terms of kernels/ops/dense.h, between features [N, P, C] and centres [N, 4, C] that lie `geodesics` [N, P, 4]
+// apart.
 struct GeodesicTotals {
   Tensor sum, count;  // [N]
 };

@@ -7,8 +7,6 @@
 namespace tacit {
 namespace {
 
-using Kind = OptimizerOptions::Kind;
-
 template <class T>
 Tensor table(Graph& graph, const std::vector<T>& values) {
   return graph.constant(Array::of({std::ssize(values)}, values));
@@ -27,52 +25,89 @@ op::Chunks chunks_of(Graph& graph, const std::vector<FlatStep::Span>& spans) {
   return {std::ssize(owners), std::ssize(spans), table(graph, starts), table(graph, owners), table(graph, firsts)};
 }
 
+// For each chunk, what the sum of its squares adds to the weight decay term. With shards that term is summed over
+// ranks, so each rank counts only its share of what all of them hold.
+Tensor penalty_weights(Graph& graph, const std::vector<FlatStep::Span>& spans, int sharers) {
+  std::vector<double> weights;
+  for (const auto& [count, rule, sharded] : spans) {
+    weights.insert(weights.end(), ceil_div(count, op::Chunks::longest),
+                   rule.weight_decay / 2 / (sharded ? 1 : sharers));
+  }
+  return table(graph, weights);
+}
+
 void check(const FlatStep& step, const OptimizerOptions& options) {
   int64_t count = 0;
   for (const FlatStep::Span& span : step.spans) {
     require(span.count % op::Chunks::grain == 0, "minimize", "tensors of whole grains", {step.w});
+    require(!span.sharded || !(span.rule.lars || options.clip_norm > 0), "LARS or clipping",
+            "variables that are not sharded", {step.w});
     count += span.count;
   }
-  const bool adam = options.kind == Kind::adam;
-  for (const Tensor& flat : {step.gradient, step.w, step.velocity, adam ? step.second_moment : step.w}) {
+  const bool adam = op::Optimize::is_adam(options.kind);
+  for (const Tensor& flat :
+       {step.gradient, step.w, step.velocity, adam ? step.second_moment : step.w, step.ema ? step.ema : step.w}) {
     require(flat.dtype() == DType::f32 && flat.count() == count, "minimize", "fp32 arrays of one length",
             {step.w, flat});
   }
-  require(step.rate.dtype() == DType::f32 && step.rate.count() == 1, "minimize", "one fp32 number as the rate",
-          {step.rate});
+  const auto& [rate, decay, ema_rate] = step.scheduled;
+  require(rate && (ema_rate || !step.ema), "minimize", "a rate, and another for a moving average", {step.w});
+  for (const Tensor& number : {rate, decay, ema_rate}) {
+    require(!number || (number.dtype() == DType::f32 && number.count() == 1), "minimize",
+            "one fp32 number for each that is scheduled", {number ? number : rate});
+  }
   require(!adam || (options.momentum < 1 && options.second_momentum < 1 && options.epsilon > 0 && !options.nesterov),
           "Adam", "momenta below 1, an epsilon above 0 and no Nesterov", {step.w});
 }
 
+// min(1, limit / (norm + 1e-6)), as in PyTorch's clip_grad_norm_.
+Tensor clipping_factor(const Tensor& norm, double limit) {
+  const Tensor excess = relu(norm + (1e-6 - limit));
+  return full(norm.graph(), {}, limit) / (excess + limit);
+}
+
 }  // namespace
 
-OptimizerUpdate apply_gradient(const FlatStep& step, const OptimizerOptions& options) {
+RuleOf decay_all(double weight_decay) {
+  return [=](const Variable& /*variable*/) { return VariableRule{.weight_decay = weight_decay}; };
+}
+
+RuleOf decay_weights(double weight_decay, bool lars) {
+  return [=](const Variable& variable) {
+    return variable.role == Variable::Role::weight ? VariableRule{1, weight_decay, lars} : VariableRule();
+  };
+}
+
+Update apply_gradient(const FlatStep& step, const OptimizerOptions& options) {
   check(step, options);
   Graph& graph = step.w.graph();
   const op::Chunks chunks = chunks_of(graph, step.spans);
-  // With shards the penalty is summed over ranks, so each rank counts only its share of what all of them hold.
-  const bool any_shard = std::ranges::any_of(step.spans, &FlatStep::Span::sharded);
-  const int sharers = any_shard ? graph.ranks().count : 1;
-  std::vector<double> rule_rows, penalty_rows, trust;
+  std::vector<double> rule_rows, trust;
+  bool any_lars = false, any_shard = false;
   for (const auto& [count, rule, sharded] : step.spans) {
-    require(!sharded || !rule.lars, "LARS", "variables that are not sharded", {step.w});
     rule_rows.insert(rule_rows.end(), {rule.rate, 1, rule.weight_decay});
-    penalty_rows.insert(penalty_rows.end(), {rule.rate, 1, rule.weight_decay / (sharded ? 1 : sharers)});
     trust.push_back(rule.lars ? options.trust : 0);
+    any_lars |= rule.lars;
+    any_shard |= sharded;
   }
+  const Tensor rules = table(graph, rule_rows);
 
-  // The norms cost a pass of their own, which is pruned if there is no LARS and nobody reads the summary.
-  const auto trust_ratios = [&](const Tensor& by_rules) {
-    const Tensor scaled = by_rules.like(), summary = graph.make(DType::f32, {4});
-    graph.emit(op::TrustRatios{chunks, step.w, step.gradient, step.gradient_scale, by_rules, table(graph, trust),
-                               scaled, summary});
+  // The norms cost a pass of their own, which is pruned where nobody reads its results.
+  const auto trust_ratios = [&](const Tensor& gradient_scale) {
+    const Tensor scaled = rules.like(), summary = graph.make(DType::f32, {4});
+    graph.emit(op::TrustRatios{chunks, step.w, step.gradient, gradient_scale, step.scheduled.decay, rules,
+                               table(graph, trust), scaled, summary});
     return std::pair(scaled, summary);
   };
-  const Tensor rules = table(graph, rule_rows);
-  const auto [scaled_rules, summary] = trust_ratios(rules);
-  const Tensor penalty =
-      slice(any_shard ? trust_ratios(table(graph, penalty_rows)).second : summary, 0, 0, 1).reshaped({});
-  const bool any_lars = std::ranges::any_of(step.spans, [](const FlatStep::Span& span) { return span.rule.lars; });
+  const auto entry = [](const Tensor& summary, int64_t i) { return slice(summary, 0, i, 1).reshaped({}); };
+  Tensor gradient_scale = step.gradient_scale;
+  if (options.clip_norm > 0) {
+    const Tensor factor = clipping_factor(entry(trust_ratios(gradient_scale).second, 0), options.clip_norm);
+    gradient_scale = gradient_scale ? gradient_scale * factor : factor;
+  }
+  const auto [scaled_rules, summary] = trust_ratios(gradient_scale);
+
+  const Tensor squares = graph.make(DType::f32, {chunks.count});
   graph.emit(op::Optimize{.kind = options.kind,
                           .chunks = chunks,
                           .momentum = options.momentum,
@@ -80,49 +115,57 @@ OptimizerUpdate apply_gradient(const FlatStep& step, const OptimizerOptions& opt
                           .epsilon = options.epsilon,
                           .nesterov = options.nesterov,
                           .gradient = step.gradient,
-                          .gradient_scale = step.gradient_scale,
+                          .gradient_scale = gradient_scale,
+                          .decay_scale = step.scheduled.decay,
                           .rules = any_lars ? scaled_rules : rules,
-                          .rate = step.rate,
+                          .rate = step.scheduled.rate,
+                          .ema_rate = step.scheduled.ema_rate,
                           .steps = step.steps,
                           .enabled = step.enabled,
                           .w = step.w,
                           .v = step.velocity,
                           .u = step.second_moment,
-                          .w_copy = step.w_copy});
-  if (options.kind == Kind::adam) assign(step.steps, step.steps + 1, step.enabled);
+                          .ema = step.ema,
+                          .w_copy = step.w_copy,
+                          .ema_copy = step.ema_copy,
+                          .squares = squares});
+  if (op::Optimize::is_adam(options.kind)) assign(step.steps, step.steps + 1, step.enabled);
 
-  const auto entry = [&figures = summary](int64_t i) { return slice(figures, 0, i, 1).reshaped({}); };
-  return {{.applied = step.enabled, .weight_decay = any_shard ? sum_over_ranks(penalty) : penalty},
-          entry(1),
-          entry(2),
-          entry(3)};
+  Tensor penalty = sum(squares * penalty_weights(graph, step.spans, any_shard ? graph.ranks().count : 1));
+  if (any_shard) penalty = sum_over_ranks(penalty);
+  return {.applied = step.enabled,
+          .weight_decay = step.scheduled.decay ? penalty * step.scheduled.decay : penalty,
+          .trust_mean = entry(summary, 1),
+          .trust_min = entry(summary, 2),
+          .trust_max = entry(summary, 3)};
 }
 
-Optimizer::Optimizer(State& state, const Parameters& parameters, OptimizerOptions options)
+Optimizer::Optimizer(State& state, const Parameters& parameters, OptimizerOptions options,
+                     std::optional<Parameters> ema)
     : parameters_(parameters),
+      ema_(ema),
       options_(std::move(options)),
       backward_(state, parameters),
-      velocity_(state.mirror(*parameters.weights, "velocity", DType::f32, Bank::Role::accumulator)) {
-  if (options_.kind != Kind::adam) return;
-  second_moment_ = &state.mirror(*parameters.weights, "second_moment", DType::f32, Bank::Role::accumulator);
+      velocity_(state.mirror(*parameters.weights, "velocity", DType::f32, VariableGroup::Role::accumulator)) {
+  if (!op::Optimize::is_adam(options_.kind)) return;
+  second_moment_ = &state.mirror(*parameters.weights, "second_moment", DType::f32, VariableGroup::Role::accumulator);
   adam_ = &state.add("adam", DType::f32);
 }
 
-OptimizerUpdate Optimizer::minimize(const Tensor& loss, const Tensor& rate, const Follower& follower) const {
+Update Optimizer::minimize(const Tensor& loss, const Scheduled& scheduled) const {
   Graph& graph = loss.graph();
-  const auto rule_of = [&](const Variable& variable) {
-    return options_.rule ? options_.rule(variable) : VariableRule{};
-  };
   const Gradients gradients =
-      backward_.trace(loss, [&](const Variable& variable) { return rule_of(variable).rate == 0; });
-  const auto flat = [&](const Bank* bank) { return bank ? graph.flat(*bank) : Tensor(); };
+      backward_.trace(loss, [&](const Variable& variable) { return options_.rule(variable).rate == 0; });
+  const auto flat = [&](const VariableGroup* group) { return group ? graph.flat(*group) : Tensor(); };
   FlatStep step{.gradient = gradients.flat,
-                .rate = rate,
+                .scheduled = scheduled,
                 .gradient_scale = gradients.unscale,
                 .enabled = gradients.finite,
                 .w = flat(parameters_.weights),
                 .velocity = flat(&velocity_),
                 .w_copy = flat(parameters_.copy),
+                .ema = flat(ema_ ? ema_->weights : nullptr),
+                .ema_copy = flat(ema_ ? ema_->copy : nullptr),
                 .second_moment = flat(second_moment_),
                 .steps = adam_ ? graph.variable(*adam_, adam_->declare("steps", {})) : Tensor()};
 
@@ -130,15 +173,11 @@ OptimizerUpdate Optimizer::minimize(const Tensor& loss, const Tensor& rate, cons
   const auto& variables = parameters_.weights->variables();
   for (size_t i = 0; i < variables.size(); ++i) {
     const int64_t end = i + 1 < variables.size() ? variables[i + 1].offset : step.w.count();
-    step.spans.push_back({end - variables[i].offset, rule_of(variables[i]), static_cast<bool>(variables[i].shard)});
+    step.spans.push_back(
+        {end - variables[i].offset, options_.rule(variables[i]), static_cast<bool>(variables[i].shard)});
   }
-  OptimizerUpdate update = apply_gradient(step, options_);
+  Update update = apply_gradient(step, options_);
   update.loss_scale = gradients.loss_scale;
-  if (const Parameters* trailing = follower.parameters) {
-    const Tensor w = flat(trailing->weights);
-    assign(w, w + (1 - follower.momentum) * (step.w - w), update.applied);
-    if (trailing->copy) assign(flat(trailing->copy), cast(w, trailing->precision));
-  }
   return update;
 }
 

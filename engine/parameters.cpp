@@ -3,8 +3,8 @@
 namespace tacit {
 namespace {
 
-Bank* working_copy(State& state, const Bank& weights, const std::string& name, DType precision) {
-  return precision == DType::f32 ? nullptr : &state.mirror(weights, name, precision, Bank::Role::copy);
+VariableGroup* working_copy(State& state, const VariableGroup& weights, const std::string& name, DType precision) {
+  return precision == DType::f32 ? nullptr : &state.mirror(weights, name, precision, VariableGroup::Role::copy);
 }
 
 }  // namespace
@@ -16,9 +16,9 @@ Parameters::Parameters(State& state, const std::string& name, DType precision)
       statistics(&state.add(name, DType::f32)),
       precision(precision) {}
 
-Parameters Parameters::follower(State& state, const std::string& name) const {
+Parameters Parameters::ema(State& state, const std::string& name) const {
   Parameters other = *this;
-  other.weights = &state.mirror(*weights, name, DType::f32, Bank::Role::follower);
+  other.weights = &state.mirror(*weights, name, DType::f32, VariableGroup::Role::ema);
   other.copy = working_copy(state, *other.weights, name, precision);
   other.statistics = nullptr;
   return other;
@@ -30,15 +30,21 @@ Scope Scope::operator/(const std::string& name) const {
   return inner;
 }
 
+Scope Scope::in_stage(int stage) const {
+  Scope inner = *this;
+  inner.stage_ = stage;
+  return inner;
+}
+
 Scope Scope::with_frozen_statistics() const {
   Scope frozen = *this;
   frozen.mode_.statistics = Mode::Statistics::frozen;
   return frozen;
 }
 
-Tensor Scope::trained(Bank& bank, const std::string& name, const Shape& shape, Initializer initializer,
+Tensor Scope::trained(VariableGroup& group, const std::string& name, const Shape& shape, Initializer initializer,
                       Variable::Role role) const {
-  return graph_->variable(bank, bank.declare(prefix_ + name, shape, initializer, role))
+  return graph_->variable(group, group.declare(prefix_ + name, shape, initializer, role, stage_))
       .with_gradient(mode_.training && parameters_.trainable());
 }
 
@@ -53,8 +59,9 @@ Tensor Scope::weight(const std::string& name, const Shape& shape, Initializer in
 }
 
 Tensor Scope::statistic(const std::string& name, const Shape& shape, Initializer initializer) const {
-  Bank* bank = parameters_.statistics;
-  return bank ? graph_->variable(*bank, bank->declare(prefix_ + name, shape, initializer)) : Tensor();
+  VariableGroup* group = parameters_.statistics;
+  if (group == nullptr) return {};
+  return graph_->variable(*group, group->declare(prefix_ + name, shape, initializer, Variable::Role::norm, stage_));
 }
 
 }  // namespace tacit

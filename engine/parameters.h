@@ -8,15 +8,15 @@ namespace tacit {
 
 // Layers declare their variables when they are first traced, and share them by name afterwards.
 struct Parameters {
-  const State* state;  // That holds the banks.
-  Bank* weights;       // fp32: what the optimiser trains.
-  Bank* copy;          // The weights at the activations' precision; null for fp32.
-  Bank* statistics;    // Batch norm's running values; null for a follower.
+  const State* state;         // That holds the groups.
+  VariableGroup* weights;     // fp32: what the optimiser trains.
+  VariableGroup* copy;        // The weights at the activations' precision; null for fp32.
+  VariableGroup* statistics;  // Batch norm's running values; null for a moving average.
   DType precision;
 
   Parameters(State& state, const std::string& name, DType precision);
-  // A second set of the same weights, which starts equal to this one and receives no gradient.
-  Parameters follower(State& state, const std::string& name) const;
+  // For an exponential moving average (EMA) of these weights. It starts equal to them, and receives no gradient.
+  Parameters ema(State& state, const std::string& name) const;
 
   bool trainable() const { return statistics != nullptr; }
 };
@@ -46,6 +46,8 @@ class Scope {
   Scope operator/(const std::string& name) const;
   Scope operator/(int index) const { return *this / std::to_string(index); }
 
+  // Variables below the result belong to this stage of a trunk.
+  Scope in_stage(int stage) const;
   // Below the result, batch norm uses its running statistics even in training.
   Scope with_frozen_statistics() const;
 
@@ -57,18 +59,22 @@ class Scope {
                    Variable::Role role = Variable::Role::bias) const;
   // Trained in fp32, and read at the activations' precision: filters and matrices.
   Tensor weight(const std::string& name, const Shape& shape, Initializer initializer) const;
-  // Not trained. Absent in a follower.
+  // Not trained. Absent in a moving average.
   Tensor statistic(const std::string& name, const Shape& shape, Initializer initializer) const;
 
  private:
-  Tensor trained(Bank& bank, const std::string& name, const Shape& shape, Initializer initializer,
+  Tensor trained(VariableGroup& group, const std::string& name, const Shape& shape, Initializer initializer,
                  Variable::Role role) const;
 
   Graph* graph_;
   Parameters parameters_;
   Mode mode_;
   std::string prefix_;
+  std::optional<int> stage_;
 };
+
+// In the order to show them.
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 // 8-bit images [N, H, W, 3] to features [N, F].
 using Encoder = std::function<Tensor(const Scope&, const Tensor& images)>;

@@ -4,8 +4,8 @@
 
 #include <stdexcept>
 
-#include "engine/passes/gpu_passes.h"
-#include "engine/passes/renormalize.h"
+#include "engine/gpu_passes.h"
+#include "engine/renormalize.h"
 #include "engine/state.h"
 
 namespace tacit {
@@ -62,8 +62,8 @@ void Program::load() {
     std::byte*& address = addresses[index];
     if (value.memory) address = value.memory.get();
     if (address == nullptr) {
-      address = value.bank ? value.bank->data() + value.offset * size_of(value.dtype)
-                           : place(plan_.value_offsets[index], value_bytes_[index]);
+      address = value.group ? value.group->data() + value.offset * size_of(value.dtype)
+                            : place(plan_.value_offsets[index], value_bytes_[index]);
       if (value.kind == Value::Kind::constant) backend_->upload(address, value.contents.as(value.dtype).bytes);
     }
     return std::span(address, value_bytes_[index]);

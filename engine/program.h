@@ -3,7 +3,7 @@
 
 #include "engine/backend.h"
 #include "engine/graph.h"
-#include "engine/passes/passes.h"
+#include "engine/passes.h"
 
 namespace tacit {
 

@@ -1,4 +1,4 @@
-// Trading arithmetic for memory. Both functions give stage(x) and its gradients, up to rounding, and
+// Trading arithmetic for memory. Both functions give subnetwork(x) and its gradients, up to rounding, and
 // do no more unless the graph's `MemorySaving` asks for it.
 #pragma once
 
@@ -6,12 +6,12 @@
 
 namespace tacit {
 
-// Keeps only x for the backward pass, which runs the stage again.
-Tensor recomputable(const Tensor& x, const Stage& stage);
+// Keeps only x for the backward pass, which runs the subnetwork again.
+Tensor recomputable(const Tensor& x, const Subnetwork& subnetwork);
 
-// Gradient accumulation. The stage runs on equal runs of the rows, one at a time. The loss then sees
+// Gradient accumulation. The subnetwork runs on equal runs of the rows, one at a time. The loss then sees
 // the whole batch, and the backward pass repeats each run in turn and adds up the gradients.
 // Throws InputError if the parts do not divide the rows, or would cut a batch-norm group.
-Tensor in_parts(const Tensor& rows, const Stage& stage);
+Tensor in_parts(const Tensor& rows, const Subnetwork& subnetwork);
 
 }  // namespace tacit

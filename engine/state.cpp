@@ -12,12 +12,6 @@ namespace {
 
 constexpr int64_t variable_alignment = 128;  // Elements: 256 bytes even for 16-bit types.
 
-Shape saved_shape(const Variable& variable) {
-  const Shape& shape = variable.shape;
-  if (variable.shard) return {variable.shard.whole_rows, shape[1]};
-  return shape.size() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
-}
-
 DType saved_type(DType dtype) { return size_of(dtype) == 2 ? DType::f32 : dtype; }
 
 // [matrices, rows, columns] -> [matrices, columns, rows]
@@ -43,7 +37,7 @@ void copy_variable(const std::byte* from, std::byte* to, const Shape& shape, DTy
   (size_of(dtype) == 8 ? transpose<8> : transpose<4>)(from, to, shape[0], rows, columns);
 }
 
-// From a saved array to its place in a bank.
+// From a saved array to its place in a group.
 void place_variable(const Array& saved, std::byte* to, const Variable& variable) {
   if (!variable.shard) return copy_variable(saved.bytes.data(), to, variable.shape, saved.dtype, Direction::to_device);
   const size_t row_bytes = variable.shape[1] * size_of(saved.dtype), rows = variable.shard.filled(variable.shape[0]);
@@ -89,8 +83,14 @@ Array draw(const Variable& variable, uint64_t seed) {
 
 }  // namespace
 
-const Variable& Bank::declare(const std::string& name, const Shape& shape, Initializer initializer,
-                              Variable::Role role) {
+Shape saved_shape(const Variable& variable) {
+  const Shape& shape = variable.shape;
+  if (variable.shard) return {variable.shard.whole_rows, shape[1]};
+  return shape.size() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
+}
+
+const Variable& VariableGroup::declare(const std::string& name, const Shape& shape, Initializer initializer,
+                                       Variable::Role role, std::optional<int> stage) {
   if (const auto known = layout_->index.find(name); known != layout_->index.end()) {
     const Variable& variable = layout_->variables[known->second];
     if (variable.shape == shape) return variable;
@@ -98,15 +98,17 @@ const Variable& Bank::declare(const std::string& name, const Shape& shape, Initi
         fmt::format("{}.{} is used as {} and as {}", name_, name, to_string(variable.shape), to_string(shape)));
   }
   if (layout_->final) {
-    throw std::invalid_argument(fmt::format("{}.{} is first used after its bank was laid out", name_, name));
+    throw std::invalid_argument(fmt::format("{}.{} is first used after its group was laid out", name_, name));
   }
   layout_->index[name] = layout_->variables.size();
-  const Variable& variable = layout_->variables.emplace_back(Variable{name, shape, layout_->size, initializer, role});
+  const Variable& variable =
+      layout_->variables.emplace_back(Variable{name, shape, layout_->size, initializer, role, stage});
   layout_->size += round_up(element_count(shape), variable_alignment);
   return variable;
 }
 
-const Variable& Bank::declare_shard(const std::string& name, const Shape& whole, Ranks ranks, Initializer initializer) {
+const Variable& VariableGroup::declare_shard(const std::string& name, const Shape& whole, Ranks ranks,
+                                             Initializer initializer) {
   if (whole.size() != 2) throw std::invalid_argument(fmt::format("{}.{} is sharded, and no matrix", name_, name));
   declare(name, {Shard::length(whole[0], ranks), whole[1]}, initializer);
   Variable& variable = layout_->variables[layout_->index.at(name)];
@@ -114,63 +116,67 @@ const Variable& Bank::declare_shard(const std::string& name, const Shape& whole,
   return variable;
 }
 
-bool Bank::has_shards() const {
+bool VariableGroup::has_shards() const {
   return std::ranges::any_of(variables(), [](const Variable& variable) { return static_cast<bool>(variable.shard); });
 }
 
-int64_t Bank::final_size() const {
+int64_t VariableGroup::final_size() const {
   layout_->final = true;
   return layout_->size;
 }
 
-std::byte* Bank::data() const {
+std::byte* VariableGroup::data() const {
   if (!memory_) throw std::invalid_argument(fmt::format("the state \"{}\" is used before it is written", name_));
   return memory_.get();
 }
 
-Bank& State::add(const std::string& name, DType dtype) {
-  Bank& bank = banks_.emplace_back();
-  bank.name_ = name;
-  bank.dtype_ = dtype;
-  bank.layout_ = std::make_shared<Bank::Layout>();
-  return bank;
+VariableGroup& State::add(const std::string& name, DType dtype) {
+  VariableGroup& group = groups_.emplace_back();
+  group.name_ = name;
+  group.dtype_ = dtype;
+  group.layout_ = std::make_shared<VariableGroup::Layout>();
+  return group;
 }
 
-Bank& State::mirror(const Bank& source, const std::string& name, DType dtype, Bank::Role role) {
-  Bank& bank = add(name, dtype);
-  bank.role_ = role;
-  bank.source_ = &source;
-  bank.layout_ = source.layout_;
-  return bank;
+VariableGroup& State::mirror(const VariableGroup& source, const std::string& name, DType dtype,
+                             VariableGroup::Role role) {
+  VariableGroup& group = add(name, dtype);
+  group.role_ = role;
+  group.source_ = &source;
+  group.layout_ = source.layout_;
+  return group;
 }
 
-const Bank* State::find(const std::string& name) const {
-  const auto found = std::ranges::find(banks_, name, &Bank::name);
-  return found == banks_.end() ? nullptr : &*found;
+const VariableGroup* State::find(const std::string& name) const {
+  const auto found = std::ranges::find(groups_, name, &VariableGroup::name);
+  return found == groups_.end() ? nullptr : &*found;
 }
 
 size_t State::bytes() const {
   size_t total = 0;
-  for (const Bank& bank : banks_) total += bank.layout_->size * size_of(backend_.storage(bank.dtype_));
+  for (const VariableGroup& group : groups_) total += group.layout_->size * size_of(backend_.storage(group.dtype_));
   return total;
 }
 
 size_t State::saved_bytes() const {
   size_t total = 0;
-  for (const Bank& bank : banks_) total += bank.saved() ? bank.layout_->size * sizeof(float) : 0;
+  for (const VariableGroup& group : groups_) total += group.saved() ? group.layout_->size * sizeof(float) : 0;
   return total;
 }
 
-NamedArrays State::initial_values(uint64_t seed) const {
+NamedArrays State::initial_values(uint64_t seed, NamedArrays given) const {
   NamedArrays arrays;
-  for (const Bank& bank : banks_) {
-    if (!bank.saved()) continue;
-    for (const Variable& variable : bank.variables()) {
-      Array& array = arrays[bank.name_ + "." + variable.name];
-      switch (bank.role_) {
-        case Bank::Role::own: array = draw(variable, seed); break;
-        case Bank::Role::follower: array = arrays.at(bank.source_->name_ + "." + variable.name); break;
-        default: array = Array(saved_type(bank.dtype_), saved_shape(variable));
+  for (const VariableGroup& group : groups_) {
+    if (!group.saved()) continue;
+    for (const Variable& variable : group.variables()) {
+      const std::string name = group.name_ + "." + variable.name;
+      Array& array = arrays[name];
+      switch (group.role_) {
+        case VariableGroup::Role::own:
+          array = given.contains(name) ? std::move(given.at(name)) : draw(variable, seed);
+          break;
+        case VariableGroup::Role::ema: array = arrays.at(group.source_->name_ + "." + variable.name); break;
+        default: array = Array(saved_type(group.dtype_), saved_shape(variable));
       }
     }
   }
@@ -178,10 +184,10 @@ NamedArrays State::initial_values(uint64_t seed) const {
 }
 
 void State::write(const NamedArrays& arrays) {
-  for (const Bank& bank : banks_) {
-    if (!bank.saved()) continue;
-    for (const Variable& variable : bank.variables()) {
-      const std::string name = bank.name_ + "." + variable.name;
+  for (const VariableGroup& group : groups_) {
+    if (!group.saved()) continue;
+    for (const Variable& variable : group.variables()) {
+      const std::string name = group.name_ + "." + variable.name;
       const auto found = arrays.find(name);
       if (found == arrays.end()) throw InputError(fmt::format("the tensor {} is missing", name));
       if (found->second.shape != saved_shape(variable)) {
@@ -191,48 +197,48 @@ void State::write(const NamedArrays& arrays) {
     }
   }
 
-  const auto upload = [&](Bank& bank, const Array& flat) {
-    const DType stored = backend_.storage(bank.dtype_);
-    if (!bank.memory_) bank.memory_ = backend_.allocate(std::max<size_t>(1, flat.count() * size_of(stored)));
-    if (stored == flat.dtype) return backend_.upload(bank.data(), flat.bytes);
-    backend_.upload(bank.data(), flat.as(stored).bytes);
+  const auto upload = [&](VariableGroup& group, const Array& flat) {
+    const DType stored = backend_.storage(group.dtype_);
+    if (!group.memory_) group.memory_ = backend_.allocate(std::max<size_t>(1, flat.count() * size_of(stored)));
+    if (stored == flat.dtype) return backend_.upload(group.data(), flat.bytes);
+    backend_.upload(group.data(), flat.as(stored).bytes);
   };
-  Array flat;  // One for all banks, as mapping fresh pages takes longer than filling them.
-  for (Bank& bank : banks_) {
-    if (bank.role_ == Bank::Role::copy) continue;
-    flat.dtype = saved_type(backend_.storage(bank.dtype_));
-    flat.shape = {bank.final_size()};
+  Array flat;  // One for all groups, as mapping fresh pages takes longer than filling them.
+  for (VariableGroup& group : groups_) {
+    if (group.role_ == VariableGroup::Role::copy) continue;
+    flat.dtype = saved_type(backend_.storage(group.dtype_));
+    flat.shape = {group.final_size()};
     flat.bytes.clear();
-    flat.bytes.resize(bank.final_size() * size_of(flat.dtype));
-    for (const Variable& variable : bank.variables()) {
-      if (!bank.saved()) break;
-      const Array& given = arrays.at(bank.name_ + "." + variable.name);
+    flat.bytes.resize(group.final_size() * size_of(flat.dtype));
+    for (const Variable& variable : group.variables()) {
+      if (!group.saved()) break;
+      const Array& given = arrays.at(group.name_ + "." + variable.name);
       const Array converted = given.dtype == flat.dtype ? Array() : given.as(flat.dtype);
       place_variable(given.dtype == flat.dtype ? given : converted, &flat.bytes[variable.offset * size_of(flat.dtype)],
                      variable);
     }
-    upload(bank, flat);
-    for (Bank& other : banks_) {
-      if (other.role_ == Bank::Role::copy && other.source_ == &bank) upload(other, flat);
+    upload(group, flat);
+    for (VariableGroup& other : groups_) {
+      if (other.role_ == VariableGroup::Role::copy && other.source_ == &group) upload(other, flat);
     }
   }
 }
 
 NamedArrays State::read() const {
   NamedArrays arrays;
-  for (const Bank& bank : banks_) {
-    if (!bank.saved()) continue;
-    int64_t end = 0;  // Shards at the end of the bank stay on the device.
-    for (const Variable& variable : bank.variables()) {
+  for (const VariableGroup& group : groups_) {
+    if (!group.saved()) continue;
+    int64_t end = 0;  // Shards at the end of the group stay on the device.
+    for (const Variable& variable : group.variables()) {
       if (!variable.shard) end = variable.offset + element_count(variable.shape);
     }
     if (end == 0) continue;
-    Array flat(backend_.storage(bank.dtype_), {end});
-    backend_.download(flat.bytes, bank.data());
+    Array flat(backend_.storage(group.dtype_), {end});
+    backend_.download(flat.bytes, group.data());
     if (flat.dtype != saved_type(flat.dtype)) flat = flat.as(saved_type(flat.dtype));
-    for (const Variable& variable : bank.variables()) {
+    for (const Variable& variable : group.variables()) {
       if (variable.shard) continue;
-      Array& array = arrays[bank.name_ + "." + variable.name] = Array(flat.dtype, saved_shape(variable));
+      Array& array = arrays[group.name_ + "." + variable.name] = Array(flat.dtype, saved_shape(variable));
       copy_variable(&flat.bytes[variable.offset * size_of(flat.dtype)], array.bytes.data(), variable.shape, flat.dtype,
                     Direction::from_device);
     }
@@ -242,15 +248,15 @@ NamedArrays State::read() const {
 
 NamedArrays State::gather(Communicator& world, bool keep) const {
   NamedArrays arrays = keep ? read() : NamedArrays();
-  for (const Bank& bank : banks_) {
-    const DType stored = backend_.storage(bank.dtype_);
-    for (const Variable& variable : bank.variables()) {
-      if (!bank.saved() || !variable.shard) continue;
+  for (const VariableGroup& group : groups_) {
+    const DType stored = backend_.storage(group.dtype_);
+    for (const Variable& variable : group.variables()) {
+      if (!group.saved() || !variable.shard) continue;
       Array whole = keep ? Array(stored, saved_shape(variable)) : Array();
-      gather_runs(backend_, world, bank.data() + variable.offset * size_of(stored),
+      gather_runs(backend_, world, group.data() + variable.offset * size_of(stored),
                   element_count(variable.shape) * size_of(stored), whole.bytes);
       if (!keep) continue;
-      arrays[bank.name_ + "." + variable.name] =
+      arrays[group.name_ + "." + variable.name] =
           stored == saved_type(stored) ? std::move(whole) : whole.as(saved_type(stored));
     }
   }

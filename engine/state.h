@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/array.h"
@@ -34,20 +35,25 @@ struct Variable {
 
   std::string name;
   Shape shape;
-  int64_t offset;  // In elements, from the start of its bank.
+  int64_t offset;  // In elements, from the start of its group.
   Initializer initializer;
   Role role;
+  // In a trunk: 0 for what is in no stage, such as the stem, and then the stages from 1. Heads have none.
+  std::optional<int> stage;
   Shard shard;  // If set, the variable differs by rank, and `shape` is that of this rank's run of rows.
 };
 
+// As it is outside the device: see State.
+Shape saved_shape(const Variable& variable);
+
 // Variables of one type in one flat buffer, so that a single kernel or collective covers them all.
 // The gaps that align them hold zeros.
-class Bank {
+class VariableGroup {
  public:
-  // All but `own` mirror another bank: they have its variables, at the same offsets.
+  // All but `own` mirror another group: they have its variables, at the same offsets.
   enum class Role : uint8_t {
     own,          // Starts from its initialisers. Saved.
-    follower,     // Starts as its source does. Saved.
+    ema,          // A moving average: starts as its source does. Saved.
     accumulator,  // Starts at zero. Saved.
     copy,         // Set from its source whenever that is written from the host.
     workspace,    // Starts at zero.
@@ -55,7 +61,7 @@ class Bank {
 
   // Adds a variable, or returns the one of that name.
   const Variable& declare(const std::string& name, const Shape& shape, Initializer initializer = {},
-                          Variable::Role role = Variable::Role::weight);
+                          Variable::Role role = Variable::Role::weight, std::optional<int> stage = {});
   // The same for this rank's run of a matrix. Its gradient is not summed over ranks.
   const Variable& declare_shard(const std::string& name, const Shape& whole, Ranks ranks, Initializer initializer = {});
   bool has_shards() const;
@@ -64,8 +70,8 @@ class Bank {
   int64_t final_size() const;
 
   const std::string& name() const { return name_; }
-  // The bank that this one mirrors, or null.
-  const Bank* source() const { return source_; }
+  // The group that this one mirrors, or null.
+  const VariableGroup* source() const { return source_; }
   DType dtype() const { return dtype_; }
   // Throws before the state's first `write`.
   std::byte* data() const;
@@ -84,12 +90,12 @@ class Bank {
   std::string name_;
   DType dtype_ = DType::none;
   Role role_ = Role::own;
-  const Bank* source_ = nullptr;
+  const VariableGroup* source_ = nullptr;
   std::shared_ptr<Layout> layout_;
   Buffer memory_;
 };
 
-// Outside the device, a variable is called "<bank>.<variable>", 16-bit floats are widened, and
+// Outside the device, a variable is called "<group>.<variable>", 16-bit floats are widened, and
 // four-dimensional ones are in PyTorch's order: [filters, channels, height, width]. A sharded
 // one is the whole matrix, so what one number of ranks has saved suits any other.
 class State {
@@ -98,18 +104,19 @@ class State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
-  Bank& add(const std::string& name, DType dtype);
-  Bank& mirror(const Bank& source, const std::string& name, DType dtype, Bank::Role role);
-  const std::deque<Bank>& banks() const { return banks_; }
-  // The first bank of that name, or null.
-  const Bank* find(const std::string& name) const;
+  VariableGroup& add(const std::string& name, DType dtype);
+  VariableGroup& mirror(const VariableGroup& source, const std::string& name, DType dtype, VariableGroup::Role role);
+  const std::deque<VariableGroup>& groups() const { return groups_; }
+  // The first group of that name, or null.
+  const VariableGroup* find(const std::string& name) const;
 
-  // Device memory that the banks need.
+  // Device memory that the groups need.
   size_t bytes() const;
   // Of what `read` gives, and so of a checkpoint, on one rank.
   size_t saved_bytes() const;
 
-  NamedArrays initial_values(uint64_t seed) const;
+  // A variable that `given` has starts from that, and so does its moving average.
+  NamedArrays initial_values(uint64_t seed, NamedArrays given = {}) const;
   // Allocates on first use. Throws InputError, before it changes anything, for a missing or mis-shaped array.
   void write(const NamedArrays& arrays);
   // Leaves out the sharded variables.
@@ -119,7 +126,7 @@ class State {
 
  private:
   Backend& backend_;
-  std::deque<Bank> banks_;
+  std::deque<VariableGroup> groups_;
 };
 
 }  // namespace tacit

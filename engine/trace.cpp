@@ -47,7 +47,7 @@ std::string to_string(const Trace& trace) {
     for_each_operand(node.op, [&](const Operand& operand, Access access) {
       const Value& value = trace.values[operand.value];
       (access == Access::read ? reads : writes) +=
-          fmt::format(" {}{}:{}[{}]", value.bank ? '@' : '%', operand.value, name_of(value.dtype), value.count);
+          fmt::format(" {}{}:{}[{}]", value.group ? '@' : '%', operand.value, name_of(value.dtype), value.count);
     });
     text += fmt::format("{:<10} {}{} ->{}{}\n", node.phase, name_of(node.op), reads, writes,
                         node.beside > 0 ? fmt::format(", beside the next {}", node.beside) : "");

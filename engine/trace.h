@@ -9,21 +9,21 @@
 
 namespace tacit {
 
-class Bank;
+class VariableGroup;
 
 struct Value {
   enum class Kind : uint8_t { computed, input, constant, state, resident };
   Kind kind;
   DType dtype;
   int64_t count;
-  const Bank* bank = nullptr;  // state: where it lives,
-  int64_t offset = 0;          // in elements.
-  Array contents;              // constant
-  Buffer memory;               // resident
+  const VariableGroup* group = nullptr;  // state: where it lives,
+  int64_t offset = 0;                    // in elements.
+  Array contents;                        // constant
+  Buffer memory;                         // resident
 
   // Whether both are state, and share an element.
   bool overlaps(const Value& other) const {
-    return bank != nullptr && bank == other.bank && offset < other.offset + other.count &&
+    return group != nullptr && group == other.group && offset < other.offset + other.count &&
            other.offset < offset + count;
   }
 };

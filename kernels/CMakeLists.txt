@@ -1,1 +1,1 @@
-tacit_layer(tacit_kernels)
+tacit_layer(tacit_kernels FOLDERS ops)

@@ -77,8 +77,8 @@ std::vector<Tensor> GeoFeatureNet::operator()(const Scope& scope, const Tensor& 
   for (int level = 0; level < wanted; ++level) shapes[level] = {side(1, level), side(2, level), features};
 
   // A batch that runs in parts has one result, so an image's levels travel end to end in one row.
-  const Tensor rows = in_parts(images, [net = *this, s = scope / "unet", shapes](const Tensor& part) {
-    const Tensor x = standardize(part, {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}}, s.precision());
+  const Tensor rows = in_parts(images, [net = *this, s = scope.in_stage(0) / "unet", shapes](const Tensor& part) {
+    const Tensor x = standardize(part, pixel_statistics, s.precision());
     const std::vector<Tensor> pyramid = u_net(net, s, padded(x, int64_t{1} << net.levels()));
     Tensor joined;
     for (size_t level = 0; level < shapes.size(); ++level) {

@@ -1,11 +1,14 @@
 // HumanGPS's GeoFeatureNet (Tan et al. 2021): a residual U-Net that gives each pixel a unit vector.
 #pragma once
 
+#include "engine/ops.h"
 #include "engine/parameters.h"
 
 namespace tacit {
 
 struct GeoFeatureNet {
+  static constexpr PixelStatistics pixel_statistics{{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}};
+
   // Of the stem, and then of each level, which halves the image. At least two.
   std::vector<int64_t> widths{16, 32, 64, 96, 128, 128, 196};
   int64_t features = 16;

@@ -1,40 +1,55 @@
-// Heads that project a trunk's features [N, F] to embeddings [N, width].
+// Heads: the layers that follow a trunk. A head is a list of them, so that a checkpoint can say which it has.
 #pragma once
 
-#include <algorithm>
+#include <string>
+#include <vector>
 
-#include "engine/layers.h"
+#include "engine/parameters.h"
 
 namespace tacit {
 
+struct HeadLayer {
+  enum class Kind : uint8_t {
+    linear,
+    batch_norm,
+    logits,  // A linear layer in fp32 at every precision, whose bias starts at zero.
+  };
+  Kind kind;
+  std::string name;         // Of its variables, within the network.
+  int64_t width = 0;        // Of its output. Batch norm keeps its input's.
+  bool relu = false;        // Follows it.
+  double deviation = 0.01;  // Of the logits' initial weights.
+};
+
+struct Head {
+  // fp32 [N, F] -> fp32 [N, any], in the network's scope. Without layers it changes nothing.
+  Tensor operator()(const Scope& network, const Tensor& features) const;
+  // This head, and then that one.
+  Head then(const Head& next) const;
+  bool empty() const { return layers.empty(); }
+
+  std::vector<HeadLayer> layers;
+};
+
+// Each takes `features` numbers to `width`.
+
 // MoCo v1's.
-inline Tensor linear_head(const Scope& s, const Tensor& features, int64_t width) { return linear(s, features, width); }
-
+Head linear_head(int64_t width);
 // MoCo v2's: one hidden layer as wide as the features.
-inline Tensor mlp_head(const Scope& s, const Tensor& features, int64_t width) {
-  return linear(s / 2, relu(linear(s / 0, features, features.size(-1))), width);
-}
-
-// The first layer of PAWS's projection head, [N, F] -> [N, F], which fine-tuning keeps under its classifier.
-inline Tensor projection_head_start(const Scope& s, const Tensor& features) {
-  return batch_norm(s / "bn1", linear(s / "fc1", features, features.size(-1)), {.relu = true});
-}
-
-// PAWS's: two hidden layers as wide as the features.
-inline Tensor projection_head(const Scope& s, const Tensor& features, int64_t width) {
-  const Tensor hidden = linear(s / "fc2", projection_head_start(s, features), features.size(-1));
-  return linear(s / "fc3", batch_norm(s / "bn2", hidden, {.relu = true}), width);
-}
-
-// PAWS's optional second head, [N, D] -> [N, D], through a quarter of the width.
-inline Tensor prediction_head(const Scope& s, const Tensor& h) {
-  const Tensor hidden = linear(s / "fc1", batch_norm(s / "bn1", h), std::max<int64_t>(1, h.size(-1) / 4));
-  return linear(s / "fc2", batch_norm(s / "bn2", hidden, {.relu = true}), h.size(-1));
-}
-
+Head mlp_head(int64_t features, int64_t width);
+// A hidden layer with batch norm, as wide as the features. PAWS's head starts with it, and fine-tuning may keep it.
+Head hidden_layer(int64_t features);
+// PAWS's: two such hidden layers.
+Head projection_head(int64_t features, int64_t width);
+// PAWS's optional second head, through a quarter of the width.
+Head prediction_head(int64_t width);
 // For telling identities apart: a linear layer, and batch norm.
-inline Tensor embedding_head(const Scope& s, const Tensor& features, int64_t width) {
-  return batch_norm(s / "bn", linear(s / "fc", features, width));
-}
+Head embedding_head(int64_t width);
+Head classifier_head(int64_t classes, double deviation = 0.01);
+
+// For weights that do not describe their model: the one of MoCo's and PAWS's heads that has its last layer among these
+// tensors, which are named as in a checkpoint. Empty if none has.
+Head projection_among(const NamedArrays& tensors);
+Head prediction_among(const NamedArrays& tensors);
 
 }  // namespace tacit

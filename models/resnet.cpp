@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "engine/error.h"
 #include "engine/layers.h"
 #include "engine/recompute.h"
 
@@ -31,19 +30,31 @@ Tensor bottleneck_block(const Scope& s, const Tensor& x, int64_t width, int stri
   return conv_norm(s / "conv3", s / "bn3", y, {.channels = 4 * width, .size = 1}, {.residual = skip, .relu = true});
 }
 
+// "resnet50w2" has twice the channels of "resnet50".
+std::optional<Trunk> resnet_trunk(std::string_view name, const TrunkOptions& options) {
+  const size_t w = name.find('w');
+  const int widening = w == std::string_view::npos ? 1 : number_in_name(name.substr(w + 1), 64);
+  const auto resnet = ResNet::named(name.substr(0, w), options.width * widening, options.small_stem);
+  return resnet && widening > 0 ? std::optional(Trunk::of(*resnet)) : std::nullopt;
+}
+
 }  // namespace
 
-ResNet ResNet::named(std::string_view name, double width, bool small_stem) {
-  if (name == "resnet18") return {{2, 2, 2, 2}, false, width, small_stem};
-  if (name == "resnet34") return {{3, 4, 6, 3}, false, width, small_stem};
-  if (name == "resnet50") return {{3, 4, 6, 3}, true, width, small_stem};
-  if (name == "resnet101") return {{3, 4, 23, 3}, true, width, small_stem};
-  if (name == "resnet152" || name == "resnet151") return {{3, 8, 36, 3}, true, width, small_stem};  // suncet says 151.
-  if (name == "resnet200") return {{3, 24, 36, 3}, true, width, small_stem};
-  throw InputError(
-      fmt::format("--arch {} is not a model. Choose resnet18, 34, 50, 101, 152 or 200, a wider one such as resnet50w2, "
-                  "a WideResNet such as wide_resnet28w2, or spherenet20.",
-                  name));
+Architecture resnet_architecture() {
+  return {.names = "resnet18, 34, 50, 101, 152 or 200, or a wider one such as resnet50w2",
+          .named = resnet_trunk,
+          .has_stems = true};
+}
+
+std::optional<ResNet> ResNet::named(std::string_view name, double width, bool small_stem) {
+  if (name == "resnet18") return ResNet{{2, 2, 2, 2}, false, width, small_stem};
+  if (name == "resnet34") return ResNet{{3, 4, 6, 3}, false, width, small_stem};
+  if (name == "resnet50") return ResNet{{3, 4, 6, 3}, true, width, small_stem};
+  if (name == "resnet101") return ResNet{{3, 4, 23, 3}, true, width, small_stem};
+  // suncet calls this one resnet151.
+  if (name == "resnet152" || name == "resnet151") return ResNet{{3, 8, 36, 3}, true, width, small_stem};
+  if (name == "resnet200") return ResNet{{3, 24, 36, 3}, true, width, small_stem};
+  return std::nullopt;
 }
 
 int64_t ResNet::feature_width() const { return scaled_channels(64, width) * (bottleneck ? 32 : 8); }
@@ -55,8 +66,8 @@ Tensor ResNet::operator()(const Scope& s, const Tensor& images) const {
   if (!small_stem) x = max_pool(x, 3, 2);
 
   const auto block = bottleneck ? bottleneck_block : basic_block;
-  for (int stage = 0; stage < 4; ++stage) {
-    const Scope layer = s / fmt::format("layer{}", stage + 1);
+  for (int stage = 0; stage < stages; ++stage) {
+    const Scope layer = s.in_stage(stage + 1) / fmt::format("layer{}", stage + 1);
     for (int i = 0; i < blocks[stage]; ++i) {
       const int stride = stage > 0 && i == 0 ? 2 : 1;
       x = recomputable(x, [=](const Tensor& input) { return block(layer / i, input, base << stage, stride); });

@@ -3,18 +3,19 @@
 
 #include <string_view>
 
-#include "engine/parameters.h"
+#include "models/trunk.h"
 
 namespace tacit {
 
 struct ResNet {
-  std::array<int, 4> blocks;  // In each stage.
+  static constexpr int stages = 4;
+  std::array<int, stages> blocks;  // In each stage.
   bool bottleneck;
   double width = 1;         // Scales every layer's channels.
   bool small_stem = false;  // A 3x3 convolution and no pooling, for images of about 32 pixels.
 
-  // "resnet18", 34, 50, 101, 152 or 200. Throws InputError for any other name.
-  static ResNet named(std::string_view name, double width = 1, bool small_stem = false);
+  // "resnet18", 34, 50, 101, 152 or 200. Nothing for any other name.
+  static std::optional<ResNet> named(std::string_view name, double width = 1, bool small_stem = false);
 
   int64_t feature_width() const;
   // Standardised images [N, H, W, 3] -> pooled fp32 features [N, F].

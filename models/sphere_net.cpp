@@ -42,20 +42,32 @@ Tensor embedding(const Scope& s, const Tensor& x, int64_t features) {
   return add_bias(y, s.parameter("bias", {features}, {}));
 }
 
+std::optional<Trunk> sphere_net_trunk(std::string_view name, const TrunkOptions& options) {
+  return name == "spherenet20" ? std::optional(Trunk::of(SphereNet{options.width})) : std::nullopt;
+}
+
 }  // namespace
+
+Architecture sphere_net_architecture() {
+  return {.names = "spherenet20",
+          .named = sphere_net_trunk,
+          .one_image_size = true,
+          .ends_in_embedding = true,
+          .pixel_statistics = "signed"};
+}
 
 int64_t SphereNet::feature_width() const { return scaled_channels(512, width); }
 
 Tensor SphereNet::operator()(const Scope& s, const Tensor& images) const {
   Tensor x = images;
   for (int stage = 0; stage < 4; ++stage) {
-    const Scope layer = s / fmt::format("layer{}", stage + 1);
+    const Scope layer = s.in_stage(stage + 1) / fmt::format("layer{}", stage + 1);
     x = opening(layer, x, scaled_channels(64, width) << stage);
     for (int i = 0; i < units[stage]; ++i) {
       x = recomputable(x, [=](const Tensor& input) { return unit(layer / i, input); });
     }
   }
-  return embedding(s / "layer5", x, feature_width());
+  return embedding(s.in_stage(stages) / "layer5", x, feature_width());
 }
 
 }  // namespace tacit

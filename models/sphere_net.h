@@ -1,12 +1,13 @@
 // SphereNet-20 (Liu et al. 2017): residual units of PReLUs, without batch norm.
 #pragma once
 
-#include "engine/parameters.h"
+#include "models/trunk.h"
 
 namespace tacit {
 
 struct SphereNet {
-  double width = 1;  // Scales every layer's channels, and the embedding.
+  static constexpr int stages = 5;  // The last is the embedding.
+  double width = 1;                 // Scales every layer's channels, and the embedding.
 
   int64_t feature_width() const;
   // Standardised images [N, H, W, 3] -> fp32 embeddings [N, F]. The last layer's shape depends on H and W.

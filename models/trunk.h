@@ -1,29 +1,50 @@
-// Any of the networks that turn images into features.
+// A network that turns images into features, and the family that it is made by. A family's file includes only this.
 #pragma once
 
-#include <variant>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
 
-#include "models/resnet.h"
-#include "models/sphere_net.h"
-#include "models/wide_resnet.h"
+#include "engine/parameters.h"
 
 namespace tacit {
 
+// Its variables are those that it declares when it is traced. `Variable::stage` tells them from a head's.
 struct Trunk {
-  std::variant<ResNet, WideResNet, SphereNet> network;
+  // A network has `feature_width()` and `stages`, and is called as a Trunk is. It marks its stages with `in_stage`.
+  template <class Network>
+  static Trunk of(const Network& network) {
+    return {network.feature_width(), network.stages, network};
+  }
 
-  // "resnet50", "resnet50w2" for twice its channels, "wide_resnet28w2" with any depth and widening, or "spherenet20".
-  // Only ResNets have a choice of stem. Throws InputError.
-  static Trunk named(std::string_view name, double width = 1, bool small_stem = false);
-
-  // With suncet's slip: a WideResNet's last running statistics keep 1% of themselves at each update, and not 90%.
-  Trunk as_in_suncet() const;
-
-  int64_t feature_width() const;
-  // They are called "layer1" and so on.
-  int stages() const;
   // Standardised images [N, H, W, 3] -> pooled fp32 features [N, F].
-  Tensor operator()(const Scope& scope, const Tensor& images) const;
+  Tensor operator()(const Scope& scope, const Tensor& images) const { return forward(scope.in_stage(0), images); }
+
+  int64_t feature_width = 0;
+  int stages = 0;
+  std::function<Tensor(const Scope&, const Tensor&)> forward;
 };
+
+struct TrunkOptions {
+  double width = 1;         // Scales every layer's channels.
+  bool small_stem = false;  // For images of about 32 pixels.
+  bool parity = false;      // Keep the slips of the code that the network was published with.
+};
+
+// A family of trunks.
+struct Architecture {
+  std::string_view names;  // For help and errors, as in "resnet18, 34 or 50".
+  // Nothing for a name that is not of this family.
+  std::optional<Trunk> (*named)(std::string_view name, const TrunkOptions& options);
+
+  bool has_stems = false;                          // Otherwise it has only the small one.
+  bool one_image_size = false;                     // Its variables' shapes depend on the image's.
+  bool ends_in_embedding = false;                  // Its features need no head to tell identities apart.
+  std::string_view pixel_statistics = "imagenet";  // That it was published with.
+};
+
+// For names such as "resnet50w2": the whole number from 1 to `largest` that the text is, or else 0.
+int number_in_name(std::string_view digits, int largest);
 
 }  // namespace tacit

@@ -1,11 +1,12 @@
 // WideResNet (Zagoruyko and Komodakis 2016) for small images, laid out and named as suncet's is.
 #pragma once
 
-#include "engine/parameters.h"
+#include "models/trunk.h"
 
 namespace tacit {
 
 struct WideResNet {
+  static constexpr int stages = 3;
   int blocks = 4;              // In each of three stages: the depth is 6 * blocks + 4.
   int widening = 2;            // The stages have 16, 32 and 64 times as many channels.
   double width = 1;            // Scales every layer's channels.

@@ -2,14 +2,9 @@
 
 #include <numeric>
 
-#include "engine/layers.h"
+#include "engine/ops.h"
 
 namespace tacit {
-
-Tensor class_logits(const Scope& scope, const Tensor& features, int64_t classes, double deviation) {
-  return linear(scope, features, classes,
-                {.weight = Initializer::normal(deviation), .bias = Initializer::constant(0), .fp32 = true});
-}
 
 Classification classification(const Tensor& logits, const Tensor& labels) {
   require(logits.rank() == 2 && labels.dtype() == DType::i32 && labels.shape() == Shape{logits.size(0)},

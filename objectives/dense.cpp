@@ -105,35 +105,29 @@ DenseBatch DenseBatch::of(std::map<std::string, Tensor> named) {
           named["centres"],    named["geodesics"],       named["cross_centres"], named["cross_geodesics"]};
 }
 
-Dense::Dense(State& state, PyramidEncoder encoder, DType precision, DenseOptions options, OptimizerOptions optimizer)
-    : encoder_(std::move(encoder)),
-      options_(std::move(options)),
-      parameters_(state, "encoder", precision),
-      optimizer_(state, parameters_, std::move(optimizer)) {}
-
-DenseStep Dense::step(const DenseBatch& batch, const Tensor& rate) const {
-  const std::vector<double>& level_weights = options_.level_weights;
-  const Scope scope(rate.graph(), parameters_, {});
+NamedTensors dense_losses(const PyramidEncoder& encoder, const Parameters& parameters, const DenseOptions& options,
+                          const DenseBatch& batch) {
+  const std::vector<double>& level_weights = options.level_weights;
+  const Scope scope(batch.images.graph(), parameters, {});
   std::vector<Level> levels;
-  for (const Tensor& maps : encoder_(scope, batch.images, static_cast<int>(level_weights.size()))) {
+  for (const Tensor& maps : encoder(scope, batch.images, static_cast<int>(level_weights.size()))) {
     levels.emplace_back(maps, static_cast<int>(levels.size()), batch);
   }
 
   const std::array losses{&Level::consistency, &Level::triplet, &Level::ordinal, &Level::geodesic,
                           &Level::cross_geodesic};
   const std::array labels{batch.visible, batch.triplet_weights, batch.signs, batch.geodesics, batch.cross_geodesics};
-  const Tensor zero = full(rate.graph(), {}, 0);
-  DenseStep step{{{"loss", zero}}};
+  const Tensor zero = full(batch.images.graph(), {}, 0);
+  NamedTensors named{{"loss", zero}};
   for (size_t i = 0; i < losses.size(); ++i) {
-    if (options_.weights[i] == 0 || !labels[i]) continue;
+    if (options.weights[i] == 0 || !labels[i]) continue;
     Tensor loss = zero;
     for (size_t level = 0; level < levels.size(); ++level)
       loss = loss + level_weights[level] * (levels[level].*losses[i])();
-    step.metrics[0].second = step.metrics[0].second + options_.weights[i] * loss;
-    step.metrics.emplace_back(dense_loss_names[i], loss);
+    named[0].second = named[0].second + options.weights[i] * loss;
+    named.emplace_back(dense_loss_names[i], loss);
   }
-  step.update = optimizer_.minimize(step.metrics[0].second, rate);
-  return step;
+  return named;
 }
 
 }  // namespace tacit

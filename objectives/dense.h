@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "engine/optimizer.h"
+#include "engine/parameters.h"
 
 namespace tacit {
 
@@ -38,29 +38,12 @@ struct DenseOptions {
   std::vector<double> level_weights{1};            // Finest first.
 };
 
-struct DenseStep {
-  // "loss", and then each that was computed, under its name and without its weight. Their means over ranks are the
-  // losses of the whole batch.
-  std::vector<std::pair<std::string, Tensor>> metrics;
-  Update update;
-};
-
 // Images to the finest so many levels of a pyramid, each half the size of the one before.
 using PyramidEncoder = std::function<std::vector<Tensor>(const Scope&, const Tensor& images, int levels)>;
 
-// Its state is "encoder.*" and the optimiser's.
-class Dense {
- public:
-  Dense(State& state, PyramidEncoder encoder, DType precision, DenseOptions options, OptimizerOptions optimizer);
-
-  const Parameters& parameters() const { return parameters_; }
-  DenseStep step(const DenseBatch& batch, const Tensor& rate) const;
-
- private:
-  PyramidEncoder encoder_;
-  DenseOptions options_;
-  Parameters parameters_;
-  Optimizer optimizer_;
-};
+// "loss", and then each that was computed, under its name and without its weight. Their means over ranks are the
+// losses of the whole batch.
+NamedTensors dense_losses(const PyramidEncoder& encoder, const Parameters& parameters, const DenseOptions& options,
+                          const DenseBatch& batch);
 
 }  // namespace tacit

@@ -13,18 +13,13 @@ namespace {
 using enum IdentityLoss;
 using MarginKind = op::Margin::Kind;
 
-OptimizerOptions with_rule(OptimizerOptions optimizer, const IdentityOptions& options) {
-  if (!optimizer.rule) optimizer.rule = identity_rule(options);
-  return optimizer;
-}
-
 // This rank's rows of a table [classes, width]: all of them, unless it is sharded.
-ClassTable class_table(Graph& graph, Bank& bank, const std::string& name, int64_t width, Initializer initializer,
-                       const IdentityOptions& options) {
+ClassTable class_table(Graph& graph, VariableGroup& group, const std::string& name, int64_t width,
+                       Initializer initializer, const IdentityOptions& options) {
   const Shape shape{options.classes, width};
-  const Variable& variable = options.sharded ? bank.declare_shard(name, shape, graph.ranks(), initializer)
-                                             : bank.declare(name, shape, initializer);
-  return {graph.variable(bank, variable), variable.shard};
+  const Variable& variable = options.sharded ? group.declare_shard(name, shape, graph.ranks(), initializer)
+                                             : group.declare(name, shape, initializer);
+  return {graph.variable(group, variable), variable.shard};
 }
 
 // Each row's mask is keyed by its place in the batch of all ranks.
@@ -62,8 +57,8 @@ Tensor softplus(const Tensor& x) {
 // The losses of one step, each traced when it is first asked for.
 class Losses {
  public:
-  Losses(const IdentityOptions& options, const Parameters& parameters, Bank& centres, Tensor embeddings, Tensor labels,
-         const PerStep& per_step)
+  Losses(const IdentityOptions& options, const Parameters& parameters, VariableGroup& centres, Tensor embeddings,
+         Tensor labels, const PerStep& per_step)
       : options_(options),
         parameters_(parameters),
         centres_(centres),
@@ -88,7 +83,7 @@ class Losses {
     if (offsets_) add_to_rows(centre_table(), labels_, options_.centre_rate * offsets_, enabled);
   }
 
-  const std::vector<std::pair<std::string, Tensor>>& diagnostics() const { return diagnostics_; }
+  const NamedTensors& diagnostics() const { return diagnostics_; }
 
  private:
   // Where two losses give the same figure, the first one's stands.
@@ -141,18 +136,18 @@ class Losses {
 
   const IdentityOptions& options_;
   const Parameters& parameters_;
-  Bank& centres_;
+  VariableGroup& centres_;
   Tensor x_, labels_;
-  const PerStep& per_step_;
+  PerStep per_step_;
   Tensor dropped_;  // What the classifier sees of x.
   Tensor offsets_;  // Of x from its centres.
   std::map<IdentityLoss, Tensor> cross_entropies_;
-  std::vector<std::pair<std::string, Tensor>> diagnostics_;
+  NamedTensors diagnostics_;
 };
 
 }  // namespace
 
-std::function<VariableRule(const Variable&)> identity_rule(const IdentityOptions& options) {
+RuleOf identity_rule(const IdentityOptions& options) {
   return [options](const Variable& variable) {
     return VariableRule{.rate = variable.name.starts_with("classifier.")  ? options.classifier_rate
                                 : variable.name.starts_with("embedding.") ? options.embedding_rate
@@ -161,22 +156,21 @@ std::function<VariableRule(const Variable&)> identity_rule(const IdentityOptions
   };
 }
 
-Identity::Identity(State& state, Encoder encoder, DType precision, IdentityOptions options, OptimizerOptions optimizer)
+Identity::Identity(State& state, Encoder encoder, const Parameters& parameters, IdentityOptions options)
     : encoder_(std::move(encoder)),
       options_(std::move(options)),
-      parameters_(state, "encoder", precision),
-      optimizer_(state, parameters_, with_rule(std::move(optimizer), options_)),
+      parameters_(parameters),
       centres_(state.add("centre_loss", DType::f32)) {
   if (options_.losses.empty() || options_.classes < 1 || options_.dropout < 0 || options_.dropout >= 1) {
     throw std::invalid_argument("identity training needs a loss, a class, and a dropout from 0 to below 1");
   }
 }
 
-IdentityStep Identity::step(const Tensor& images, const Tensor& labels, const Tensor& rate, const PerStep& per_step) {
+IdentityLosses Identity::losses(const Tensor& images, const Tensor& labels, const PerStep& per_step) const {
   const Scope scope(images.graph(), parameters_, {.bn_groups = options_.bn_groups});
   Losses losses(options_, parameters_, centres_, encoder_(scope, images), labels, per_step);
 
-  IdentityStep result;
+  IdentityLosses result;
   Tensor total = full(images.graph(), {}, 0);
   for (const auto& [loss, weight] : options_.losses) {
     const Tensor value = losses(loss);
@@ -185,9 +179,7 @@ IdentityStep Identity::step(const Tensor& images, const Tensor& labels, const Te
   }
   result.metrics.emplace(result.metrics.begin(), "loss", total);
   result.metrics.insert(result.metrics.end(), losses.diagnostics().begin(), losses.diagnostics().end());
-
-  result.update = optimizer_.minimize(total, rate);
-  losses.move_centres(result.update.applied);
+  result.move_centres = [losses](const Tensor& applied) { losses.move_centres(applied); };
   return result;
 }
 

@@ -54,37 +54,35 @@ struct IdentityOptions {
 };
 
 // The options' rates and weight decay, as an optimiser's rule.
-std::function<VariableRule(const Variable&)> identity_rule(const IdentityOptions& options);
+RuleOf identity_rule(const IdentityOptions& options);
 
 // Adds an input to the graph, which `fill` writes on the host before each step. Steps count from 0.
 using PerStep = std::function<Tensor(DType, Shape, std::function<void(int64_t step, Array& values)> fill)>;
 
-struct IdentityStep {
+struct IdentityLosses {
   // Means over this rank's rows: "loss", the weighted sum; each loss under its name, without its weight; then
   // "embedding_norm", and those of "accuracy" (a share, judged without the margin), "target_cosine", "lambda",
   // "positive_distance" and "negative_distance" that the losses give.
-  std::vector<std::pair<std::string, Tensor>> metrics;
-  Update update;
+  NamedTensors metrics;
+  // For after the optimiser's step, and only if that was `applied`: each row pulls the centre loss's centre to itself.
+  std::function<void(const Tensor& applied)> move_centres;
 };
 
-// Its state is "encoder.*", the optimiser's, and where the losses need them "encoder.classifier.weight" and
-// "centre_loss.centres", both [classes, D].
+// Where the losses need them, it declares "classifier.weight" among the parameters, and "centre_loss.centres" in the
+// state. Both are [classes, D].
 class Identity {
  public:
-  // `encoder` gives fp32 embeddings. An optimiser without a rule gets `identity_rule`.
-  Identity(State& state, Encoder encoder, DType precision, IdentityOptions options, OptimizerOptions optimizer);
+  // `encoder` gives fp32 embeddings.
+  Identity(State& state, Encoder encoder, const Parameters& parameters, IdentityOptions options);
 
-  const Parameters& parameters() const { return parameters_; }
-
-  // Traces a training step on this rank's rows: 8-bit images [N, H, W, 3] and i32 labels [N], below `classes`.
-  IdentityStep step(const Tensor& images, const Tensor& labels, const Tensor& rate, const PerStep& per_step);
+  // On this rank's rows: 8-bit images [N, H, W, 3] and i32 labels [N], below `classes`.
+  IdentityLosses losses(const Tensor& images, const Tensor& labels, const PerStep& per_step) const;
 
  private:
   Encoder encoder_;
   IdentityOptions options_;
   Parameters parameters_;
-  Optimizer optimizer_;
-  Bank& centres_;
+  VariableGroup& centres_;
 };
 
 }  // namespace tacit

@@ -16,20 +16,14 @@ std::vector<int32_t> dealt_into_groups(int64_t batch, int groups) {
   return order;
 }
 
-std::variant<Sgd, Optimizer> optimizer_for(State& state, const Parameters& parameters, const Moco::Descent& descent) {
-  if (const auto* sgd = std::get_if<SgdOptions>(&descent)) return Sgd(state, parameters, *sgd);
-  return Optimizer(state, parameters, std::get<OptimizerOptions>(descent));
-}
-
 }  // namespace
 
-Moco::Moco(State& state, Encoder encoder, DType precision, const MocoOptions& options, const Descent& descent)
+Moco::Moco(State& state, Encoder encoder, const Parameters& query, const Parameters& key, const MocoOptions& options)
     : encoder_(std::move(encoder)),
       options_(options),
-      query_(state, "encoder", precision),
-      key_(query_.follower(state, "key_encoder")),
-      optimizer_(optimizer_for(state, query_, descent)),
-      queue_(state.add("queue", precision)),
+      query_(query),
+      key_(key),
+      queue_(state.add("queue", query.precision)),
       queue_position_(state.add("queue", DType::i32)) {
   if (options.frozen_statistics) key_.statistics = query_.statistics;
 }
@@ -46,7 +40,12 @@ Tensor Moco::encode_keys(const Tensor& images) const {
   return gather_rows(all_gather(keys), inverse_permutation(order));
 }
 
-MocoStep Moco::step(const Tensor& first, const Tensor& second, const Tensor& rate) {
+Tensor Moco::queue_of(const Tensor& keys) const {
+  const Shape shape{options_.queue_size, keys.size(1)};
+  return keys.graph().variable(queue_, queue_.declare("keys", shape, Initializer::unit_rows()));
+}
+
+MocoLoss Moco::loss(const Tensor& first, const Tensor& second) const {
   Graph& graph = first.graph();
   // Keys come first: their activations are gone before the queries' pile up.
   graph.begin_phase("keys");
@@ -54,25 +53,21 @@ MocoStep Moco::step(const Tensor& first, const Tensor& second, const Tensor& rat
   const Tensor exchanged_keys = options_.symmetric ? encode_keys(first) : Tensor();
 
   graph.begin_phase("forward");
-  const Tensor queue =
-      graph.variable(queue_, queue_.declare("keys", {options_.queue_size, keys.size(1)}, Initializer::unit_rows()));
+  const Tensor queue = queue_of(keys);
   const auto contrast = [&](const Tensor& images, const Tensor& all_keys) {
     const Tensor queries = l2_normalize(encoder_(Scope(graph, query_, {.bn_groups = options_.bn_groups}), images));
     const InfoNceResult rows = info_nce(queries, local_rows(all_keys), queue, options_.temperature);
-    return MocoStep{mean(rows.loss), mean(rows.correct)};
+    return MocoLoss{mean(rows.loss), mean(rows.correct), all_keys};
   };
-  MocoStep result = contrast(first, keys);
-  if (options_.symmetric) {
-    const MocoStep exchanged = contrast(second, exchanged_keys);
-    result = {result.loss + exchanged.loss, (result.accuracy + exchanged.accuracy) / 2};
-  }
+  MocoLoss one = contrast(first, keys);
+  if (!options_.symmetric) return one;
+  const MocoLoss other = contrast(second, exchanged_keys);
+  return {one.loss + other.loss, (one.accuracy + other.accuracy) / 2, concat(keys, exchanged_keys, 0)};
+}
 
-  const Follower follower{&key_, options_.key_momentum};
-  result.update = std::visit([&](const auto& chosen) -> Update { return chosen.minimize(result.loss, rate, follower); },
-                             optimizer_);
-  const Tensor position = graph.variable(queue_position_, queue_position_.declare("position", {1}));
-  queue_push(queue, position, options_.symmetric ? concat(keys, exchanged_keys, 0) : keys, result.update.applied);
-  return result;
+void Moco::enqueue(const Tensor& keys, const Tensor& applied) const {
+  const Tensor position = keys.graph().variable(queue_position_, queue_position_.declare("position", {1}));
+  queue_push(queue_of(keys), position, keys, applied);
 }
 
 }  // namespace tacit

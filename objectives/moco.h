@@ -1,44 +1,42 @@
 // Momentum contrast (He et al. 2020): each query must tell its own key from a queue of older ones.
 #pragma once
 
-#include <variant>
-
-#include "engine/optimizer.h"
+#include "engine/parameters.h"
 
 namespace tacit {
 
 struct MocoOptions {
   int64_t queue_size = 65536;
-  double temperature = 0.07, key_momentum = 0.999;
+  double temperature = 0.07;
   int bn_groups = 8;               // Over the batch of all ranks.
   bool symmetric = false;          // Add the loss with the two views exchanged.
   bool frozen_statistics = false;  // The encoder normalises by its running statistics, and so then do the keys.
 };
 
-struct MocoStep {
+struct MocoLoss {
   Tensor loss, accuracy;  // Means over this rank's rows; accuracy is a share.
-  Update update;
+  Tensor keys;            // Of all ranks, for the queue.
 };
 
-// Its state is "encoder.*", "key_encoder.*", "queue.*" and the optimiser's.
+// Its state is "queue.*".
 class Moco {
  public:
-  using Descent = std::variant<SgdOptions, OptimizerOptions>;
-  Moco(State& state, Encoder encoder, DType precision, const MocoOptions& options, const Descent& descent);
+  // `key` is a moving average of `query`.
+  Moco(State& state, Encoder encoder, const Parameters& query, const Parameters& key, const MocoOptions& options);
 
-  const Parameters& query_parameters() const { return query_; }
-
-  // Traces a training step on this rank's rows of two views, each 8-bit [N, H, W, 3].
-  MocoStep step(const Tensor& first, const Tensor& second, const Tensor& rate);
+  // On this rank's rows of two views, each 8-bit [N, H, W, 3].
+  MocoLoss loss(const Tensor& first, const Tensor& second) const;
+  // After the optimiser's step, and only if that was `applied`: the keys replace the queue's oldest.
+  void enqueue(const Tensor& keys, const Tensor& applied) const;
 
  private:
   Tensor encode_keys(const Tensor& images) const;
+  Tensor queue_of(const Tensor& keys) const;
 
   Encoder encoder_;
   MocoOptions options_;
   Parameters query_, key_;
-  std::variant<Sgd, Optimizer> optimizer_;
-  Bank &queue_, &queue_position_;
+  VariableGroup &queue_, &queue_position_;
 };
 
 }  // namespace tacit

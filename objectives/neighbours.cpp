@@ -58,16 +58,4 @@ Embeddings EmbeddingNetwork::operator()(const Scope& scope, const std::vector<Te
   return {h_by_view, predictor ? gather_rows(predictor(scope, h), back) : h_by_view};
 }
 
-OptimizerOptions suncet_optimizer(const SgdOptions& sgd, bool by_name, bool lars) {
-  const auto rule = [=](const Variable& variable) -> VariableRule {
-    const auto named = [&](const char* word) { return variable.name.find(word) != std::string::npos; };
-    const bool spared = by_name ? named("bias") || named("bn") : variable.role != Variable::Role::weight;
-    return {.weight_decay = spared ? 0 : sgd.weight_decay, .lars = lars && !spared};
-  };
-  return {.kind = OptimizerOptions::Kind::sgd_rate_inside,
-          .momentum = sgd.momentum,
-          .nesterov = sgd.nesterov,
-          .rule = rule};
-}
-
 }  // namespace tacit

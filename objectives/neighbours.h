@@ -1,7 +1,7 @@
-// What PAWS and SuNCEt share: labelled supports, the network that embeds them, and LARS.
+// What losses on several views share: labelled supports, and the network that embeds the views.
 #pragma once
 
-#include "engine/optimizer.h"
+#include "engine/parameters.h"
 
 namespace tacit {
 
@@ -30,9 +30,5 @@ struct EmbeddingNetwork {
   // takes an equal run of every view's images; throws InputError if there are no such runs.
   Embeddings operator()(const Scope& scope, const std::vector<Tensor>& views) const;
 };
-
-// SGD with the rate inside the buffer, under LARS. Biases and batch norm's variables get neither LARS nor decay.
-// `by_name` knows them as suncet does, by "bias" or "bn" in their names, which misses a ResNet shortcut's gamma.
-OptimizerOptions suncet_optimizer(const SgdOptions& sgd, bool by_name, bool lars = true);
 
 }  // namespace tacit

@@ -21,33 +21,14 @@ struct PawsBatch {
   Tensor prior;  // Optional, fp32 [total classes]: the shares that me-max pulls towards, in place of equal ones.
 };
 
-struct PawsStep {
+struct PawsLoss {
   Tensor loss;           // cross_entropy + me_max_weight * me_max
   Tensor cross_entropy;  // The mean over this rank's rows.
   Tensor me_max;         // Of all ranks: from -ln(classes) to 0, or with a prior from 0 up. 0 if it has no weight.
   Tensor confidence;     // The mean of this rank's large views' largest target.
-  OptimizerUpdate update;
 };
 
-// Its state is "encoder.*" and the optimiser's.
-class Paws {
- public:
-  Paws(State& state, EmbeddingNetwork network, DType precision, const PawsOptions& options,
-       const OptimizerOptions& optimizer);
-
-  const Parameters& parameters() const { return parameters_; }
-
-  // Traces a training step.
-  PawsStep step(const PawsBatch& batch, const Tensor& rate) const;
-
- private:
-  // This rank's supports and then its unlabelled views. `h` ends with the large views.
-  Embeddings embed(const PawsBatch& batch) const;
-
-  EmbeddingNetwork network_;
-  PawsOptions options_;
-  Parameters parameters_;
-  Optimizer optimizer_;
-};
+PawsLoss paws_loss(const EmbeddingNetwork& network, const Parameters& parameters, const PawsOptions& options,
+                   const PawsBatch& batch);
 
 }  // namespace tacit

@@ -27,35 +27,28 @@ Scored leave_one_out(const Tensor& z, SoftAssignArgs args) {
 
 }  // namespace
 
-Suncet::Suncet(State& state, EmbeddingNetwork network, DType precision, const SuncetOptions& options,
-               const OptimizerOptions& optimizer)
-    : network_(std::move(network)),
-      options_(options),
-      parameters_(state, "encoder", precision),
-      optimizer_(state, parameters_, optimizer) {}
-
-SuncetStep Suncet::step(const SuncetBatch& batch, const Tensor& rate) const {
+SuncetLoss suncet_loss(const EmbeddingNetwork& network, const Parameters& parameters, const SuncetOptions& options,
+                       const SuncetBatch& batch) {
   require(!batch.supports.empty() && batch.unlabelled.size() != 1, "suncet", "supports, and no lone view", {});
-  Graph& graph = rate.graph();
+  Graph& graph = batch.supports.front().graph();
   const Mode mode =
-      options_.frozen_statistics ? Mode{.statistics = Mode::Statistics::frozen} : Mode{.bn_groups = options_.bn_groups};
+      options.frozen_statistics ? Mode{.statistics = Mode::Statistics::frozen} : Mode{.bn_groups = options.bn_groups};
   std::vector<Tensor> views = batch.supports;
   views.insert(views.end(), batch.unlabelled.begin(), batch.unlabelled.end());
-  const Tensor z = network_(Scope(graph, parameters_, mode), views).z;
+  const Tensor z = network(Scope(graph, parameters, mode), views).z;
   const int64_t supports = std::ssize(batch.supports) * batch.supports[0].size(0);
 
   const auto [supervised, accuracy] = leave_one_out(
-      slice(z, 0, 0, supports), {options_.supports.labels(batch.supports), options_.supports.total_classes(),
-                                 options_.temperature, options_.smoothing});
-  SuncetStep result{.supervised = supervised, .contrastive = full(graph, {}, 0), .accuracy = accuracy};
+      slice(z, 0, 0, supports), {options.supports.labels(batch.supports), options.supports.total_classes(),
+                                 options.temperature, options.smoothing});
+  SuncetLoss result{.supervised = supervised, .contrastive = full(graph, {}, 0), .accuracy = accuracy};
   if (!batch.unlabelled.empty()) {
     const SupportLayout images{.classes = batch.unlabelled[0].size(0), .shards = graph.ranks().count, .disjoint = true};
     result.contrastive = leave_one_out(slice(z, 0, supports, z.size(0) - supports),
-                                       {images.labels(batch.unlabelled), images.total_classes(), options_.temperature})
+                                       {images.labels(batch.unlabelled), images.total_classes(), options.temperature})
                              .loss;
   }
   result.loss = (batch.supervised_weight ? batch.supervised_weight * supervised : supervised) + result.contrastive;
-  result.update = optimizer_.minimize(result.loss, rate);
   return result;
 }
 

@@ -20,29 +20,13 @@ struct SuncetBatch {
 };
 
 // Means over this rank's rows.
-struct SuncetStep {
+struct SuncetLoss {
   Tensor loss;                     // supervised_weight * supervised + contrastive
   Tensor supervised, contrastive;  // Of the supports; and of the unlabelled views, or 0.
   Tensor accuracy;                 // The share of supports whose own class is the likeliest.
-  OptimizerUpdate update;
 };
 
-// Its state is "encoder.*" and the optimiser's.
-class Suncet {
- public:
-  Suncet(State& state, EmbeddingNetwork network, DType precision, const SuncetOptions& options,
-         const OptimizerOptions& optimizer);
-
-  const Parameters& parameters() const { return parameters_; }
-
-  // Traces a training step.
-  SuncetStep step(const SuncetBatch& batch, const Tensor& rate) const;
-
- private:
-  EmbeddingNetwork network_;
-  SuncetOptions options_;
-  Parameters parameters_;
-  Optimizer optimizer_;
-};
+SuncetLoss suncet_loss(const EmbeddingNetwork& network, const Parameters& parameters, const SuncetOptions& options,
+                       const SuncetBatch& batch);
 
 }  // namespace tacit

@@ -4,7 +4,12 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # The binding only passes calls on, and is slow to optimise.
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS module.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS *.cpp)
+file(GLOB headers CONFIGURE_DEPENDS *.h)
+tacit_link_files("${PROJECT_BINARY_DIR}/include/tacit_python/python" ${bindings} ${headers})
+tacit_unite(_core bindings)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${bindings})
+target_include_directories(_core PRIVATE "${PROJECT_BINARY_DIR}/include/tacit_python")
 target_link_libraries(_core PRIVATE tacit::tacit tacit_warnings)
 target_compile_options(_core PRIVATE -O1)
 target_compile_options(nanobind-static PRIVATE -O1)

@@ -111,7 +111,7 @@ INPUTS: dict[str, Callable[[Path], object]] = {
     r"resnet50(\.\w+)?": weights,
     r"runs/(v2|mine)": by("tacit moco --v2 --data photos/ --steps 2 --logdir runs/{}"),
     r"pairs/\w+": lambda folder: run_line(f"tacit synth --out pairs/{folder.name}", folder.parents[1]),
-    r"makehuman": lambda folder: shutil.copytree(ROOT / "tests/train/stick-figure", folder),
+    r"makehuman": lambda folder: shutil.copytree(ROOT / "tests/data/stick-figure", folder),
     r"runs/paws": by("tacit paws --data photos/ --labeled sorted/ --logdir runs/{}"),
 }
 

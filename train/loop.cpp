@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "dist/together.h"
-#include "train/monitor/bad_tensor.h"
-#include "train/monitor/scores.h"
-#include "train/monitor/summaries.h"
+#include "run/scores.h"
+#include "train/bad_tensor.h"
+#include "train/summaries.h"
 
 namespace tacit {
 namespace {
@@ -22,8 +22,8 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 
 bool is_multiple(int64_t step, int64_t period) { return period > 0 && step % period == 0; }
 
-std::optional<double> loss_scale_in(const Figures& metrics) {
-  const auto scale = std::ranges::find(metrics, "loss_scale", &Figures::value_type::first);
+std::optional<double> loss_scale_in(const NamedValues& metrics) {
+  const auto scale = std::ranges::find(metrics, "loss_scale", &NamedValues::value_type::first);
   return scale == metrics.end() ? std::nullopt : std::optional(scale->second);
 }
 
@@ -97,7 +97,7 @@ class Loop : Training {
     while (runner.in_flight() > 0) finish_step();
     watchdog.expect_progress(false);
     if (summaries_due(finished_)) summarise();
-    if (health.due(finished_) || finished_ == options_.last_step) health.check(finished_);
+    if (health.due(finished_) || finished_ == options_.last_step) health.look(finished_);
     if (scores_due(finished_)) score();
     if (finished_ == options_.last_step) {
       record.save(state, finished_, loss_, record.path().empty() ? NamedArrays() : learner.derived_tensors(session));

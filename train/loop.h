@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dist/watchdog.h"
-#include "train/monitor/health.h"
+#include "train/health.h"
 #include "train/run_record.h"
 #include "train/step_runner.h"
 #include "train/trainer.h"

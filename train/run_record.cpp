@@ -6,14 +6,14 @@
 #include <cmath>
 #include <utility>
 
-#include "data/hash.h"
 #include "dist/together.h"
 #include "engine/random.h"
-#include "train/monitor/scored_set.h"
-#include "train/same_data.h"
-#include "train/settings/config_file.h"
+#include "io/hash.h"
+#include "run/config_file.h"
+#include "run/migrations.h"
+#include "run/same_data.h"
+#include "run/scored_set.h"
 #include "train/trainer.h"
-#include "train/weights.h"
 
 namespace tacit {
 namespace {
@@ -68,7 +68,7 @@ std::string size_text(double bytes) {
 }
 
 // A run that resumes without its starting weights goes on naming them, so that its config still repeats it.
-void keep_start_flag(const Method& method, const fs::path& config, Settings& settings) {
+void keep_start_flag(const Trainable& method, const fs::path& config, Settings& settings) {
   std::optional<Settings> earlier = settings_in_config(config, training_settings(method));
   if (!earlier) return;  // The checkpoint alone is enough to resume.
   if (earlier->given(method.start_flag)) settings.resolve_as(method.start_flag, earlier->path(method.start_flag));
@@ -86,24 +86,29 @@ void require_finite(const Checkpoint& checkpoint) {
 }  // namespace
 
 // Precision is part of the name, so that trying another starts a new run.
-fs::path default_run_folder(const Method& method, const Recipe& recipe, Settings& settings, const std::string& init) {
-  uint64_t hash = hash_text(fingerprint_of_data(recipe) + init + settings.text("precision", "auto"));
-  for (const auto& [name, value] : settings.identity()) hash = hash_text(fmt::format(" {}={}", name, value), hash);
-  return fs::path("runs") / fmt::format("{}-{:08x}", method.name, mix_bits(hash) >> 32);
+fs::path default_run_folder(const Trainable& method, const Recipe& recipe, Settings& settings,
+                            const std::string& init) {
+  const auto named_after = [&](const SettingTexts& identity) {
+    uint64_t hash = hash_text(fingerprint_of_data(recipe) + init + settings.text("precision", "auto"));
+    for (const auto& [name, value] : identity) hash = hash_text(fmt::format(" {}={}", name, value), hash);
+    return fs::path("runs") / fmt::format("{}-{:08x}", method.name, mix_bits(hash) >> 32);
+  };
+  const fs::path earlier = named_after(first_format::as_recorded(method.name, settings.identity()));
+  std::error_code absent;
+  return fs::exists(earlier, absent) ? earlier : named_after(settings.identity());
 }
 
-RunRecord::RunRecord(const Method& method, const Recipe& recipe, Settings& settings, Communicator& world,
+RunRecord::RunRecord(const Trainable& method, const Recipe& recipe, Settings& settings, Communicator& world,
                      Observer& observer, StartingWeights start)
     : recipe_(recipe),
       world_(world),
-      init_flag_("--" + method.start_flag),
-      init_path_(settings.path(method.start_flag)),
       retention_{settings.integer("keep", 20), settings.real("keep-hours", 2)},
       checkpoint_{.method = method.name,
                   .settings = settings.identity(),
                   .data = fingerprint_of_data(recipe),
-                  .init = start.fingerprint},
-      init_(std::move(start.run.tensors)) {
+                  .init = start.fingerprint,
+                  .model = recipe.model},
+      start_(std::move(start)) {
   if (checkpoint_.data.empty()) return;
 
   checkpoint_.data_digest = digest_of_data(recipe);
@@ -117,16 +122,12 @@ RunRecord::RunRecord(const Method& method, const Recipe& recipe, Settings& setti
     folder_.emplace(path_, retention_);
     if (std::optional<Checkpoint> stored = folder_->find_checkpoint(observer)) {
       adopt(std::move(*stored), settings);
-      if (init_path_.empty()) keep_start_flag(method, folder_->config(), settings);
+      if (start_.path.empty()) keep_start_flag(method, folder_->config(), settings);
     } else {
       require_no_other_run(method, settings);
     }
   });
-  NamedArrays tensors = std::exchange(checkpoint_.tensors, {});
-  Safetensors header = std::move(checkpoint_).pack();
-  broadcast(world, header.metadata);
-  checkpoint_ = Checkpoint::unpack(std::move(header), path_);
-  checkpoint_.tensors = std::move(tensors);
+  broadcast_header(world, checkpoint_);
   checkpoint_.classes = recipe.classes;
 }
 
@@ -148,15 +149,16 @@ void RunRecord::adopt(Checkpoint stored, const Settings& settings) {
     throw InputError(
         fmt::format("--logdir {0} holds a run that did not start from the weights in {1} {2}. Leave out "
                     "{1} to resume it, or choose another folder.",
-                    path_.string(), init_flag_, init_path_.string()));
+                    path_.string(), start_.flag, start_.path.string()));
   }
   stored.settings = checkpoint_.settings;
+  stored.model = checkpoint_.model;
   stored.data_digest = checkpoint_.data_digest;
   checkpoint_ = std::move(stored);
 }
 
 // The folder may hold this run, ended before its first checkpoint, or a stranger's files.
-void RunRecord::require_no_other_run(const Method& method, const Settings& settings) const {
+void RunRecord::require_no_other_run(const Trainable& method, const Settings& settings) const {
   if (!fs::exists(folder_->config())) {
     std::vector<fs::path> logs{RunLog::metrics_file, RunLog::scores_file, "health.csv"};
     if (recipe_.rank_log) logs.push_back(recipe_.rank_log->path);
@@ -167,8 +169,9 @@ void RunRecord::require_no_other_run(const Method& method, const Settings& setti
     return;
   }
   const std::optional<Settings> earlier = settings_in_config(folder_->config(), training_settings(method));
-  const SettingTexts stored = earlier ? earlier->identity() : SettingTexts();
+  SettingTexts stored = earlier ? earlier->identity() : SettingTexts();
   if (stored.empty()) refuse(path_, "a config.json that this command did not write");
+  first_format::upgrade(method.name, stored);
   require_same_settings(path_, stored, settings);
 }
 
@@ -195,12 +198,10 @@ TuningRecord RunRecord::tuning() const {
 }
 
 void RunRecord::restore(State& state, uint64_t seed) {
-  const NamedArrays init = std::exchange(init_, {});
+  const StartingWeights start = std::exchange(start_, {});
   NamedArrays arrays = std::exchange(checkpoint_.tensors, {});
   together(world_, [&] {
-    if (world_.ranks().rank != 0 || step() > 0) return;
-    arrays = state.initial_values(seed);
-    if (!init_path_.empty()) take_weights(init, init_path_, arrays, init_flag_);
+    if (world_.ranks().rank == 0 && step() == 0) arrays = start.initial_values(state, seed);
   });
   broadcast(world_, arrays);
   together(world_, [&] { state.write(arrays); });

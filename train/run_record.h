@@ -4,21 +4,21 @@
 
 #include <future>
 
-#include "train/method.h"
-#include "train/monitor/run_log.h"
-#include "train/storage/run_folder.h"
-#include "train/weights.h"
+#include "run/run_folder.h"
+#include "run/run_log.h"
+#include "train/recipe.h"
+#include "weights/start.h"
 
 namespace tacit {
 
 // Where a run goes without --logdir. `init` is its starting weights' fingerprint.
-std::filesystem::path default_run_folder(const Method& method, const Recipe& recipe, Settings& settings,
+std::filesystem::path default_run_folder(const Trainable& method, const Recipe& recipe, Settings& settings,
                                          const std::string& init);
 
 class RunRecord {
  public:
   // Changes nothing on disk. Throws InputError on all ranks if the folder holds another run.
-  RunRecord(const Method& method, const Recipe& recipe, Settings& settings, Communicator& world, Observer& observer,
+  RunRecord(const Trainable& method, const Recipe& recipe, Settings& settings, Communicator& world, Observer& observer,
             StartingWeights start);
 
   // Empty for --fake, which saves nothing.
@@ -56,20 +56,19 @@ class RunRecord {
 
  private:
   void adopt(Checkpoint stored, const Settings& settings);
-  void require_no_other_run(const Method& method, const Settings& settings) const;
+  void require_no_other_run(const Trainable& method, const Settings& settings) const;
   RunFolder::Names checkpoint_names(bool last) const;
   void write(const State& state, int64_t step, double loss, NamedArrays derived, bool last);
 
   const Recipe& recipe_;
   Communicator& world_;
-  std::string init_flag_;
-  std::filesystem::path path_, init_path_;
+  std::filesystem::path path_;
   Retention retention_;
   std::optional<RunFolder> folder_;  // On rank 0.
   std::optional<RunLog> log_;        // Likewise.
   std::optional<RowLog> rank_log_;
   Checkpoint checkpoint_;      // Has tensors only on rank 0, until `restore`.
-  NamedArrays init_;           // Likewise.
+  StartingWeights start_;      // Likewise.
   std::future<void> writing_;  // Last, so that it is waited for while the folder is still open.
 };
 

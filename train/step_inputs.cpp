@@ -5,15 +5,15 @@
 namespace tacit {
 
 StepInputs::StepInputs(Graph& graph, const Session& session, const std::vector<Stream>& streams, uint64_t seed,
-                       int64_t first_step, const std::vector<StreamCache>& caches)
-    : graph_(graph), step_(first_step), threads_(session.loader.threads) {
+                       Steps steps, const std::vector<StreamCache>& caches)
+    : graph_(graph), step_(steps.first), total_steps_(steps.total), threads_(session.loader.threads) {
   for (const Stream& stream : streams) {
     LoaderOptions options = session.loader;
     options.views = stream.views;
     options.batch = stream.batch;
     options.sampler = stream.sampler;
     options.seed = sources_.empty() ? seed : Random(seed, "stream", sources_.size()).bits();
-    options.first_step = first_step;
+    options.first_step = steps.first;
     options.ahead_bytes /= streams.size();
     options.cache_bytes = 0;
     if (!caches.empty()) {
@@ -48,6 +48,12 @@ Tensor StepInputs::per_step(std::function<double(int64_t)> value) {
                          std::memcpy(values.bytes.data(), &number, sizeof number);
                        }});
   return graph_.input(DType::f32, {});
+}
+
+Tensor StepInputs::scheduled(const ValueSchedule& schedule) {
+  return per_step([schedule, total = static_cast<double>(total_steps_)](int64_t step) {
+    return schedule(static_cast<double>(step) / total);
+  });
 }
 
 std::map<std::string, Tensor> StepInputs::prepared(std::function<NamedArrays(int64_t)> prepare) {

@@ -4,14 +4,15 @@
 #include <deque>
 #include <future>
 
+#include "engine/schedule.h"
+#include "run/view_source.h"
 #include "train/stream_cache.h"
-#include "train/view_source.h"
 
 namespace tacit {
 
-// Images that each step draws a batch from. PAWS has two streams: unlabelled images, and supports.
+// Images that each step draws a batch from. A method may have several, such as unlabelled images and labelled ones.
 struct Stream {
-  std::shared_ptr<const Dataset> images;  // Null for --fake.
+  DatasetPtr images;  // Null for --fake.
   std::vector<ViewRecipe> views;
   int64_t batch;    // Over all ranks.
   Sampler sampler;  // By default, a new permutation each epoch.
@@ -19,9 +20,13 @@ struct Stream {
 
 class StepInputs {
  public:
+  struct Steps {
+    int64_t first = 0, total = 1;  // Of this launch, and of the whole run.
+  };
+
   // Adds the streams' inputs to `graph`. `caches` has one for each stream, or none.
-  StepInputs(Graph& graph, const Session& session, const std::vector<Stream>& streams, uint64_t seed,
-             int64_t first_step, const std::vector<StreamCache>& caches = {});
+  StepInputs(Graph& graph, const Session& session, const std::vector<Stream>& streams, uint64_t seed, Steps steps,
+             const std::vector<StreamCache>& caches = {});
   StepInputs(const StepInputs&) = delete;
   StepInputs& operator=(const StepInputs&) = delete;
 
@@ -33,6 +38,8 @@ class StepInputs {
   Tensor per_step(DType dtype, Shape shape, std::function<void(int64_t step, Array& values)> fill);
   // The same for one fp32 number.
   Tensor per_step(std::function<double(int64_t step)> value);
+  // The same, by the run's progress.
+  Tensor scheduled(const ValueSchedule& schedule);
   // A tensor for each array that `prepare` returns. The loader's threads call it at once, for the coming steps.
   // At most once for a graph.
   std::map<std::string, Tensor> prepared(std::function<NamedArrays(int64_t step)> prepare);
@@ -54,10 +61,10 @@ class StepInputs {
   void prepare_ahead();
 
   Graph& graph_;
-  int64_t step_;
+  int64_t step_, total_steps_;
   int threads_;
   std::deque<ViewSource> sources_;
-  std::vector<std::shared_ptr<const Dataset>> images_;
+  std::vector<DatasetPtr> images_;
   std::vector<std::vector<Tensor>> views_;
   std::vector<Computed> computed_;
   std::function<NamedArrays(int64_t)> prepare_;

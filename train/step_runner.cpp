@@ -51,7 +51,8 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
     Graph& graph = graph_.emplace(session.world.ranks(), session.saving);
     Tensor packed;
     together(session.world, [&] {
-      inputs_.emplace(graph, session, streams, seed, first_step, caches);
+      inputs_.emplace(graph, session, streams, seed, StepInputs::Steps{first_step, recipe.schedule.total_steps()},
+                      caches);
       const Tensor rate = inputs_->per_step([schedule = recipe.schedule](int64_t step) { return schedule.at(step); });
       packed = pack_metrics(learner.trace_step(*inputs_, rate), metric_names_);
     });

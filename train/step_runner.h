@@ -1,7 +1,7 @@
 // A recipe's step, compiled for a session's device and fed by its loader. Training and benchmarks both run this.
 #pragma once
 
-#include "train/method.h"
+#include "train/recipe.h"
 
 namespace tacit {
 
@@ -21,8 +21,8 @@ class StepRunner {
   int in_flight() const { return program_->in_flight(); }
 
   struct Outcome {
-    Figures metrics;  // Means over ranks.
-    bool applied;     // False if a gradient was not finite, and the weights are as they were.
+    NamedValues metrics;  // Means over ranks.
+    bool applied;         // False if a gradient was not finite, and the weights are as they were.
   };
   // Waits for the oldest step.
   Outcome collect();

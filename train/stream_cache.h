@@ -1,7 +1,7 @@
 // The decoded images of a training stream: one cache for the ranks of a machine, and on a GPU all of them if they fit.
 #pragma once
 
-#include "train/session.h"
+#include "run/session.h"
 
 namespace tacit {
 

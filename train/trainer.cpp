@@ -6,12 +6,12 @@
 #include <system_error>
 
 #include "dist/together.h"
+#include "run/same_data.h"
+#include "run/scores.h"
 #include "train/loop.h"
-#include "train/monitor/profile.h"
-#include "train/monitor/scores.h"
+#include "train/profile.h"
 #include "train/run_defaults.h"
-#include "train/same_data.h"
-#include "train/weights.h"
+#include "weights/start.h"
 
 namespace tacit {
 namespace {
@@ -43,17 +43,17 @@ void fit_into_steps(Recipe& recipe, int64_t steps) {
   recipe.summary.push_back(fmt::format("steps   that schedule is fitted into {} steps", steps));
 }
 
-Splits open_training_data(const Method& method, Settings& settings, Communicator& world) {
+Splits open_training_data(const Trainable& method, Settings& settings, Communicator& world) {
   return open_on_all_ranks(world, "--data", [&] { return settings.flag("fake") ? Splits() : method.open(settings); });
 }
 
-Recipe recipe_on_all_ranks(const Method& method, Settings& settings, const Splits& data, Communicator& world) {
+Recipe recipe_on_all_ranks(const Trainable& method, Settings& settings, const Splits& data, Communicator& world) {
   Recipe recipe{};
   together(world, [&] { recipe = fitted_recipe(method, settings, data, world.ranks()); });
   return recipe;
 }
 
-TrainingResult train_watched(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
+TrainingResult run_training(const Trainable& method, Settings& settings, Watchdog& world, Observer& observer) {
   StartingWeights start = load_starting_weights(settings, method.start_flag, world, observer);
   const Splits data = open_training_data(method, settings, world);
   give_run_defaults(method, start, data, settings, world);
@@ -89,8 +89,9 @@ TrainingResult train_watched(const Method& method, Settings& settings, Watchdog&
     if (const std::string disk = record.disk_summary(state); !disk.empty()) observer.note(disk);
     if (options.scored && record.step() == 0) result.untrained_scores = score(true);
     tell_scores(observer, result.untrained_scores, record.pretrained() ? "at the start" : "untrained");
-    health.emplace(session, recipe, *learner,
-                   HealthMonitor::Run{record.path(), record.step(), record.pretrained(), options.scored});
+    health.emplace(
+        session, recipe, *learner,
+        HealthMonitor::Run{record.path(), record.step(), record.pretrained(), options.scored, method.explain});
     run_steps({session, recipe, *learner, state, runner, record, world, *health}, options, result);
     if (profiler) report_profile(*profiler, runner.trace(), session, record.path());
   }
@@ -98,30 +99,25 @@ TrainingResult train_watched(const Method& method, Settings& settings, Watchdog&
   if (options.scored && result.signal == 0 && result.scores.empty()) result.scores = score();
   tell_scores(observer, result.scores, "trained");
   tell_parts(observer, result.scores);
-  if (options.scored && result.signal == 0) {
-    const Scores baselines = learner->baselines(session);
-    record.log(baselines, record.step());
+  if (result.signal == 0) {
+    const Scores baselines = options.scored ? learner->baselines(session) : Scores();
+    if (options.scored) record.log(baselines, record.step());
     tell_scores(observer, baselines, "for comparison");
+    health->conclude(result.step, result.scores, baselines);
     result.scores.insert(result.scores.end(), baselines.begin(), baselines.end());
   }
-  if (result.signal == 0) health->conclude(result.step, result.scores);
   result.verdict = health->verdict();
   return result;
 }
 
 }  // namespace
 
-SettingSpec rank_timeout_setting() {
-  return {"rank-timeout", SettingSpec::Type::real, SettingSpec::Role::execution,
-          "End all ranks when one hangs for this many seconds (300)", 1};
-}
-
-SettingSpecs training_settings(const Method& method) {
+SettingSpecs training_settings(const Trainable& method) {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  SettingSpecs specs{
+  const SettingSpecs shared{
       {"data", path, execution, "Images: a folder, class folders, a list file, tar shards, CIFAR-10 or IDX files"},
-      {"val", path, execution, "Labelled images to score on; default: the data's own validation split"},
+      {"val", path, scoring, "Labelled images to score on; default: the data's own validation split"},
       {"fake", flag, launch, "Train on synthetic input, 100 steps an epoch, and save nothing"},
       {"logdir", path, launch, "The run folder; default: runs/<command>-<hash of the settings>"},
       {method.start_flag, path, execution, "A run, a checkpoint or pretrained weights that a new run starts from"},
@@ -143,29 +139,28 @@ SettingSpecs training_settings(const Method& method) {
       {"no-score", flag, execution, "Skip the scores before, during and after training"},
       profile_setting(),
   };
-  for (const SettingSpecs& more : {method.settings, device_settings(), loader_settings()}) {
-    specs.insert(specs.end(), more.begin(), more.end());
-  }
-  return specs;
+  return joined({shared, method.settings, device_settings(), loader_settings()});
 }
 
-Recipe fitted_recipe(const Method& method, Settings& settings, const Splits& data, Ranks ranks) {
+Recipe fitted_recipe(const Trainable& method, Settings& settings, const Splits& data, Ranks ranks) {
   if (settings.given_as_flag("epochs") && !settings.given_as_flag("steps")) settings.forget("steps");
   Recipe recipe = method.resolve(settings, data, ranks);
   if (settings.given("steps") && recipe.schedule.steps == 0) fit_into_steps(recipe, settings.integer("steps", 0));
   return recipe;
 }
 
-Recipe resolve_recipe(const Method& method, Settings& settings, Communicator& world) {
+Recipe resolve_recipe(const Trainable& method, Settings& settings, Communicator& world) {
   return recipe_on_all_ranks(method, settings, open_training_data(method, settings, world), world);
 }
 
-TrainingResult train(const Method& method, Settings& settings, Communicator& world, Observer& observer) try {
-  const double timeout = settings.real("rank-timeout", default_rank_timeout);
-  if (auto* watched = dynamic_cast<Watchdog*>(&world)) return train_watched(method, settings, *watched, observer);
-  Watchdog watched(world, timeout, [&observer](const std::string& reason) { observer.abandon(reason); });
-  if (!watched.fault().empty()) observer.note(watched.fault());
-  return train_watched(method, settings, watched, observer);
+TrainingResult train(const Trainable& method, Settings& settings, Watchdog& world, Observer& observer) try {
+  settings.real("rank-timeout", default_rank_timeout);  // For config.json.
+  TrainingResult result = run_training(method, settings, world, observer);
+  if (!result.checkpoint.empty()) {
+    observer.note(fmt::format("step {} is saved in {}{}", result.step, result.checkpoint.string(),
+                              result.signal != 0 ? "; the same command resumes" : ""));
+  }
+  return result;
 } catch (const std::system_error& error) {
   const int code = error.code().value();
   if (code != ENOSPC && code != EDQUOT && code != EFBIG) throw;

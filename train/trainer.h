@@ -1,33 +1,34 @@
-// The one training loop.
+// Sets a run up, has loop.h take its steps, and scores it.
 #pragma once
 
-#include "train/method.h"
+#include "evaluate/evaluation_result.h"
+#include "run/watch_ranks.h"
+#include "train/recipe.h"
 
 namespace tacit {
 
-inline constexpr double default_rank_timeout = 300;  // Seconds.
-SettingSpec rank_timeout_setting();
-
 // The method's own settings, and those that every method shares.
-SettingSpecs training_settings(const Method& method);
+SettingSpecs training_settings(const Trainable& method);
 
 // The method's recipe on data that is open, fitted into any --steps. Throws InputError.
-Recipe fitted_recipe(const Method& method, Settings& settings, const Splits& data, Ranks ranks);
+Recipe fitted_recipe(const Trainable& method, Settings& settings, const Splits& data, Ranks ranks);
 // Opens the data and resolves the method's recipe. All ranks call it together. Throws InputError.
-Recipe resolve_recipe(const Method& method, Settings& settings, Communicator& world);
+Recipe resolve_recipe(const Trainable& method, Settings& settings, Communicator& world);
 
 struct TrainingResult {
   int64_t step = 0;
   double loss = 0;          // At the last step.
   double images_per_s = 0;  // Of this launch, after its first step.
   std::filesystem::path checkpoint;
-  Scores untrained_scores, scores;  // The first is of step 0, and empty for a resumed run.
-  std::string verdict;              // By name; empty if there is none.
-  int signal = 0;                   // What stopped the run early.
+  Scores untrained_scores, scores;             // The first is of step 0, and empty for a resumed run.
+  std::string verdict;                         // By name; empty if there is none.
+  int signal = 0;                              // What stopped the run early.
+  SettingValues details;                       // What else a method has to say, such as the rate that it chose.
+  std::optional<EvaluationResult> evaluation;  // In place of all else, where a config asks only for scores.
 };
 
 // Trains, or resumes if the run folder holds this run. All ranks call it together.
 // Bad settings and data throw InputError before anything is written.
-TrainingResult train(const Method& method, Settings& settings, Communicator& world, Observer& observer);
+TrainingResult train(const Trainable& method, Settings& settings, Watchdog& world, Observer& observer);
 
 }  // namespace tacit

@@ -26,6 +26,8 @@ class TACIT_API Encoder {
   Features embed_files(const std::vector<std::filesystem::path>& files);
   // Of any size: they are resized and cropped as files are.
   Features embed_images(const Images& images);
+  // The same for a mix of both.
+  Features embed_list(const ImageList& images);
 
  private:
   struct Impl;

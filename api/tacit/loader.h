@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include <variant>
 #include "tacit/context.h"
 
 namespace tacit::v1 {
@@ -15,6 +16,9 @@ struct Images {
   int height = 0, width = 0;
   std::span<const uint8_t> pixels = {};
 };
+
+// Image files, and pixels in memory, which may differ in size from one entry to the next.
+using ImageList = std::vector<std::variant<std::filesystem::path, Images>>;
 
 // How one view is drawn from an image. The defaults are MoCo v2's.
 struct View {

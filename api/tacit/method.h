@@ -25,6 +25,9 @@ class TACIT_API Step {
   // The mean over rows, for logits [rows, classes] and the batch's labels.
   Tensor cross_entropy(const Tensor& logits);
 
+  // The same features and layers with the weights of the teacher, which have no gradient. It needs `Method::teacher`.
+  Step& teacher();
+
   // Logs a scalar beside the loss.
   void report(const std::string& name, const Tensor& value);
 
@@ -35,8 +38,10 @@ class TACIT_API Step {
   Impl& impl_;
 };
 
-// It is trained by SGD with momentum 0.9. Its settings are those that all training commands share, the model's, such as
-// "arch", and "weight-decay" (5e-4).
+// Its settings are those that all training commands share, the model's, such as "arch", and the optimiser's:
+// - "optimizer" is sgd (the default), lars, adam or adamw.
+// - "weight-decay" has a default for each of those. With "final-weight-decay" it moves there along a cosine.
+// - "clip-norm" is the length to which a longer gradient is scaled.
 struct Method {
   std::string name = {};  // Letters, digits, dashes and underscores.
   // Returns a scalar, whose mean over the ranks is minimised. It is traced before the first step, and not called again.
@@ -44,6 +49,13 @@ struct Method {
   std::vector<View> views = {View(), View()};
   // More settings, with their defaults. A checkpoint records them, and refuses to resume with other values.
   std::map<std::string, double> parameters = {};
+  // Other defaults for any of its settings, as in {{"optimizer", "adamw"}, {"lr", "1e-3"}}.
+  Settings defaults = {};
+  // Keeps an exponential moving average of the weights, for `Step::teacher`. Its momentum rises along a cosine from
+  // "teacher-momentum" (0.99) to "final-teacher-momentum" (1).
+  bool teacher = false;
+  // The loss of a network that knows nothing, for a batch over all ranks. The verdict needs it to tell learning.
+  std::function<double(int64_t batch)> chance_loss = {};
 };
 
 }  // namespace tacit::v1

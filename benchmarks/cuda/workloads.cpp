@@ -6,7 +6,7 @@
 
 #include "engine/optimizer.h"
 #include "engine/reference/reference_backend.h"
-#include "models/resnet.h"
+#include "models/architecture.h"
 #include "tools/selftest/convolutions.h"
 
 namespace tacit::bench {
@@ -66,8 +66,7 @@ void add_convolutions(std::vector<Workload>& all) {
   const auto reference = make_reference_backend(alone);
   State state(*reference);
   Graph graph;
-  ResNet::named("resnet50", 1, false)(Scope(graph, Parameters(state, "encoder", f32), {}),
-                                      graph.input(f32, {1, 224, 224, 3}));
+  trunk_named("resnet50")(Scope(graph, Parameters(state, "encoder", f32), {}), graph.input(f32, {1, 224, 224, 3}));
   for (const selftest::ConvLayer& layer : selftest::distinct_convolutions(graph.trace())) {
     all.push_back(
         {layer.name().substr(2), {"Conv", "ConvDataGrad", "ConvWeightGrad"}, [=](const Batch& b) {
@@ -247,41 +246,27 @@ void add_identity(std::vector<Workload>& all, int64_t batch) {
 }
 
 // Each image brings one tensor of parameters.
-Tensors trace_optimizer(const Batch& b, OptimizerOptions::Kind kind) {
+Tensors trace_optimizer(const Batch& b, OptimizerOptions::Kind kind, bool lars) {
   const Shape item{parameters_per_image};
-  const bool adam = kind == OptimizerOptions::Kind::adam;
-  const FlatStep step{.spans = std::vector(b.size, FlatStep::Span{parameters_per_image, {1, 1e-4, !adam}}),
-                      .gradient = b.of(item, f32),
-                      .rate = b.in.number(0.3),
-                      .w = b.of(item, f32),
-                      .velocity = b.of(item, f32),
-                      .w_copy = b.of(item),
-                      .second_moment = adam ? b.of(item, f32, {.positive = true}) : Tensor(),
-                      .steps = adam ? b.in.number(1000) : Tensor()};
-  const Tensor ratio = apply_gradient(step, {.kind = kind}).trust_mean;
-  return {step.w, step.velocity, step.w_copy, ratio.reshaped({1})};
-}
-
-Tensors trace_update(const Batch& b) {
-  const Shape item{parameters_per_image};
-  const Tensor gradient = b.of(item, f32), w = b.of(item, f32), v = b.of(item, f32), follower = b.of(item, f32);
-  const Tensor w_copy = b.of(item), follower_copy = b.of(item), norm = b.in.graph.make(f32, {1});
-  b.in.graph.emit(op::Sgd{w.count(),
-                          0.9,
-                          1e-4,
-                          0.999,
-                          true,
-                          gradient,
-                          b.in.number(0.03),
-                          {},
-                          all_finite(gradient),
-                          w,
-                          v,
-                          follower,
-                          w_copy,
-                          follower_copy,
-                          norm});
-  return {w, v, follower, w_copy, follower_copy, norm / static_cast<double>(b.size)};
+  const bool adam = op::Optimize::is_adam(kind), moco = !adam && !lars;
+  FlatStep step{.spans = std::vector(b.size, FlatStep::Span{parameters_per_image, {1, 1e-4, lars}}),
+                .gradient = b.of(item, f32),
+                .scheduled = {b.in.number(0.3)},
+                .w = b.of(item, f32),
+                .velocity = b.of(item, f32),
+                .w_copy = b.of(item),
+                .second_moment = adam ? b.of(item, f32, {.positive = true}) : Tensor(),
+                .steps = adam ? b.in.number(1000) : Tensor()};
+  if (moco) {
+    step.scheduled.ema_rate = b.in.number(0.001);
+    step.enabled = all_finite(step.gradient);
+    step.ema = b.of(item, f32);
+    step.ema_copy = b.of(item);
+  }
+  const Update update = apply_gradient(step, {.kind = kind, .nesterov = moco});
+  if (!moco) return {step.w, step.velocity, step.w_copy, update.trust_mean.reshaped({1})};
+  const Tensor penalty = update.weight_decay.reshaped({1}) / static_cast<double>(b.size);
+  return {step.w, step.velocity, step.ema, step.w_copy, step.ema_copy, penalty};
 }
 
 // Emitted directly, because the engine's functions leave collectives out on a single rank.
@@ -341,12 +326,14 @@ std::vector<Workload> workloads(int64_t batch) {
   add_soft_labels(all);
   add_identity(all, batch);
   add_dense(all);
-  all.push_back({fmt::format("{} parameters", parameters_per_image * batch), {"AllFinite", "Sgd"}, trace_update});
+  all.push_back({fmt::format("{} parameters", parameters_per_image * batch),
+                 {"AllFinite", "Optimize"},
+                 [](const Batch& b) { return trace_optimizer(b, OptimizerOptions::Kind::sgd, false); }});
   all.push_back({"as many, with LARS", {"TrustRatios", "Optimize"}, [](const Batch& b) {
-                   return trace_optimizer(b, OptimizerOptions::Kind::sgd_rate_inside);
+                   return trace_optimizer(b, OptimizerOptions::Kind::sgd_rate_inside, true);
                  }});
-  all.push_back({"as many, with Adam", {"Optimize"}, [](const Batch& b) {
-                   return trace_optimizer(b, OptimizerOptions::Kind::adam);
+  all.push_back({"as many, with AdamW", {"Optimize"}, [](const Batch& b) {
+                   return trace_optimizer(b, OptimizerOptions::Kind::adamw, false);
                  }});
   add_collectives(all);
   return all;

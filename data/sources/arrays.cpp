@@ -7,12 +7,12 @@
 #include <sstream>
 #include <utility>
 
-#include "data/formats/formats.h"
-#include "data/hash.h"
-#include "data/pickle.h"
-#include "data/sources/file.h"
-#include "data/sources/text.h"
+#include "data/codecs/formats.h"
 #include "engine/error.h"
+#include "io/hash.h"
+#include "io/input_file.h"
+#include "io/pickle.h"
+#include "io/text.h"
 
 namespace tacit::sources {
 namespace {
@@ -186,7 +186,7 @@ struct IdxArray {
 
 IdxArray read_idx_file(const fs::path& file, int dimensions) {
   const std::string text = read_unpacked(file);
-  const formats::Fields field{{reinterpret_cast<const uint8_t*>(text.data()), text.size()}, true};
+  const formats::ByteReader field{{reinterpret_cast<const uint8_t*>(text.data()), text.size()}, true};
   const size_t header_bytes = 4 + 4 * dimensions;
   IdxArray array;
   double count = 0;
@@ -265,8 +265,6 @@ std::optional<ArraySplits> read_arrays(const fs::path& path) {
   return read_kind(files, is_idx_images, read_idx);
 }
 
-std::shared_ptr<const Dataset> make_array_dataset(PixelArray array) {
-  return std::make_shared<ArrayDataset>(std::move(array));
-}
+DatasetPtr make_array_dataset(PixelArray array) { return std::make_shared<ArrayDataset>(std::move(array)); }
 
 }  // namespace tacit::sources

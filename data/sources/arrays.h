@@ -30,6 +30,6 @@ struct ArraySplits {
 // Throws InputError.
 std::optional<ArraySplits> read_arrays(const std::filesystem::path& path);
 
-std::shared_ptr<const Dataset> make_array_dataset(PixelArray array);
+DatasetPtr make_array_dataset(PixelArray array);
 
 }  // namespace tacit::sources

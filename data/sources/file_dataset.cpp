@@ -9,15 +9,15 @@
 #include <system_error>
 #include <unordered_map>
 
+#include "data/codecs/formats.h"
 #include "data/decoder.h"
-#include "data/formats/formats.h"
-#include "data/hash.h"
 #include "data/parallel.h"
-#include "data/sources/file.h"
 #include "data/sources/listing.h"
-#include "data/sources/text.h"
 #include "engine/error.h"
 #include "engine/random.h"
+#include "io/hash.h"
+#include "io/input_file.h"
+#include "io/text.h"
 
 namespace tacit::sources {
 namespace {
@@ -61,7 +61,7 @@ class FileDataset final : public Dataset {
     return fmt::format("{}:{}", shard.path, entry.path.substr(shard.folder.size()));
   }
 
-  Sighting sighting(int64_t index) const override {
+  IdentityRecord identity_of(int64_t index) const override {
     const Entry& entry = listing_.entries[index];
     if (!listing_.labelled_by_folder) {
       return {entry.label.substr(0, entry.label.size() - entry.camera_bytes), entry.camera,
@@ -74,7 +74,7 @@ class FileDataset final : public Dataset {
   StoredImage read(int64_t index, ReusedBuffer& buffer) const override {
     const Entry& entry = listing_.entries[index];
     try {
-      const File file(entry.shard < 0 ? path_in(buffer, entry) : listing_.shards[entry.shard].path.c_str());
+      const InputFile file(entry.shard < 0 ? path_in(buffer, entry) : listing_.shards[entry.shard].path.c_str());
       const size_t bytes = entry.shard < 0 ? file.size() : entry.bytes;
       if (bytes > large_file_bytes) {
         std::array<uint8_t, formats::signature_bytes> start{};
@@ -170,8 +170,7 @@ class FileDataset final : public Dataset {
 
 }  // namespace
 
-std::shared_ptr<const Dataset> make_file_dataset(Listing listing, std::vector<std::string> classes,
-                                                 double max_megapixels) {
+DatasetPtr make_file_dataset(Listing listing, std::vector<std::string> classes, double max_megapixels) {
   return std::make_shared<FileDataset>(std::move(listing), std::move(classes), max_megapixels);
 }
 

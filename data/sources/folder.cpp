@@ -8,11 +8,11 @@
 #include <set>
 #include <system_error>
 
-#include "data/formats/formats.h"
-#include "data/sources/file.h"
+#include "data/codecs/formats.h"
 #include "data/sources/listing.h"
-#include "data/sources/text.h"
 #include "engine/error.h"
+#include "io/input_file.h"
+#include "io/text.h"
 
 namespace tacit::sources {
 namespace {
@@ -89,7 +89,7 @@ class Walk {
     const std::string path = listing_.folder + relative;
     std::array<uint8_t, tar_block> buffer{};
     try {
-      const auto start = File(path.c_str()).read(0, buffer);
+      const auto start = InputFile(path.c_str()).read(0, buffer);
       if (is_tar(start)) {
         shards.push_back(path);
       } else if (formats::recognize(start) != nullptr) {

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "data/sources/listing.h"
-#include "data/sources/text.h"
+#include "io/text.h"
 
 namespace tacit::sources {
 namespace {

@@ -6,11 +6,11 @@
 
 #include <optional>
 
-#include "data/hash.h"
 #include "data/sources/listing.h"
-#include "data/sources/text.h"
-#include "data/sources/text_file.h"
 #include "engine/error.h"
+#include "io/hash.h"
+#include "io/text.h"
+#include "io/text_file.h"
 
 namespace tacit::sources {
 namespace {
@@ -48,7 +48,7 @@ uint32_t camera_named(const std::string& word) {
   return normal_label(word).empty() ? no_camera : static_cast<uint32_t>(hash_text(number.empty() ? word : number)) | 1U;
 }
 
-bool has_known_heading(const Fields& fields) {
+bool has_known_heading(const Cells& fields) {
   return std::ranges::any_of(fields, [](const std::string& heading) {
     return names_labels(heading) ||
            is_one_of(column_name(heading), {"path", "file", "filename", "filepath", "image", "imagepath", "name"});
@@ -66,7 +66,7 @@ class ListReader {
   Listing read(Omissions& omissions) && {
     find_format();
     bool in_body = false;
-    Fields header, fields;
+    Cells header, fields;
     for (Line line; text_.next(line);) {
       split(line.text, separator_, fields);
       if (fields.empty() || fields == header) continue;
@@ -130,7 +130,7 @@ class ListReader {
   }
 
   bool try_formats(const Line& line, std::optional<Line>& first_named) {
-    Fields fields;
+    Cells fields;
     for (const char separator : {'\t', ',', ';', '|', ' ', '\n'}) {
       split(line.text, separator, fields);
       for (size_t column = 0; column < fields.size(); ++column) {
@@ -150,7 +150,7 @@ class ListReader {
 
   // Where the first line has only a path, others may have labels. Finds the separator that follows a path in any.
   char separator_elsewhere() const {
-    Fields fields;
+    Cells fields;
     for (Line other; text_.next(other);) {
       if (has_image_extension(clean(other.text))) continue;
       for (const char separator : {'\t', ',', ';', '|', ' '}) {
@@ -163,7 +163,7 @@ class ListReader {
     return '\n';
   }
 
-  void choose_label_column(const Fields& header, const Fields& first, const Line& line) {
+  void choose_label_column(const Cells& header, const Cells& first, const Line& line) {
     // A title above the rows is no header.
     const bool has_header = header.size() > 1 && header.size() > path_column_ && separator_ != ' ';
     columns_ = has_header ? std::max(header.size(), first.size()) : 0;
@@ -194,7 +194,7 @@ class ListReader {
     if (!unknown.empty()) label_column_ = unknown.front();
   }
 
-  void add(const Line& line, const std::string& path, const Fields& fields) {
+  void add(const Line& line, const std::string& path, const Cells& fields) {
     if (columns_ > 0 && fields.size() > columns_) {
       fail(line, fmt::format("it has {} fields, and the header {}", fields.size(), columns_));
     }

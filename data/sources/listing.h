@@ -88,8 +88,7 @@ void keep_validation(Listing& listing, Omissions& omissions);
 std::vector<std::string> find_classes(Listing& train, Listing& val);
 
 // Throws InputError if none of the images can be read.
-std::shared_ptr<const Dataset> make_file_dataset(Listing listing, std::vector<std::string> classes,
-                                                 double max_megapixels);
+DatasetPtr make_file_dataset(Listing listing, std::vector<std::string> classes, double max_megapixels);
 
 // Whole numbers by value and first, then other names by their bytes.
 bool class_precedes(std::string_view a, std::string_view b);

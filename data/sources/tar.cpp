@@ -9,11 +9,11 @@
 #include <system_error>
 #include <unordered_map>
 
-#include "data/formats/formats.h"
-#include "data/sources/file.h"
+#include "data/codecs/formats.h"
 #include "data/sources/listing.h"
-#include "data/sources/text.h"
 #include "engine/error.h"
+#include "io/input_file.h"
+#include "io/text.h"
 #include "kernels/dtype.h"
 
 namespace tacit::sources {
@@ -80,7 +80,7 @@ class TarReader {
  private:
   static int64_t stated_size(Bytes header) {
     if (header[124] != 0x80) return parse_number(as_text(header.subspan(124, 12)), 8);
-    const formats::Fields field{header, true};  // GNU's binary form, from 8 GiB up.
+    const formats::ByteReader field{header, true};  // GNU's binary form, from 8 GiB up.
     return static_cast<int64_t>(uint64_t{field(128, 4)} << 32 | field(132, 4));
   }
 
@@ -105,7 +105,7 @@ class TarReader {
   }
 
   std::string path_;
-  File file_;
+  InputFile file_;
   int64_t size_, position_ = 0;
 };
 

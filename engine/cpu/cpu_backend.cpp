@@ -10,7 +10,6 @@
 #include "engine/cpu/onednn.h"
 #include "engine/cpu/widen.h"
 #include "engine/host_backend.h"
-#include "kernels/cpu/all_kernels.h"
 #include "kernels/cpu/dot_products.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/threads.h"

@@ -45,9 +45,9 @@ typename Primitive::primitive_desc describe(const dnnl::engine& engine, const st
 }
 
 // One primitive, with memory objects that are pointed at their addresses before each run.
-class Stage {
+class StagedOperand {
  public:
-  Stage(const dnnl::primitive_desc_base& description, const std::vector<int>& roles)
+  StagedOperand(const dnnl::primitive_desc_base& description, const std::vector<int>& roles)
       : primitive_(description.get()), roles_(roles) {
     roles_.push_back(DNNL_ARG_SCRATCHPAD);
     for (const int role : roles_) {
@@ -107,9 +107,9 @@ class Call {
 
  private:
   dnnl::stream stream_;
-  Stage main_;
+  StagedOperand main_;
   bool writes_weights_;
-  std::optional<Stage> reorder_;
+  std::optional<StagedOperand> reorder_;
   size_t weight_bytes_ = 0;
 };
 

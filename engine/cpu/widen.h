@@ -4,8 +4,9 @@
 #include <array>
 
 #include "engine/backend.h"
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/scratch.h"
+#include "kernels/ops/image.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cpu {
 

@@ -8,7 +8,7 @@
 #include "engine/cuda/executable.h"
 #include "engine/cuda/matmul.h"
 #include "engine/devices.h"
-#include "kernels/cuda/all_kernels.h"
+#include "kernels/cuda/launch.h"
 
 namespace tacit::cuda {
 namespace {

@@ -11,7 +11,7 @@
 #include "engine/cuda/choose_gpu.h"
 #include "engine/cuda/collectives.h"
 #include "engine/cuda/runtime.h"
-#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/launch.h"
 
 namespace tacit::cuda {
 

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "engine/cuda/runtime.h"
-#include "kernels/cuda/all_kernels.h"
+#include "kernels/cuda/launch.h"
 
 namespace tacit::cuda {
 namespace {

@@ -47,9 +47,9 @@ PinnedMemory allocate_pinned(size_t bytes) {
   return PinnedMemory(static_cast<std::byte*>(memory));
 }
 
-void order(const Stream& leader, const Stream& follower, const Event& event) {
-  check(cudaEventRecord(event.get(), leader.get()), "recording an event");
-  check(cudaStreamWaitEvent(follower.get(), event.get(), cudaEventWaitDefault), "waiting for an event");
+void order(const Stream& first, const Stream& second, const Event& event) {
+  check(cudaEventRecord(event.get(), first.get()), "recording an event");
+  check(cudaStreamWaitEvent(second.get(), event.get(), cudaEventWaitDefault), "waiting for an event");
 }
 
 void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, const Stream& stream) {

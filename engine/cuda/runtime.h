@@ -39,8 +39,8 @@ Stream borrow_stream(cudaStream_t stream);
 Event make_event(unsigned flags = cudaEventDisableTiming);
 PinnedMemory allocate_pinned(size_t bytes);
 
-// Makes all that `follower` is given from now on wait for all that `leader` has been given so far.
-void order(const Stream& leader, const Stream& follower, const Event& event);
+// Makes all that `second` is given from now on wait for all that `first` has been given so far.
+void order(const Stream& first, const Stream& second, const Event& event);
 
 // Enqueues a copy, unless it is empty.
 void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, const Stream& stream);

@@ -6,7 +6,7 @@ Tensor upsample_concat(const Tensor& x, const Tensor& skip) {
   require(x.rank() == 4 && skip.rank() == 4 && is_floating(x.dtype()) && skip.dtype() == x.dtype() &&
               skip.shape() == Shape{x.size(0), 2 * x.size(1), 2 * x.size(2), skip.size(3)},
           "upsample_concat", "images [N, H, W, C] and [N, 2H, 2W, any] of one floating type", {x, skip});
-  const op::Enlargement size{x.size(0), x.size(1), x.size(2), x.size(3), skip.size(3)};
+  const op::Upsampling size{x.size(0), x.size(1), x.size(2), x.size(3), skip.size(3)};
   const Tensor y = x.graph().make(x.dtype(), {x.size(0), skip.size(1), skip.size(2), x.size(3) + skip.size(3)});
   x.graph().emit(op::UpsampleConcat{size, x, skip, y});
 

@@ -34,8 +34,8 @@ void check(const Tensor& queries, const Tensor& supports, const SoftAssignArgs& 
 Tensor soft_assign(const Tensor& queries, const Tensor& supports, const SoftAssignArgs& args) {
   check(queries, supports, args);
   Graph& graph = queries.graph();
-  const op::Votes votes{queries.size(0),  supports.size(0), args.classes,
-                        args.temperature, args.smoothing,   args.first_own.value_or(-1)};
+  const op::SoftAssignParams votes{queries.size(0),  supports.size(0), args.classes,
+                                   args.temperature, args.smoothing,   args.first_own.value_or(-1)};
   std::vector<int32_t> members(votes.supports), starts(votes.classes + 1);
   std::iota(members.begin(), members.end(), 0);
   std::ranges::stable_sort(members, {}, [&](int32_t support) { return args.labels[support]; });

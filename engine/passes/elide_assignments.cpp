@@ -1,4 +1,4 @@
-#include "engine/passes/passes.h"
+#include "engine/passes.h"
 
 namespace tacit {
 
@@ -12,7 +12,7 @@ void elide_assignments(Trace& trace) {
       const Value& target = trace.values[assign->target.value];
       const Uses& use = uses[assign->x.value];
       // The write moves up to the producer, so nothing from there on may still want the old contents.
-      if (source.kind == Value::Kind::computed && target.bank != nullptr && use.only_read_by(node) &&
+      if (source.kind == Value::Kind::computed && target.group != nullptr && use.only_read_by(node) &&
           use.writers.size() == 1 && last_touch(trace, uses, target, node) < use.writers[0]) {
         source = target;
         continue;

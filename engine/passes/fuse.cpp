@@ -1,4 +1,4 @@
-#include "engine/passes/passes.h"
+#include "engine/passes.h"
 
 namespace tacit {
 namespace {

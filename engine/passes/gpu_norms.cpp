@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/passes/gpu_passes.h"
+#include "engine/gpu_passes.h"
 
 namespace tacit {
 namespace {

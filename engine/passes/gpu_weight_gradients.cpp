@@ -1,7 +1,7 @@
 // The passes of gpu_passes.h that take weight gradients out of the backward pass's chain.
 #include <utility>
 
-#include "engine/passes/gpu_passes.h"
+#include "engine/gpu_passes.h"
 
 namespace tacit {
 

@@ -1,13 +1,13 @@
 #include <algorithm>
 
-#include "engine/passes/passes.h"
+#include "engine/passes.h"
 
 namespace tacit {
 
 void overlap_collectives(Trace& trace, bool after_others) {
   for (int node = 0; node < std::ssize(trace.nodes); ++node) {
     const auto* sum = std::get_if<op::AllReduce>(&trace.nodes[node].op);
-    if (sum == nullptr || !sum->background || trace.values[sum->x.value].bank == nullptr) continue;
+    if (sum == nullptr || !sum->background || trace.values[sum->x.value].group == nullptr) continue;
     int ready = last_touch(trace, find_uses(trace), trace.values[sum->x.value], node) + 1;
     for (int earlier = ready; after_others && earlier < node; ++earlier) {
       const Op& op = trace.nodes[earlier].op;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/passes/passes.h"
+#include "engine/passes.h"
 
 namespace tacit {
 namespace {

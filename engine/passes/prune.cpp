@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "engine/passes/passes.h"
+#include "engine/passes.h"
 
 namespace tacit {
 
 void prune(Trace& trace) {
   std::vector<bool> needed(trace.values.size());
-  for (size_t value = 0; value < needed.size(); ++value) needed[value] = trace.values[value].bank != nullptr;
+  for (size_t value = 0; value < needed.size(); ++value) needed[value] = trace.values[value].group != nullptr;
   for (const int value : trace.outputs) needed[value] = true;
 
   std::vector<Node> kept;

@@ -1,4 +1,4 @@
-#include "engine/passes/renormalize.h"
+#include "engine/renormalize.h"
 
 #include <algorithm>
 
@@ -40,7 +40,7 @@ class Renormalizer {
   // The forward pass's batch norm that made this value, if running it again here keeps nothing large alive for longer.
   const op::BatchNorm* repeatable_maker(int value) const {
     const Uses& use = uses_[value];
-    if (trace_.values[value].bank || use.is_output || use.writers.size() != 1 || is_backward(use.writers[0])) {
+    if (trace_.values[value].group || use.is_output || use.writers.size() != 1 || is_backward(use.writers[0])) {
       return nullptr;
     }
     const auto* norm = std::get_if<op::BatchNorm>(&trace_.nodes[use.writers[0]].op);

@@ -3,7 +3,6 @@
 #include <stdexcept>
 
 #include "engine/host_backend.h"
-#include "kernels/reference/all_kernels.h"
 
 namespace tacit {
 namespace {

@@ -5,9 +5,9 @@
 // number of threads.
 #include <cmath>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/batch_norm.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/batch_norm.cpp"

@@ -1,10 +1,9 @@
 // A bias fused with a residual and an activation, and its gradient fused with the bias's sums. Bound by memory.
-#include "kernels/bias.h"
+#include "kernels/ops/bias.h"
 
 #include <cmath>
 
 #include "kernels/cpu/channels.h"
-#include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/bias.cpp"

@@ -1,8 +1,8 @@
 // How kernels with a sum for each channel share out a tensor of [rows, channels].
 #pragma once
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cpu {
 

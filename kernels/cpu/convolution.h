@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <variant>
 
-#include "kernels/ops.h"
+#include "kernels/ops/image.h"
 
 namespace tacit::cpu {
 

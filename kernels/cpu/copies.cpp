@@ -1,8 +1,9 @@
 // Ops that only move bytes. All are bound by memory.
 #include <cstring>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/plain.h"
+#include "kernels/ops/update.h"
 #include "kernels/scalars.h"
 
 namespace tacit::cpu {

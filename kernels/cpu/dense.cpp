@@ -1,9 +1,11 @@
 // Enlarging fused with concatenation, bilinear lookup, and the dense geodesic loss. The first two are bound by memory,
 // and the loss by summing the lanes of its products. Vectors run along the channels.
-#include "kernels/dense.h"
+#include "kernels/ops/dense.h"
 
-#include "kernels/cpu/kernels.h"
+#include <array>
+
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/plain.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/dense.cpp"
@@ -17,7 +19,7 @@ namespace {
 
 // Calls visit(coarse pixel, its four fine ones).
 template <class Visit>
-void for_each_block(const op::Enlargement& size, const Visit& visit) {
+void for_each_block(const op::Upsampling& size, const Visit& visit) {
   const int64_t width = size.width;
   parallel_rows(size.batch * size.height, 4 * width * (size.channels + size.skip_channels), [&](int64_t row) {
     for (int64_t column = 0; column < width; ++column) {

@@ -1,6 +1,7 @@
 // Bound by the multipliers. A thread packs a slice of b's rows into L2, and all of a streams past it. Every sum is
 // taken in one order, so equal rows give equal results wherever they lie.
 #include "kernels/cpu/dot_products.h"
+#include "kernels/ops/plain.h"
 
 #include "kernels/cpu/threads.h"
 

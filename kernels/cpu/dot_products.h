@@ -1,7 +1,7 @@
 // y = a b' in fp32, by our own product: the cosines of a search.
 #pragma once
 
-#include "kernels/ops.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cpu {
 

@@ -1,10 +1,11 @@
 // Ops that treat each element alone, the optimiser among them. All are bound by memory.
 #include <atomic>
 #include <limits>
-#include <numeric>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/image.h"
+#include "kernels/ops/plain.h"
+#include "kernels/ops/update.h"
 #include "kernels/scalars.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -115,36 +116,6 @@ void queue_push(const op::QueuePush& op, void* /*scratch*/) {
   position = static_cast<int32_t>((position + op.rows) % op.capacity);
 }
 
-// Fuses weight decay, momentum, the step, the follower's average, both 16-bit copies and the norm: 32 bytes a weight.
-void sgd(const op::Sgd& op, void* scratch) {
-  auto* squares = static_cast<float*>(scratch);  // One sum for each item.
-  const bool off = !is_enabled<float>(op.enabled);
-  parallel_runs(op.count, item_elements, [&](int64_t begin, int64_t end) {
-    const Vec scale = splat(number_or_one<float>(op.gradient_scale)), rate = splat(*op.rate.as<float>());
-    const Vec decay = splat(op.weight_decay), momentum = splat(op.momentum), pull = splat(1 - op.follower_momentum);
-    Vec sum = zeros();
-    for_each_vector(begin, end, [&](int64_t i, auto n) {
-      Vec w = load(op.w.as<float>() + i, n);
-      sum = hn::MulAdd(w, w, sum);
-      if (off) return;
-      const Vec g = hn::MulAdd(load(op.gradient.as<float>() + i, n), scale, decay * w);
-      const Vec v = hn::MulAdd(momentum, load(op.v.as<float>() + i, n), g);
-      w = hn::NegMulAdd(rate, op.nesterov ? hn::MulAdd(momentum, v, g) : v, w);
-      store(v, op.v.as<float>() + i, n);
-      store(w, op.w.as<float>() + i, n);
-      if (op.w_copy) store(w, op.w_copy.as<Bf16>() + i, n);
-      if (!op.follower) return;
-      Vec follower = load(op.follower.as<float>() + i, n);
-      follower = hn::MulAdd(pull, w - follower, follower);
-      store(follower, op.follower.as<float>() + i, n);
-      if (op.follower_copy) store(follower, op.follower_copy.as<Bf16>() + i, n);
-    });
-    squares[begin / item_elements] = sum_of_lanes(sum);
-  });
-  const double total = std::accumulate(squares, squares + ceil_div(op.count, item_elements), 0.0);
-  *op.squared_norm.as<float>() = static_cast<float>(total);
-}
-
 }  // namespace
 }  // namespace tacit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -159,9 +130,6 @@ TACIT_DISPATCH(Binary, binary)
 TACIT_DISPATCH(Standardize, standardize)
 TACIT_DISPATCH(AllFinite, all_finite)
 TACIT_DISPATCH(QueuePush, queue_push)
-TACIT_DISPATCH(Sgd, sgd)
-
-size_t scratch_bytes(const op::Sgd& op) { return ceil_div(op.count, item_elements) * sizeof(float); }
 
 }  // namespace tacit::cpu
 #endif

@@ -1,9 +1,8 @@
 // Rows of a class table, which are copies, and the hardest pairs of a batch, which is bound by reads of the cache.
-#include "kernels/embeddings.h"
+#include "kernels/ops/embeddings.h"
 
 #include <cmath>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/scalars.h"
 

@@ -6,10 +6,10 @@
 // gradient. The parts are merged at the end.
 #include <numbers>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/contrastive.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/info_nce.cpp"

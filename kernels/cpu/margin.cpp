@@ -1,12 +1,11 @@
 // Cross-entropy with a margin. A thread takes one run of one row, which stays in its cache between the pass for its
 // peak and that for its sum. Memory bounds both kernels: 4 bytes a product forwards, and up to 8 backwards.
-#include "kernels/margin.h"
+#include "kernels/ops/margin.h"
 
 #include <numbers>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/margin_row.h"
+#include "kernels/ops/margin_row.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/margin.cpp"

@@ -1,13 +1,12 @@
 // Selecting from a block of scores. Both ops are bound by reading it, as nearly every vector of scores fails one
 // comparison with the worst of its row's list.
-#include "kernels/neighbours.h"
+#include "kernels/ops/neighbours.h"
 
 #include <algorithm>
 #include <bit>
 #include <functional>
 #include <span>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,6 +1,7 @@
 // The optimiser with a rule for each tensor. Threads take chunks, and both passes are bound by memory.
-#include "kernels/optimizer.h"
+#include "kernels/ops/optimizer.h"
 
+#include <array>
 #include <cmath>
 
 #include "kernels/cpu/threads.h"
@@ -42,6 +43,8 @@ void trust_ratios(const op::TrustRatios& op, void* scratch) {
 
   const int32_t* firsts = op.chunks.firsts.as<int32_t>();
   op::TrustRatios::Summary<float> summary{};
+  const double decay_scale = number_or_one<float>(op.decay_scale);
+  double all_g_squared = 0;
   int scaled = 0;
   for (int64_t tensor = 0; tensor < op.chunks.tensors; ++tensor) {
     double w_squared = 0, g_squared = 0;
@@ -50,11 +53,11 @@ void trust_ratios(const op::TrustRatios& op, void* scratch) {
       g_squared += squares[2 * chunk + 1];
     }
     Rule& rule = op.scaled_rules.as<Rule>()[tensor] = op.rules.as<Rule>()[tensor];
-    summary.penalty += static_cast<float>(rule.decay * w_squared / 2);
+    all_g_squared += g_squared;
     const double trust = op.trust.as<float>()[tensor], w = std::sqrt(w_squared), g = std::sqrt(g_squared);
     if (trust == 0) continue;
     if (w > 0 && g > 0) {
-      const auto ratio = static_cast<float>(trust * w / (g + rule.decay * w + op::TrustRatios::epsilon));
+      const auto ratio = static_cast<float>(trust * w / (g + rule.decay * decay_scale * w + op::TrustRatios::epsilon));
       rule = {rule.rate, rule.gain * ratio, rule.decay * ratio};
       summary.mean += ratio;
       summary.least = scaled++ == 0 ? ratio : std::min(summary.least, ratio);
@@ -63,25 +66,38 @@ void trust_ratios(const op::TrustRatios& op, void* scratch) {
       rule.decay = 0;
     }
   }
+  summary.gradient_norm = static_cast<float>(std::sqrt(all_g_squared));
   summary.mean /= static_cast<float>(std::max(scaled, 1));
   *op.summary.as<decltype(summary)>() = summary;
 }
 
-// Fuses unscaling, the trust ratio, weight decay, the moments, the step and the 16-bit copy: 22 bytes a weight, and
-// 30 for Adam.
+// What is the same for all tensors in a step. Adam's bias corrections are in `rate` and `epsilon`.
+struct StepConstants {
+  float rate, epsilon;
+};
+
+// Fuses unscaling, the trust ratio, weight decay, the moments, the step, the moving average, both 16-bit copies and the
+// weights' norm: 22 bytes a weight, 8 more for Adam and 10 more with the average.
 template <Kind kind>
-void step_chunk(const op::Optimize& op, int64_t chunk, float step_rate) {
+float step_chunk(const op::Optimize& op, int64_t chunk, StepConstants step) {
   const Rule rule = op.rules.as<Rule>()[op.chunks.owners.as<int32_t>()[chunk]];
-  const Vec gain = splat(rule.gain * number_or_one<float>(op.gradient_scale)), decay = splat(rule.decay);
-  const Vec rate = splat(rule.rate * step_rate), momentum = splat(op.momentum), epsilon = splat(op.epsilon);
+  const Vec gain = splat(rule.gain * number_or_one<float>(op.gradient_scale));
+  const Vec decay = splat(rule.decay * number_or_one<float>(op.decay_scale));
+  const Vec rate = splat(rule.rate * step.rate), shrink = splat(rule.rate * *op.rate.as<float>()) * decay;
+  const Vec momentum = splat(op.momentum), epsilon = splat(step.epsilon);
   const Vec v_pull = splat(1 - op.momentum), u_pull = splat(1 - op.second_momentum);
+  const Vec ema_rate = splat(number_or_one<float>(op.ema_rate));
   const float* gradient = op.gradient.as<float>();
   float *weights = op.w.as<float>(), *velocity = op.v.as<float>(), *second_moment = op.u.as<float>();
-  Bf16* copy = op.w_copy ? op.w_copy.as<Bf16>() : nullptr;
-  const bool nesterov = op.nesterov;
+  float* ema = op.ema ? op.ema.as<float>() : nullptr;
+  Bf16 *copy = op.w_copy ? op.w_copy.as<Bf16>() : nullptr, *ema_copy = op.ema_copy ? op.ema_copy.as<Bf16>() : nullptr;
+  const bool nesterov = op.nesterov, enabled = is_enabled<float>(op.enabled);
+  Vec squares = zeros();
   for_each_vector(op.chunks.start(chunk), op.chunks.start(chunk + 1), [&](int64_t i, auto n) {
     Vec w = load(weights + i, n), v = load(velocity + i, n);
-    const Vec g = hn::MulAdd(load(gradient + i, n), gain, decay * w);
+    squares = hn::MulAdd(w, w, squares);
+    if (!enabled) return;
+    const Vec g = hn::MulAdd(load(gradient + i, n), gain, kind == Kind::adamw ? zeros() : decay * w);
     if constexpr (kind == Kind::sgd) {
       v = hn::MulAdd(momentum, v, g);
       w = hn::NegMulAdd(rate, nesterov ? hn::MulAdd(momentum, v, g) : v, w);
@@ -92,26 +108,35 @@ void step_chunk(const op::Optimize& op, int64_t chunk, float step_rate) {
       Vec u = load(second_moment + i, n);
       u = hn::MulAdd(u_pull, hn::MulSub(g, g, u), u);
       v = hn::MulAdd(v_pull, g - v, v);
+      if constexpr (kind == Kind::adamw) w = hn::NegMulAdd(shrink, w, w);
       w = hn::NegMulAdd(rate, v / (hn::Sqrt(u) + epsilon), w);
       store(u, second_moment + i, n);
     }
     store(v, velocity + i, n);
     store(w, weights + i, n);
     if (copy) store(w, copy + i, n);
+    if (!ema) return;
+    Vec average = load(ema + i, n);
+    average = hn::MulAdd(ema_rate, w - average, average);
+    store(average, ema + i, n);
+    if (ema_copy) store(average, ema_copy + i, n);
   });
+  return sum_of_lanes(squares);
 }
 
 void optimize(const op::Optimize& op, void* /*scratch*/) {
-  if (!is_enabled<float>(op.enabled)) return;
-  double rate = *op.rate.as<float>();
-  if (op.kind == Kind::adam) {
-    const double n = *op.steps.as<float>() + 1.0;
-    rate *= std::sqrt(1 - std::pow(op.second_momentum, n)) / (1 - std::pow(op.momentum, n));
+  double rate = *op.rate.as<float>(), epsilon = op.epsilon;
+  if (op::Optimize::is_adam(op.kind)) {
+    const double n = *op.steps.as<float>() + 1.0, b = std::sqrt(1 - std::pow(op.second_momentum, n));
+    rate *= b / (1 - std::pow(op.momentum, n));
+    if (op.kind == Kind::adamw) epsilon *= b;
   }
-  const auto step = op.kind == Kind::sgd    ? step_chunk<Kind::sgd>
-                    : op.kind == Kind::adam ? step_chunk<Kind::adam>
-                                            : step_chunk<Kind::sgd_rate_inside>;
-  parallel_chunks(op.chunks, [&](int64_t chunk) { step(op, chunk, static_cast<float>(rate)); });
+  constexpr std::array by_kind{step_chunk<Kind::sgd>, step_chunk<Kind::sgd_rate_inside>, step_chunk<Kind::adam>,
+                               step_chunk<Kind::adamw>};
+  const auto step = by_kind[static_cast<size_t>(op.kind)];
+  parallel_chunks(op.chunks, [&](int64_t chunk) {
+    op.squares.as<float>()[chunk] = step(op, chunk, {static_cast<float>(rate), static_cast<float>(epsilon)});
+  });
 }
 
 }  // namespace

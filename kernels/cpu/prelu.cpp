@@ -1,8 +1,7 @@
 // PReLU fused with a bias and a residual, and its gradient fused with the sums for both vectors. Bound by memory.
-#include "kernels/prelu.h"
+#include "kernels/ops/prelu.h"
 
 #include "kernels/cpu/channels.h"
-#include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/prelu.cpp"

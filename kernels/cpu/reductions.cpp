@@ -2,8 +2,10 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/contrastive.h"
+#include "kernels/ops/image.h"
+#include "kernels/ops/plain.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/reductions.cpp"

@@ -1,10 +1,9 @@
 // Soft nearest neighbours and the losses on their probabilities. A thread takes whole rows, which stay in its cache
 // between passes, so exponentials, logarithms and gathers bound these kernels.
-#include "kernels/soft_labels.h"
+#include "kernels/ops/soft_labels.h"
 
 #include <numbers>
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -53,7 +52,7 @@ Vec peak_of(const float* row, int64_t width) {
 
 // Fuses the temperature, the softmax, the sums by class and the smoothing. `weights` holds a row in whole vectors.
 void soft_assign_row(const op::SoftAssign& op, int64_t row, float* weights) {
-  const op::Votes& votes = op.votes;
+  const op::SoftAssignParams& votes = op.votes;
   const int64_t padded = round_up(votes.supports, lanes);
   std::copy_n(op.cosines.as<float>() + row * votes.supports, votes.supports, weights);
   std::fill(weights + votes.supports, weights + padded, -infinity);
@@ -92,7 +91,7 @@ void soft_assign(const op::SoftAssign& op, void* scratch) {
 
 // Recomputes each weight as it needs it.
 void soft_assign_grad(const op::SoftAssignGrad& op, void* /*scratch*/) {
-  const op::Votes& votes = op.votes;
+  const op::SoftAssignParams& votes = op.votes;
   parallel_rows(votes.rows, votes.supports, [&](int64_t row) {
     const float *dp = op.dp.as<float>() + row * votes.classes, *p = op.p.as<float>() + row * votes.classes;
     const float *cosines = op.cosines.as<float>() + row * votes.supports, *saved = op.saved.as<float>() + 2 * row;

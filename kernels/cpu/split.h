@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "kernels/cpu/convolution.h"
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cpu {
 

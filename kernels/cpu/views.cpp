@@ -2,9 +2,9 @@
 // mirror are part of the resize, and all colour steps share one pass. Bound by arithmetic.
 #include "kernels/cpu/views.h"
 
-#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/ops/views.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/views.cpp"

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/views.h"
+#include "kernels/ops/views.h"
 
 namespace tacit::cpu {
 

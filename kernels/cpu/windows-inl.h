@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/grid.h"
 #include "kernels/cpu/simd-inl.h"
-#include "kernels/ops.h"
+#include "kernels/ops/image.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {

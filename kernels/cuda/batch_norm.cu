@@ -3,6 +3,8 @@
 // They run backwards, to start on the rows that the summing pass left in the L2 cache. Their grids have one more layer,
 // at z = 0, for the results that span all segments.
 #include "kernels/cuda/batch_norm.cuh"
+#include "kernels/ops/batch_norm.h"
+#include "kernels/ops/gpu_fusions.h"
 
 namespace tacit::cuda {
 namespace {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "kernels/cuda/channels.cuh"
-#include "kernels/gpu_fusions.h"
+#include "kernels/ops/batch_norm.h"
+#include "kernels/ops/gpu_fusions.h"
 
 namespace tacit::cuda {
 

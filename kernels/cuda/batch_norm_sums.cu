@@ -4,6 +4,8 @@
 // without counters of arrivals by a second launch. Leaving that to the applying pass would have each of its blocks
 // read every split's sums, which for most layers are more bytes than the tensor.
 #include "kernels/cuda/batch_norm.cuh"
+#include "kernels/ops/batch_norm.h"
+#include "kernels/ops/gpu_fusions.h"
 
 namespace tacit::cuda {
 namespace {

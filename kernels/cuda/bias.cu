@@ -1,6 +1,7 @@
 // A bias fused with a residual and an activation, and its gradient fused with the bias's sums. Bound by memory.
-#include "kernels/bias.h"
 #include "kernels/cuda/channels.cuh"
+#include "kernels/ops/batch_norm.h"
+#include "kernels/ops/bias.h"
 
 namespace tacit::cuda {
 namespace {

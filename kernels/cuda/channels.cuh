@@ -7,6 +7,8 @@
 #include <bit>
 
 #include "kernels/cuda/packs.cuh"
+#include "kernels/ops/batch_norm.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cuda {
 

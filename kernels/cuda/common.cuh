@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/launch.h"
 #ifndef TACIT_EMULATED
 #include "kernels/cuda/primitives.cuh"
 #endif

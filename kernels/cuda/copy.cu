@@ -1,5 +1,7 @@
 // Ops that only move elements, as one kernel that copies rows. Bound by memory.
 #include "kernels/cuda/common.cuh"
+#include "kernels/ops/plain.h"
+#include "kernels/ops/update.h"
 #include "kernels/scalars.h"
 
 namespace tacit::cuda {

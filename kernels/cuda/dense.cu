@@ -1,24 +1,24 @@
 // Enlarging fused with concatenation, bilinear lookup, and the dense geodesic loss. All are bound by memory.
 #include "kernels/cuda/packs.cuh"
-#include "kernels/dense.h"
+#include "kernels/ops/dense.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cuda {
 namespace {
 
 // ---- Enlarging. A thread serves one pack of channels, of x or of skip, in a block of 2 x 2 fine pixels. ----
 
-TACIT_HOST_DEVICE int64_t packs_in_pixel(const op::Enlargement& size) {
+TACIT_HOST_DEVICE int64_t packs_in_pixel(const op::Upsampling& size) {
   return ceil_div(size.channels, pack_size) + ceil_div(size.skip_channels, pack_size);
 }
 
-TACIT_HOST_DEVICE int64_t thread_count(const op::Enlargement& size) {
+TACIT_HOST_DEVICE int64_t thread_count(const op::Upsampling& size) {
   return size.batch * size.height * size.width * packs_in_pixel(size);
 }
 
 class Block {
  public:
-  __device__ explicit Block(const op::Enlargement& size)
-      : size_(size), coarse_(thread_number() / packs_in_pixel(size)) {
+  __device__ explicit Block(const op::Upsampling& size) : size_(size), coarse_(thread_number() / packs_in_pixel(size)) {
     const int64_t pack = thread_number() % packs_in_pixel(size), own_packs = ceil_div(size.channels, pack_size);
     enlarged_ = pack < own_packs;
     column_ = (enlarged_ ? pack : pack - own_packs) * pack_size;
@@ -36,7 +36,7 @@ class Block {
  private:
   __device__ int64_t fine(int corner) const { return upper_left_ + corner / 2 * 2 * size_.width + corner % 2; }
 
-  op::Enlargement size_;
+  op::Upsampling size_;
   int64_t coarse_, upper_left_, column_;
   bool enlarged_;
 };

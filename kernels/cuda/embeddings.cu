@@ -1,6 +1,6 @@
 // Rows of a class table, which latency bounds, and the hardest pairs of a batch, which is bound by reads of L2.
 #include "kernels/cuda/common.cuh"
-#include "kernels/embeddings.h"
+#include "kernels/ops/embeddings.h"
 #include "kernels/scalars.h"
 
 namespace tacit::cuda {

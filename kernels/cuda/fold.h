@@ -1,8 +1,8 @@
 // The kernels that carry out a Fold, and undo it.
 #pragma once
 
-#include "kernels/cuda/kernels.h"
-#include "kernels/fold.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/ops/fold.h"
 
 namespace tacit::cuda {
 

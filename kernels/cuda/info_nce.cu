@@ -3,6 +3,7 @@
 // The gradient is attention with the queue as both keys and values. The queue is split among blocks, each of which
 // keeps an online softmax over its part; `merge` joins the parts and the positive. Bound by shared-memory reads.
 #include "kernels/cuda/packs.cuh"
+#include "kernels/ops/contrastive.h"
 
 namespace tacit::cuda {
 namespace {

@@ -3,7 +3,8 @@
 #include <numbers>
 
 #include "kernels/cuda/packs.cuh"
-#include "kernels/margin_row.h"
+#include "kernels/ops/margin.h"
+#include "kernels/ops/margin_row.h"
 
 namespace tacit::cuda {
 namespace {

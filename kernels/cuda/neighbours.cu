@@ -1,7 +1,7 @@
 // Selecting from a block of scores, with a block of threads for each row. Both ops are bound by reading the scores,
 // as nearly all of them fail one comparison with the worst of their row's list.
 #include "kernels/cuda/packs.cuh"
-#include "kernels/neighbours.h"
+#include "kernels/ops/neighbours.h"
 
 namespace tacit::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // The optimiser with a rule for each tensor: three launches for LARS and one for the step, however many tensors there
 // are. A block takes a chunk, and the two passes over the weights are bound by memory.
 #include "kernels/cuda/packs.cuh"
-#include "kernels/optimizer.h"
+#include "kernels/ops/optimizer.h"
 #include "kernels/scalars.h"
 
 namespace tacit::cuda {
@@ -42,7 +42,7 @@ __global__ void sum_squares(op::TrustRatios op, float2* squares) {
 }
 
 struct TensorReport {
-  float penalty;
+  float g_squared;
   float ratio;  // Negative where LARS scaled nothing.
 };
 
@@ -61,10 +61,11 @@ __global__ void scale_rules(op::TrustRatios op, const float2* squares, TensorRep
   if (lane != 0) return;
 
   Rule rule = op.rules.as<Rule>()[tensor];
-  TensorReport report{rule.decay * w * w / 2, -1};
+  TensorReport report{g * g, -1};
   const float trust = op.trust.as<float>()[tensor];
   if (trust != 0 && w > 0 && g > 0) {
-    report.ratio = trust * w / (g + rule.decay * w + static_cast<float>(op::TrustRatios::epsilon));
+    const float decay = rule.decay * number_or_one<float>(op.decay_scale);
+    report.ratio = trust * w / (g + decay * w + static_cast<float>(op::TrustRatios::epsilon));
     rule = {rule.rate, rule.gain * report.ratio, rule.decay * report.ratio};
   } else if (trust != 0) {
     rule.decay = 0;
@@ -75,10 +76,10 @@ __global__ void scale_rules(op::TrustRatios op, const float2* squares, TensorRep
 
 // One warp.
 __global__ void summarize(op::TrustRatios op, const TensorReport* reports) {
-  float penalty = 0, count = 0, sum = 0, least = INFINITY, largest = 0;
+  float g_squared = 0, count = 0, sum = 0, least = INFINITY, largest = 0;
   for (int64_t tensor = threadIdx.x; tensor < op.chunks.tensors; tensor += warp_lanes) {
     const TensorReport report = reports[tensor];
-    penalty += report.penalty;
+    g_squared += report.g_squared;
     if (report.ratio < 0) continue;
     count += 1;
     sum += report.ratio;
@@ -86,7 +87,7 @@ __global__ void summarize(op::TrustRatios op, const TensorReport* reports) {
     largest = fmaxf(largest, report.ratio);
   }
   count = warp_sum(count);
-  const op::TrustRatios::Summary<float> summary{warp_sum(penalty), warp_sum(sum) / fmaxf(count, 1),
+  const op::TrustRatios::Summary<float> summary{sqrtf(warp_sum(g_squared)), warp_sum(sum) / fmaxf(count, 1),
                                                 count > 0 ? -warp_reduce(-least, Larger{}) : 0.F,
                                                 warp_reduce(largest, Larger{})};
   if (threadIdx.x == 0) *op.summary.as<op::TrustRatios::Summary<float>>() = summary;
@@ -100,25 +101,31 @@ struct StepConstants {
 // 1 - (1 - pull)^n, without the cancellation.
 __device__ float filled_share(float pull, float n) { return -expm1f(n * log1pf(-pull)); }
 
-// Fuses unscaling, the trust ratio, weight decay, the moments, the step and the 16-bit copy: 22 bytes for each
-// parameter, and 30 for Adam.
+// Fuses unscaling, the trust ratio, weight decay, the moments, the step, the moving average, both 16-bit copies and the
+// weights' norm: 22 bytes for each parameter, 8 more for Adam and 10 more with the average.
 template <Kind kind>
 __global__ void step(op::Optimize op, StepConstants c) {
-  if (!is_enabled<float>(op.enabled)) return;
+  constexpr bool adam = op::Optimize::is_adam(kind);
+  const bool enabled = is_enabled<float>(op.enabled);
   const Rule rule = op.rules.as<Rule>()[op.chunks.owners.as<int32_t>()[blockIdx.x]];
   const float gain = rule.gain * number_or_one<float>(op.gradient_scale);
-  float rate = rule.rate * *op.rate.as<float>();
-  if constexpr (kind == Kind::adam) {
-    const float n = *op.steps.as<float>() + 1;
-    rate *= sqrtf(filled_share(c.u_pull, n)) / filled_share(c.v_pull, n);
+  const float decay = rule.decay * number_or_one<float>(op.decay_scale), ema_rate = number_or_one<float>(op.ema_rate);
+  float rate = rule.rate * *op.rate.as<float>(), epsilon = c.epsilon;
+  [[maybe_unused]] const float shrink = rate * decay;
+  if constexpr (adam) {
+    const float n = *op.steps.as<float>() + 1, b = sqrtf(filled_share(c.u_pull, n));
+    rate *= b / filled_share(c.v_pull, n);
+    if (kind == Kind::adamw) epsilon *= b;
   }
+  float squares = 0;
   for_each_pack_of_chunk(op.chunks, [&](Place place) {
     Float8 w = Fp32::load(op.w, place), v = Fp32::load(op.v, place);
-    Float8 u = kind == Kind::adam ? Fp32::load(op.u, place) : Float8{};
+    Float8 u = adam ? Fp32::load(op.u, place) : Float8{}, ema = op.ema ? Fp32::load(op.ema, place) : Float8{};
     const Float8 gradient = Fp32::load(op.gradient, place);
 #pragma unroll
     for (int i = 0; i < pack_size; ++i) {
-      const float g = gain * gradient[i] + rule.decay * w[i];
+      squares = fmaf(w[i], w[i], squares);
+      const float g = gain * gradient[i] + (kind == Kind::adamw ? 0.F : decay * w[i]);
       if (kind == Kind::sgd) {
         v[i] = c.momentum * v[i] + g;
         w[i] -= rate * (op.nesterov ? g + c.momentum * v[i] : v[i]);
@@ -128,14 +135,21 @@ __global__ void step(op::Optimize op, StepConstants c) {
       } else {
         v[i] += c.v_pull * (g - v[i]);
         u[i] += c.u_pull * (g * g - u[i]);
-        w[i] -= rate * v[i] / (sqrtf(u[i]) + c.epsilon);
+        if (kind == Kind::adamw) w[i] -= shrink * w[i];
+        w[i] -= rate * v[i] / (sqrtf(u[i]) + epsilon);
       }
+      ema[i] += ema_rate * (w[i] - ema[i]);
     }
+    if (!enabled) return;
     Fp32::store(op.w, place, w);
     Fp32::store(op.v, place, v);
-    if (kind == Kind::adam) Fp32::store(op.u, place, u);
+    if (adam) Fp32::store(op.u, place, u);
+    if (op.ema) Fp32::store(op.ema, place, ema);
     if (op.w_copy) store_pack(op.w_copy, place, w);
+    if (op.ema_copy) store_pack(op.ema_copy, place, ema);
   });
+  squares = block_sum(squares, shared_memory<float>());
+  if (threadIdx.x == 0) op.squares.as<float>()[blockIdx.x] = squares;
 }
 
 }  // namespace
@@ -159,7 +173,8 @@ void run(const op::Optimize& op, const Launch& launch) {
   auto* kernel = &step<Kind::sgd>;
   if (op.kind == Kind::sgd_rate_inside) kernel = &step<Kind::sgd_rate_inside>;
   if (op.kind == Kind::adam) kernel = &step<Kind::adam>;
-  launch_kernel(kernel, {.blocks = dim3(op.chunks.count)}, launch, op, constants);
+  if (op.kind == Kind::adamw) kernel = &step<Kind::adamw>;
+  launch_kernel(kernel, {.blocks = dim3(op.chunks.count), .shared_bytes = block_reduce_bytes}, launch, op, constants);
 }
 
 }  // namespace tacit::cuda

@@ -1,6 +1,8 @@
 // Ops whose output element depends on one element of each input. All are bound by memory.
 #include "kernels/cuda/packs.cuh"
-#include "kernels/gpu_fusions.h"
+#include "kernels/ops/gpu_fusions.h"
+#include "kernels/ops/image.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cuda {
 namespace {

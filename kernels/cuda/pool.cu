@@ -1,7 +1,8 @@
 // Max and mean pooling, with a thread for each pack of channels that it writes. Bound by memory:
 // overlapping windows meet in the cache.
 #include "kernels/cuda/packs.cuh"
-#include "kernels/gpu_fusions.h"
+#include "kernels/ops/gpu_fusions.h"
+#include "kernels/ops/image.h"
 
 namespace tacit::cuda {
 namespace {

@@ -1,6 +1,7 @@
 // PReLU fused with a bias and a residual, and its gradient fused with the sums for both vectors. Bound by memory.
 #include "kernels/cuda/channels.cuh"
-#include "kernels/prelu.h"
+#include "kernels/ops/batch_norm.h"
+#include "kernels/ops/prelu.h"
 
 namespace tacit::cuda {
 namespace {

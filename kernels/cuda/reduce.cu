@@ -3,6 +3,8 @@
 #include <bit>
 
 #include "kernels/cuda/packs.cuh"
+#include "kernels/ops/contrastive.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::cuda {
 namespace {

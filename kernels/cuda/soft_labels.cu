@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "kernels/cuda/packs.cuh"
-#include "kernels/soft_labels.h"
+#include "kernels/ops/soft_labels.h"
 
 namespace tacit::cuda {
 namespace {
@@ -13,13 +13,13 @@ __device__ __forceinline__ float floored(float p) { return at_least(p, static_ca
 
 // ---- A block for each row of cosines ----
 
-// The doubles of op::Votes, worked out on the host.
+// The doubles of op::SoftAssignParams, worked out on the host.
 struct VoteConstants {
   float inverse_temperature, to_exponent;  // The second is to the base 2.
   float spread, share;                     // Of a vote: what every class gets, and what its own gets on top.
 };
 
-VoteConstants constants_of(const op::Votes& votes) {
+VoteConstants constants_of(const op::SoftAssignParams& votes) {
   return {static_cast<float>(1 / votes.temperature), static_cast<float>(std::numbers::log2e / votes.temperature),
           static_cast<float>(votes.smoothing / static_cast<double>(votes.classes)),
           static_cast<float>(1 - votes.smoothing)};

@@ -6,6 +6,7 @@
 // bound by instructions, not by memory. Every branch on the plan goes the same way in a whole block.
 // Every multiply-add is written as one, so that a colour rounds to the same level under any compiler.
 #include "kernels/cuda/common.cuh"
+#include "kernels/ops/views.h"
 
 namespace tacit::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/reference/kernels.h"
+#include "kernels/ops/batch_norm.h"
 
 namespace tacit::reference {
 namespace {

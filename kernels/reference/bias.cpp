@@ -1,4 +1,4 @@
-#include "kernels/bias.h"
+#include "kernels/ops/bias.h"
 
 #include <algorithm>
 

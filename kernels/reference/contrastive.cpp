@@ -3,7 +3,7 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/reference/kernels.h"
+#include "kernels/ops/contrastive.h"
 
 namespace tacit::reference {
 namespace {

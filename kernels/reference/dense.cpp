@@ -1,4 +1,4 @@
-#include "kernels/dense.h"
+#include "kernels/ops/dense.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@ namespace tacit::reference {
 namespace {
 
 // Calls visit(element of y, whether it comes from x, its element there or in skip).
-void for_each_source(const op::Enlargement& size, const auto& visit) {
+void for_each_source(const op::Upsampling& size, const auto& visit) {
   const int64_t channels = size.channels + size.skip_channels, width = 2 * size.width;
   for (int64_t i = 0; i < 4 * size.batch * size.height * size.width * channels; ++i) {
     const int64_t pixel = i / channels, c = i % channels, coarse = pixel / width / 2 * size.width + pixel % width / 2;

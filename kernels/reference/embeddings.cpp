@@ -1,4 +1,4 @@
-#include "kernels/embeddings.h"
+#include "kernels/ops/embeddings.h"
 
 #include <cmath>
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/reference/kernels.h"
+#include "kernels/ops/image.h"
 
 namespace tacit::reference {
 namespace {

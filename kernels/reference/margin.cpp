@@ -1,4 +1,4 @@
-#include "kernels/margin.h"
+#include "kernels/ops/margin.h"
 
 #include <algorithm>
 #include <cmath>

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/reference/all_kernels.h"
+#include "kernels/ops/neighbours.h"
 
 namespace tacit::reference {
 namespace {

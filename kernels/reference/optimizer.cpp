@@ -1,4 +1,4 @@
-#include "kernels/optimizer.h"
+#include "kernels/ops/optimizer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -22,21 +22,25 @@ double norm(const In& flat, const op::Chunks& chunks, int64_t tensor) {
 }
 
 // Updates the buffers of element i, and returns the change in its weight.
-double step(const op::Optimize& op, int64_t i, double g, double rate) {
+double step(const op::Optimize& op, int64_t i, double gradient, double decayed, double rate) {
+  using enum op::Optimize::Kind;
+  const double g = op.kind == adamw ? gradient : gradient + decayed;
   double& v = op.v.as<double>()[i];
-  switch (op.kind) {
-    case op::Optimize::Kind::sgd: v = op.momentum * v + g; return -rate * (op.nesterov ? g + op.momentum * v : v);
-    case op::Optimize::Kind::sgd_rate_inside:
-      v = op.momentum * v - rate * g;
-      return op.nesterov ? op.momentum * v - rate * g : v;
-    case op::Optimize::Kind::adam: break;
+  if (op.kind == sgd) {
+    v = op.momentum * v + g;
+    return -rate * (op.nesterov ? g + op.momentum * v : v);
+  }
+  if (op.kind == sgd_rate_inside) {
+    v = op.momentum * v - rate * g;
+    return op.nesterov ? op.momentum * v - rate * g : v;
   }
   double& u = op.u.as<double>()[i];
   const double n = *op.steps.as<double>() + 1;
   v = op.momentum * v + (1 - op.momentum) * g;
   u = op.second_momentum * u + (1 - op.second_momentum) * g * g;
-  const double correction = std::sqrt(1 - std::pow(op.second_momentum, n)) / (1 - std::pow(op.momentum, n));
-  return -rate * correction * v / (std::sqrt(u) + op.epsilon);
+  const double a = 1 - std::pow(op.momentum, n), b = std::sqrt(1 - std::pow(op.second_momentum, n));
+  if (op.kind == adam) return -rate * b / a * v / (std::sqrt(u) + op.epsilon);
+  return -rate * (decayed + v / a / (std::sqrt(u) / b + op.epsilon));
 }
 
 }  // namespace
@@ -48,10 +52,11 @@ void run(const op::TrustRatios& op) {
     Rule& rule = op.scaled_rules.as<Rule>()[tensor] = op.rules.as<Rule>()[tensor];
     const double w = norm(op.w, op.chunks, tensor), trust = op.trust.as<double>()[tensor];
     const double g = norm(op.gradient, op.chunks, tensor) * number_or_one<double>(op.gradient_scale);
-    summary.penalty += rule.decay * w * w / 2;
+    summary.gradient_norm = std::hypot(summary.gradient_norm, g);
     if (trust == 0) continue;
     if (w > 0 && g > 0) {
-      const double ratio = ratios.emplace_back(trust * w / (g + rule.decay * w + op::TrustRatios::epsilon));
+      const double decay = rule.decay * number_or_one<double>(op.decay_scale);
+      const double ratio = ratios.emplace_back(trust * w / (g + decay * w + op::TrustRatios::epsilon));
       rule.gain *= ratio;
       rule.decay *= ratio;
     } else {
@@ -67,15 +72,21 @@ void run(const op::TrustRatios& op) {
 }
 
 void run(const op::Optimize& op) {
+  double *w = op.w.as<double>(), *ema = op.ema.as<double>();
+  for (int64_t chunk = 0; chunk < op.chunks.count; ++chunk) {
+    const double *begin = w + op.chunks.start(chunk), *end = w + op.chunks.start(chunk + 1);
+    op.squares.as<double>()[chunk] = std::inner_product(begin, end, begin, 0.);
+  }
   if (!is_enabled<double>(op.enabled)) return;
   for (int64_t tensor = 0; tensor < op.chunks.tensors; ++tensor) {
     const Rule rule = op.rules.as<Rule>()[tensor];
+    const double gain = rule.gain * number_or_one<double>(op.gradient_scale);
+    const double decay = rule.decay * number_or_one<double>(op.decay_scale);
     for (int64_t i = tensor_start(op.chunks, tensor); i < tensor_start(op.chunks, tensor + 1); ++i) {
-      double& w = op.w.as<double>()[i];
-      const double g =
-          rule.gain * op.gradient.as<double>()[i] * number_or_one<double>(op.gradient_scale) + rule.decay * w;
-      w += step(op, i, g, rule.rate * *op.rate.as<double>());
-      if (op.w_copy) op.w_copy.as<double>()[i] = w;
+      w[i] += step(op, i, gain * op.gradient.as<double>()[i], decay * w[i], rule.rate * *op.rate.as<double>());
+      if (op.ema) ema[i] += *op.ema_rate.as<double>() * (w[i] - ema[i]);
+      if (op.w_copy) op.w_copy.as<double>()[i] = w[i];
+      if (op.ema_copy) op.ema_copy.as<double>()[i] = ema[i];
     }
   }
 }

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/reference/kernels.h"
+#include "kernels/ops/plain.h"
 
 namespace tacit::reference {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/prelu.h"
+#include "kernels/ops/prelu.h"
 
 #include <algorithm>
 

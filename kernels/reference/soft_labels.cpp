@@ -1,4 +1,4 @@
-#include "kernels/soft_labels.h"
+#include "kernels/ops/soft_labels.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,7 @@
-#include "kernels/views.h"
+#include "kernels/ops/views.h"
 
+#include <array>
 #include <vector>
-
-#include "kernels/reference/kernels.h"
 
 namespace tacit::reference {
 namespace {

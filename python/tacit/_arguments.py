@@ -3,6 +3,7 @@
 import numbers
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def real(name: str, value: object) -> float:
 
 
 def settings(given: Mapping[str, object]) -> dict[str, str]:
-    """As the command line would have them. None leaves a setting out."""
+    """As the command line would have them. None leaves a setting out, and a list has commas between its values."""
 
     def text(name: str, value: object) -> str:
         if isinstance(value, bool | np.bool_):
@@ -42,6 +43,15 @@ def settings(given: Mapping[str, object]) -> dict[str, str]:
             return str(value)
         if isinstance(value, str | bytes | os.PathLike):
             return path(name, value)
+        if isinstance(value, list | tuple) and value:
+            return ",".join(text(name, each) for each in value)
         raise TypeError(f"{name} must be a number, a bool, a string or a path, not {type(value).__name__}.")
 
     return {name: text(name, value) for name, value in given.items() if value is not None}
+
+
+def communicator(value: Any) -> int | None:
+    """The handle of one of mpi4py's communicators."""
+    if value is not None and not hasattr(value, "Allreduce"):
+        raise TypeError(f"communicator must be one of mpi4py's, not {type(value).__name__}.")
+    return None if value is None else int(value.py2f())

@@ -1,10 +1,14 @@
 from collections.abc import Callable
 from enum import Enum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Embedded = tuple[NDArray[np.float32], list[str]]
+_Listed = list[str | NDArray[np.uint8]]
+_Command = Callable[[dict[str, str], int | None], tuple[Any, ...]]
+_CommandOnImages = Callable[[_Listed, dict[str, str], int | None], tuple[Any, ...]]
 
 class InputError(ValueError): ...
 class OutOfMemory(InputError): ...  # noqa: N818
@@ -13,12 +17,27 @@ def version() -> str: ...
 def methods() -> list[str]: ...
 def train(
     method: str, settings: dict[str, str], on_step: Callable[..., None], communicator: int | None, /
-) -> tuple[int, float, float, str, dict[str, float], str]: ...
+) -> tuple[Any, ...]: ...
+
+# Each takes the settings and a communicator, and returns the members of its result in tacit/commands.h.
+predict: _Command
+search: _Command
+knn: _Command
+evaluate: _Command
+embed: _Command
+export: _Command
+report: _Command
+check: _Command
+synth: _Command
+# The same, with images first.
+predict_images: _CommandOnImages
+search_images: _CommandOnImages
+match_images: _CommandOnImages
 
 class Encoder:
     def __init__(self, weights: str, settings: dict[str, str], /) -> None: ...
     def embed(self, data: str, /) -> _Embedded: ...
-    def embed_files(self, files: list[str], /) -> _Embedded: ...
+    def embed_list(self, images: _Listed, /) -> _Embedded: ...
     def embed_images(self, images: NDArray[np.uint8], /) -> _Embedded: ...
 
 class Loader:

@@ -1,33 +1,14 @@
-import os
-from collections.abc import Iterable
-from typing import Any, Literal, Protocol, overload
+from typing import Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arguments, _core
+from . import _arguments, _core, _images
 from ._arguments import StrPath
+from ._images import Images
 from ._process import InThisProcess
 
-
-class _Array(Protocol):
-    def __dlpack_device__(self) -> Any: ...
-
-
-_Images = StrPath | Iterable[StrPath] | _Array
 _Features = NDArray[np.float32]
-
-
-def _pixels(images: Any) -> NDArray[np.uint8]:
-    try:
-        array = images if isinstance(images, np.ndarray) else np.from_dlpack(images)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise TypeError(f"images must be uint8 in main memory: {error}") from None
-    if array.dtype != np.uint8:
-        raise TypeError(f"images must be uint8, from 0 to 255, not {array.dtype}.")
-    if array.ndim != 4 or array.shape[3] != 3 or array.size == 0:
-        raise ValueError(f"images must be [count, height, width, 3] and not empty, and is {list(array.shape)}.")
-    return np.ascontiguousarray(array)
 
 
 class Encoder:
@@ -37,29 +18,23 @@ class Encoder:
         self._encoder = InThisProcess(_core.Encoder(_arguments.path("weights", weights), _arguments.settings(settings)))
 
     @overload
-    def embed(self, images: _Images, *, return_names: Literal[False] = False) -> _Features: ...
+    def embed(self, images: Images, *, return_names: Literal[False] = False) -> _Features: ...
     @overload
-    def embed(self, images: _Images, *, return_names: Literal[True]) -> tuple[_Features, list[str]]: ...
+    def embed(self, images: Images, *, return_names: Literal[True]) -> tuple[_Features, list[str]]: ...
 
-    def embed(self, images: _Images, *, return_names: bool = False) -> _Features | tuple[_Features, list[str]]:
+    def embed(self, images: Images, *, return_names: bool = False) -> _Features | tuple[_Features, list[str]]:
         """Pooled features [rows, width], not normalised, and with `return_names` the image of each row.
 
-        `images` is a list of files, a uint8 array or tensor [count, height, width, 3], or the path of anything that
-        --data accepts. Only the last leaves unreadable images out; in a list they raise InputError.
+        `images` is the path of anything that --data accepts, a PIL image, an array or a tensor, or a list of files and
+        such images. Only the first leaves unreadable images out; in a list they raise InputError. Arrays are uint8, or
+        floats from 0 to 1, with their channels last or before the height.
         """
-        if isinstance(images, str | bytes | os.PathLike):
+        if _images.is_path(images):
             features, names = self._encoder.get().embed(_arguments.path("images", images))
-        elif hasattr(images, "__dlpack_device__") and not (
-            isinstance(images, np.ndarray) and images.dtype.kind in "SUO"
-        ):
-            features, names = self._encoder.get().embed_images(_pixels(images))
-        elif isinstance(images, Iterable):
-            files = [_arguments.path(f"images[{i}]", file) for i, file in enumerate(images)]
-            if not files:
-                raise ValueError("images is empty.")
-            features, names = self._encoder.get().embed_files(files)
+        elif _images.is_array(images):
+            features, names = self._encoder.get().embed_images(_images.pixels("images", images))
         else:
-            raise TypeError(f"images must be a path, a list of files or an array, not {type(images).__name__}.")
+            features, names = self._encoder.get().embed_list(_images.listed("images", images))
         return (features, names) if return_names else features
 
 

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,27 @@ class Progress:
 
 @dataclass(frozen=True)
 class Result:
+    """What a training came to. The scores are named as --json names them, and accuracies are in percent."""
+
     step: int
     loss: float
     images_per_s: float
     checkpoint: Path | None
     scores: dict[str, float]
     verdict: str | None = None
+    by_class: dict[str, dict[str, float]] = field(default_factory=dict)
+    method: str = ""
+    report: Path | None = None
+    embeddings: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """The run folder, which `load=` and `report` take."""
+        return self.checkpoint.parent if self.checkpoint else None
 
 
 def methods() -> list[str]:
-    """What `train` accepts."""
+    """The built-in methods, which `train` accepts beside "auto"."""
     return _core.methods()
 
 
@@ -41,6 +52,7 @@ def train(
 ) -> Result:
     """Does what the command `tacit METHOD` does. Settings are its flags, with underscores: `image_size=96`.
 
+    The method "auto" is `tacit train`, which chooses a method and its settings, and adds a report and embeddings.
     Ctrl-C, or an exception from `on_step`, is raised once the run is saved, and the same call resumes it.
     With an mpi4py `communicator`, its ranks train together.
     """
@@ -48,13 +60,14 @@ def train(
         raise TypeError(f"method must be one of {', '.join(methods())}, not a {type(method).__name__}.")
     if on_step is not None and not callable(on_step):
         raise TypeError(f"on_step must be callable, not {type(on_step).__name__}.")
-    if communicator is not None and not hasattr(communicator, "Allreduce"):
-        raise TypeError(f"communicator must be one of mpi4py's, not {type(communicator).__name__}.")
 
     def report(*figures: Any) -> None:
         if on_step is not None:
             on_step(Progress(*figures))
 
-    handle = None if communicator is None else communicator.py2f()
-    step, loss, speed, path, scores, verdict = _core.train(method, _arguments.settings(settings), report, handle)
-    return Result(step, loss, speed, Path(path) if path else None, scores, verdict or None)
+    handle = _arguments.communicator(communicator)
+    step, loss, speed, checkpoint, scores, verdict, by_class, chosen, page, embeddings = _core.train(
+        method, _arguments.settings(settings), report, handle
+    )
+    checkpoint, page, embeddings = (Path(path) if path else None for path in (checkpoint, page, embeddings))
+    return Result(step, loss, speed, checkpoint, scores, verdict or None, by_class, chosen, page, embeddings)

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "small_method.h"
-#include "tests/catch.h"
+#include "tests/support/catch.h"
 
 namespace api_test {
 namespace {

@@ -6,7 +6,7 @@
 #include <deque>
 
 #include "small_method.h"
-#include "tests/catch.h"
+#include "tests/support/catch.h"
 
 namespace api_test {
 namespace {

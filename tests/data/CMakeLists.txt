@@ -13,3 +13,7 @@ endif()
 # What test_*.py load, to compare with Pillow and torchvision.
 add_library(data_probe MODULE probe.cpp)
 target_link_libraries(data_probe PRIVATE tacit_data tacit_kernels_cpu tacit_warnings)
+
+# Shows test_pairs.py what the reader of pairs made of its files.
+add_executable(copy_pairs copy_pairs.cpp)
+target_link_libraries(copy_pairs PRIVATE tacit_data tacit_warnings)

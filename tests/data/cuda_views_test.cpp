@@ -1,9 +1,9 @@
 // The CUDA augmentation kernels in the emulator, under the sanitizers, against the CPU's.
-#include "kernels/cpu/kernels.h"
-#include "kernels/cuda/kernels.h"
-#include "tests/catch.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/ops/views.h"
 #include "tests/data/plans.h"
-#include "tests/emulator/emulator.h"
+#include "tests/kernels/emulator/emulator.h"
+#include "tests/support/catch.h"
 
 namespace tacit::test {
 

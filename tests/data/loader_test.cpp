@@ -14,13 +14,12 @@
 
 #include "data/cache_filling.h"
 #include "data/class_sampler.h"
-#include "data/labels.h"
 #include "data/permutation.h"
+#include "data/sources/label_files.h"
 #include "engine/error.h"
-#include "kernels/cpu/kernels.h"
-#include "kernels/reference/kernels.h"
-#include "tests/catch.h"
+#include "kernels/ops/views.h"
 #include "tests/data/plans.h"
+#include "tests/support/catch.h"
 
 namespace tacit::test {
 namespace {

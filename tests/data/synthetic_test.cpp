@@ -1,11 +1,11 @@
 // The pair generator, against ray casting, known geodesics and the relations between its own outputs.
-#include "data/correspondence/synthetic.h"
+#include "data/pairs/synthetic/generator.h"
 
 #include <numeric>
 #include <set>
 
-#include "data/synthetic/scene.h"
-#include "tests/catch.h"
+#include "data/pairs/synthetic/scene.h"
+#include "tests/support/catch.h"
 
 namespace tacit::synthetic {
 namespace {

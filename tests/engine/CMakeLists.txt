@@ -1,1 +1,1 @@
-tacit_test(engine_tests)
+tacit_test(engine_test)

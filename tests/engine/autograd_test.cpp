@@ -2,10 +2,10 @@
 #include <set>
 
 #include "engine/layers.h"
-#include "engine/passes/renormalize.h"
 #include "engine/reference/reference_backend.h"
-#include "tests/catch.h"
-#include "tests/tiny_moco.h"
+#include "engine/renormalize.h"
+#include "tests/support/catch.h"
+#include "tests/support/tiny_moco.h"
 #include "tools/selftest/selftest.h"
 
 namespace tacit {
@@ -176,16 +176,36 @@ TEST_CASE_METHOD(Reference, "the soft-label losses stay finite where probabiliti
   }
 }
 
+struct MocoStep {
+  MocoStep(State& state, const Encoder& encoder, DType precision, const MocoOptions& options)
+      : query(state, "encoder", precision),
+        key(query.ema(state, "key_encoder")),
+        optimizer(state, query, {}, key),
+        moco(state, encoder, query, key, options) {}
+
+  // Returns the loss.
+  Tensor operator()(const Tensor& images) const {
+    const MocoLoss contrast = moco.loss(images, images);
+    const Tensor rate = images.graph().input(DType::f32, {});
+    moco.enqueue(contrast.keys, optimizer.minimize(contrast.loss, {rate, {}, rate}).applied);
+    return contrast.loss;
+  }
+
+  Parameters query, key;
+  Optimizer optimizer;
+  Moco moco;
+};
+
 TEST_CASE_METHOD(Reference, "a traced step is pruned, fused and overlapped") {
   State state(*backend);
-  const ResNet trunk = ResNet::named("resnet18", 1, true);
+  const Trunk trunk = trunk_named("resnet18", {1, true});
   const Encoder encoder = [&](const Scope& s, const Tensor& x) {
     return trunk(s, standardize(x, {{0, 0, 0}, {1, 1, 1}}, s.precision()));
   };
-  Moco moco(state, encoder, DType::bf16, {.queue_size = 64, .bn_groups = 2}, {});
+  const MocoStep step(state, encoder, DType::bf16, {.queue_size = 64, .bn_groups = 2});
   Graph graph({.rank = 1, .count = 2});
   const Tensor images = graph.input(DType::u8, {4, 8, 8, 3});
-  const Tensor loss = moco.step(images, images, graph.input(DType::f32, {})).loss;
+  const Tensor loss = step(images);
   const Trace trace = optimize(graph, {loss});
 
   CHECK(count_of(trace, "ConvWeightGrad") == 20);
@@ -207,13 +227,12 @@ TEST_CASE_METHOD(Reference, "a traced step is pruned, fused and overlapped") {
 TEST_CASE_METHOD(Reference, "on a GPU no gradient bucket is sent ahead of a gather that the step waits for") {
   const auto [groups, late] = GENERATE(table<int, bool>({{1, true}, {1, false}, {2, true}}));
   State state(*backend);
-  const ResNet trunk = ResNet::named("resnet18", 1, true);
+  const Trunk trunk = trunk_named("resnet18", {1, true});
   const Encoder encoder = [&](const Scope& s, const Tensor& x) { return trunk(s, testing::standardized(s, x)); };
-  Moco moco(state, encoder, DType::bf16, {.queue_size = 64, .bn_groups = groups}, {});
+  const MocoStep step(state, encoder, DType::bf16, {.queue_size = 64, .bn_groups = groups});
   Graph graph({.rank = 1, .count = 2});
   const Tensor images = graph.input(DType::u8, {4, 8, 8, 3});
-  const Trace trace = optimize(graph, {moco.step(images, images, graph.input(DType::f32, {})).loss},
-                               {.speedups = {.late_buckets = late}}, true);
+  const Trace trace = optimize(graph, {step(images)}, {.speedups = {.late_buckets = late}}, true);
   bool sending = false;
   int queued = 0, overlapped = 0;
   for (const Node& node : trace.nodes) {
@@ -228,7 +247,7 @@ TEST_CASE_METHOD(Reference, "on a GPU no gradient bucket is sent ahead of a gath
 
 TEST_CASE_METHOD(Reference, "a shortcut's batch norm is not moved past a change of its parameters") {
   State state(*backend);
-  Bank& bank = state.add("norm", DType::f32);
+  VariableGroup& bank = state.add("norm", DType::f32);
   Graph graph;
   const Tensor beta = graph.variable(bank, bank.declare("beta", {3})), gamma = full(graph, {3}, 2);
   const Tensor x = graph.input(DType::f32, {4, 3}), shortcut = batch_norm(x, {.gamma = gamma, .beta = beta});
@@ -240,12 +259,12 @@ TEST_CASE_METHOD(Reference, "a shortcut's batch norm is not moved past a change 
 
 TEST_CASE_METHOD(Reference, "the backward pass normalises again, and keeps no output of batch norm") {
   State state(*backend);
-  const ResNet trunk = ResNet::named("resnet50", 0.125, true);
+  const Trunk trunk = trunk_named("resnet50", {0.125, true});
   const Encoder encoder = [&](const Scope& s, const Tensor& x) { return trunk(s, testing::standardized(s, x)); };
-  Moco moco(state, encoder, DType::f32, {.queue_size = 64, .bn_groups = 2}, {});
+  const MocoStep step(state, encoder, DType::f32, {.queue_size = 64, .bn_groups = 2});
   Graph graph;
   const Tensor images = graph.input(DType::u8, {32, 32, 32, 3});
-  const Trace stored = optimize(graph, {moco.step(images, images, graph.input(DType::f32, {})).loss});
+  const Trace stored = optimize(graph, {step(images)});
   Trace repeated = stored;
   renormalize(repeated);
 
@@ -260,7 +279,7 @@ TEST_CASE_METHOD(Reference, "the backward pass normalises again, and keeps no ou
 
 TEST_CASE_METHOD(Reference, "batch norm is not repeated with parameters that have changed") {
   State state(*backend);
-  Bank& bank = state.add("norm", DType::f32);
+  VariableGroup& bank = state.add("norm", DType::f32);
   Graph graph;
   const Tensor beta = graph.variable(bank, bank.declare("beta", {3})), gamma = full(graph, {3}, 2);
   const Tensor x = graph.input(DType::f32, {4, 3}).with_gradient();
@@ -282,7 +301,7 @@ TEST_CASE_METHOD(Reference, "a chain of ops needs memory for two values") {
 
 TEST_CASE_METHOD(Reference, "state may not change between an op and its gradient") {
   State state(*backend);
-  Bank& bank = state.add("memory", DType::f32);
+  VariableGroup& bank = state.add("memory", DType::f32);
   Graph graph;
   const Tensor memory = graph.variable(bank, bank.declare("rows", {4, 3}));
   const Tensor x = graph.input(DType::f32, {4, 3}).with_gradient();
@@ -293,7 +312,7 @@ TEST_CASE_METHOD(Reference, "state may not change between an op and its gradient
 
 TEST_CASE_METHOD(Reference, "an assignment waits for the readers of the old value") {
   State state(*backend);
-  Bank& bank = state.add("counter", DType::f32);
+  VariableGroup& bank = state.add("counter", DType::f32);
   Graph graph;
   const Tensor counter = graph.variable(bank, bank.declare("value", {}, Initializer::constant(3)));
   const Tensor next = graph.input(DType::f32, {}) + 1, old = counter * 2;

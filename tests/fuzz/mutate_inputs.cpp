@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "data/sources/file.h"
 #include "engine/random.h"
+#include "io/input_file.h"
 #include "tests/fuzz/parsers.h"
 
 namespace {
@@ -33,7 +33,7 @@ void damage(std::string& bytes, tacit::Random& random) {
 
 int main(int argc, char** argv) {
   for (int file = 3; file < argc; ++file) {
-    const std::string original = tacit::sources::read_unpacked(argv[file]);
+    const std::string original = tacit::read_unpacked(argv[file]);
     int accepted = 0;
     for (int round = 0; round < std::stoi(argv[2]); ++round) {
       tacit::Random random(0, "damage", round);

@@ -5,15 +5,15 @@
 
 #include <set>
 
-#include "data/pickle.h"
+#include "data/pairs/pair_files.h"
+#include "data/pairs/pair_list.h"
+#include "data/pairs/synthetic/rigged_body.h"
+#include "data/pairs/synthetic/scene.h"
 #include "data/sources/arrays.h"
-#include "data/synthetic/rigged_body.h"
-#include "data/synthetic/scene.h"
-#include "train/exchange/import.h"
-#include "train/exchange/pair_files.h"
-#include "train/exchange/pair_list.h"
-#include "train/exchange/tensor_file.h"
-#include "train/storage/npy.h"
+#include "io/npy.h"
+#include "io/pickle.h"
+#include "weights/import.h"
+#include "weights/tensor_file.h"
 
 namespace tacit::fuzz {
 namespace {
@@ -23,7 +23,7 @@ std::filesystem::path file_of(std::string_view bytes, size_t slot = 0) {
   static std::map<size_t, std::filesystem::path> paths;
   std::filesystem::path& path = paths[slot];
   if (path.empty()) path = "/proc/self/fd/" + std::to_string(memfd_create("input", 0));
-  File(path, O_WRONLY | O_TRUNC).write(bytes);
+  OutputFile(path, O_WRONLY | O_TRUNC).write(bytes);
   return path;
 }
 

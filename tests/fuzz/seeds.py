@@ -47,7 +47,7 @@ def write_pair_seeds(root):
     (root / "pair/arrays").write_bytes(b"<next>".join([image, image, mask, image, arrays]))
     here = Path(__file__).resolve()
     (root / "pair-list/plain").write_text(f'# Any file that exists will do.\n"{here}" "{here}"\t"{here}"\r\n')
-    figure = here.parents[1] / "train/stick-figure/figure"
+    figure = here.parents[1] / "data/stick-figure/figure"
     files = [figure.with_suffix(suffix).read_bytes() for suffix in (".obj", ".mhskel", ".mhw")]
     (root / "rig/figure").write_bytes(b"<next>".join(files))
 

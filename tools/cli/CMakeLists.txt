@@ -1,10 +1,9 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 file(GLOB commands CONFIGURE_DEPENDS *.cpp)
 list(FILTER commands EXCLUDE REGEX "/main\\.cpp$")
-tacit_layer(tacit_cli SOURCES ${commands} PUBLIC tacit_train
-  PRIVATE tacit_selftest tacit_engine_reference nlohmann_json::nlohmann_json)
+tacit_layer(tacit_cli SOURCES ${commands} PUBLIC tacit_commands
+  PRIVATE tacit_selftest tacit_engine_reference)
 
 add_executable(tacit main.cpp)
 target_link_libraries(tacit PRIVATE tacit_cli CLI11::CLI11 tacit_warnings)

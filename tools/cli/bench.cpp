@@ -10,10 +10,9 @@
 #include "engine/ops.h"
 #include "tools/cli/bench_loader.h"
 #include "tools/cli/command.h"
-#include "tools/cli/console.h"
-#include "tools/cli/launch.h"
+#include "tools/cli/json_output.h"
 #include "tools/cli/workloads.h"
-#include "train/monitor/profile.h"
+#include "train/profile.h"
 #include "train/step_runner.h"
 #include "train/trainer.h"
 
@@ -90,10 +89,10 @@ Measurement time_training(const Session& session, const Timing& timing, Profiler
 Measurement time_info_nce(const Session& session, const Timing& timing, Profiler* profiler, int64_t batch) {
   const size_t free_before = session.backend->free_bytes();
   State state(*session.backend);
-  Bank &vectors = state.add("batch", DType::f32), &queue = state.add("queue", session.precision);
+  VariableGroup &vectors = state.add("batch", DType::f32), &queue = state.add("queue", session.precision);
   Graph graph;
-  const auto variable = [&](Bank& bank, const std::string& name, int64_t rows, Initializer initializer) {
-    return graph.variable(bank, bank.declare(name, {rows, 128}, initializer));
+  const auto variable = [&](VariableGroup& group, const std::string& name, int64_t rows, Initializer initializer) {
+    return graph.variable(group, group.declare(name, {rows, 128}, initializer));
   };
   const Tensor query = variable(vectors, "query", batch, Initializer::normal(1)).with_gradient();
   const Tensor key = variable(vectors, "key", batch, Initializer::unit_rows());
@@ -106,16 +105,15 @@ Measurement time_info_nce(const Session& session, const Timing& timing, Profiler
   return measure_pipelined(timing, session, profiler, free_before, program, std::vector<Feed>());
 }
 
-int run_bench(Settings& settings, Communicator& world) {
+int run_bench(Settings& settings, Watchdog& world, Observer& observer, bool /*json*/) {
   const std::string workload = settings.text("workload");
   const bool loader = workload == "loader-224";
   if (workload.empty()) throw Shared<InputError>("bench needs a workload. See `tacit bench --help`.");
   if (loader && !settings.given("data")) throw Shared<InputError>("loader-224 needs --data. Name a folder of photos.");
   if (loader && settings.flag("profile")) throw Shared<InputError>("loader-224 runs no ops. Leave --profile out.");
-  if (loader) settings.give("device", "cpu");
+  if (loader) settings.give_flag("device", "cpu");
 
-  Console console(world.ranks());
-  const Session session(settings, world, console);
+  const Session session(settings, world, observer);
   const bool on_gpu = session.backend->asynchronous();
   const int64_t batch = settings.integer("batch", default_batch(workload, on_gpu));
   const Timing timing{settings.integer("steps", 5), on_gpu ? 10 : 1};
@@ -135,42 +133,43 @@ int run_bench(Settings& settings, Communicator& world) {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   if (world.ranks().rank != 0) return 0;
-  JsonObject figures{{"workload", workload},
-                     {"device", session.backend->name()},
-                     {"precision", session.precision_name},
-                     {"compile", nullptr},
-                     {"batch", batch},
-                     {"torch", nullptr},
-                     {"images_per_s", two_decimals(static_cast<double>(batch) / result.seconds)},
-                     {"peak_rss_mib", usage.ru_maxrss / 1024},
-                     {"peak_gpu_mib", static_cast<int64_t>(result.device_bytes >> 20)}};
-  if (on_gpu) figures.emplace_back("launch_ms", two_decimals(1e3 * result.launch_seconds));
-  fmt::print("{}\n", to_json(figures));
+  Json figures{{"workload", workload},
+               {"device", session.backend->name()},
+               {"precision", session.precision_name},
+               {"compile", nullptr},
+               {"batch", batch},
+               {"torch", nullptr},
+               {"images_per_s", two_decimals(static_cast<double>(batch) / result.seconds)},
+               {"peak_rss_mib", usage.ru_maxrss / 1024},
+               {"peak_gpu_mib", static_cast<int64_t>(result.device_bytes >> 20)}};
+  if (on_gpu) figures["launch_ms"] = two_decimals(1e3 * result.launch_seconds);
+  print_json(figures);
   return 0;
 }
 
 }  // namespace
 
-Command bench_command() {
+Subcommand bench_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   return {
-      "bench", "Time a workload, and print one JSON line",
-      "  tacit bench moco-r18-32 --precision fp32 --profile\n"
-      "  tacit bench loader-224 --data photos/",
-      joined({{{.name = "workload",
-                .type = text,
-                .role = launch,
-                .help = "What to time",
-                .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "loader-224"},
-                .positional = true},
-               {"batch", integer, launch, "Images a step, over all ranks", 1},
-               {"steps", integer, launch, "Timings to take the median of (5)", 1},
-               {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each rank)", 1},
-               {"data", path, launch, "Photos, for loader-224; MoCo or PAWS then trains on them, and not on noise"}},
-              device_settings(),
-              loader_settings(),
-              {profile_setting(), ranks_setting(), json_setting()}}),
+      {"bench", "Time a workload, and print one JSON line",
+       "  tacit bench moco-r18-32 --precision fp32 --profile\n"
+       "  tacit bench loader-224 --data photos/",
+       joined({{{.name = "workload",
+                 .type = text,
+                 .role = launch,
+                 .help = "What to time",
+                 .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "loader-224"},
+                 .positional = true},
+                {"batch", integer, launch, "Images a step, over all ranks", 1},
+                {"steps", integer, launch, "Timings to take the median of (5)", 1},
+                {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each rank)", 1},
+                {"data", path, launch, "Photos, for loader-224; MoCo or PAWS then trains on them, and not on noise"}},
+               device_settings(),
+               loader_settings(),
+               {profile_setting()}}),
+       true},
       run_bench};
 }
 

@@ -4,7 +4,7 @@
 
 #include "data/loader.h"
 #include "engine/error.h"
-#include "train/inert_text.h"
+#include "io/inert_text.h"
 
 namespace tacit::cli {
 

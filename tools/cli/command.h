@@ -1,54 +1,31 @@
-// A subcommand of `tacit`. To add one, write its file and list it in main.cpp.
+// A subcommand of the program: a command of the library's, or a tool of its own.
 #pragma once
 
-#include <cmath>
+#include <functional>
+#include <vector>
 
-#include "engine/communicator.h"
-#include "train/settings/settings.h"
+#include "commands/command.h"
 
 namespace tacit::cli {
 
-struct Command {
-  std::string name, summary;
-  std::string examples;  // Shown under its help.
-  SettingSpecs settings;
-  // Returns the exit status. InputError becomes status 2, and any other exception 1.
-  int (*run)(Settings& settings, Communicator& world);
-  // Gives the settings that others imply, before any ranks are started.
-  void (*expand)(Settings& settings) = nullptr;
+struct Subcommand : Command {
+  // Prints the result, as JSON if asked, and returns the exit status. InputError becomes status 2, and any other
+  // exception 1.
+  using Run = std::function<int(Settings&, Watchdog& world, Observer&, bool json)>;
+  Run run;
+  // The ranks that its settings imply, or 0.
+  std::function<int64_t(Settings&)> wanted_ranks;
+  bool takes_json = true;
 };
 
-Command train_command();
-Command moco_command();
-Command paws_command();
-Command identity_command();
-Command dense_command();
-Command match_command();
-Command probe_command();
-Command finetune_command();
-Command knn_command();
-Command eval_command();
-Command embed_command();
-Command predict_command();
-Command search_command();
-Command export_command();
-Command report_command();
-Command synth_command();
-Command check_command();
-Command bench_command();
-Command plan_command();
-Command selftest_command();
+// In the order of the help.
+std::vector<Subcommand> subcommands();
 
-inline SettingSpec json_setting() {
-  return {"json", SettingSpec::Type::flag, SettingSpec::Role::launch, "Print the result as one JSON object"};
-}
+Subcommand bench_command();
+Subcommand plan_command();
+Subcommand selftest_command();
 
-inline double two_decimals(double value) { return std::round(100 * value) / 100; }
-
-inline SettingSpecs joined(std::initializer_list<SettingSpecs> lists) {
-  SettingSpecs all;
-  for (const SettingSpecs& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
+// The command's own, and those that only the program has: --ranks and --json.
+SettingSpecs flags_of(const Subcommand& command);
 
 }  // namespace tacit::cli

@@ -4,12 +4,12 @@
 
 namespace tacit::cli {
 
-std::string completion_script(const std::vector<Command>& commands) {
+std::string completion_script(const std::vector<Subcommand>& commands) {
   std::string names = "completion --help --version", cases;
-  for (const Command& command : commands) {
+  for (const Subcommand& command : commands) {
     names += " " + command.name;
     std::string flags = "--help --config";
-    for (const SettingSpec& spec : command.settings) {
+    for (const SettingSpec& spec : flags_of(command)) {
       if (!spec.positional) flags += " --" + spec.name;
       if (spec.choices.empty()) continue;
       std::string choices;

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <utility>
 
-#include "train/inert_text.h"
+#include "io/inert_text.h"
 
 namespace tacit::cli {
 namespace {

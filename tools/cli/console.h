@@ -4,8 +4,8 @@
 #include <chrono>
 
 #include "engine/communicator.h"
-#include "train/observer.h"
-#include "train/work_meter.h"
+#include "run/observer.h"
+#include "run/work_meter.h"
 
 namespace tacit::cli {
 

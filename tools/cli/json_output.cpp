@@ -1,45 +1,127 @@
 #include "tools/cli/json_output.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
-#include "tools/cli/command.h"
+#include <variant>
 
 namespace tacit::cli {
 namespace {
 
 double shown(double value, const Score& score) { return score.percent ? two_decimals(value) : value; }
 
-}  // namespace
-
-std::string with_member(std::string object, const std::string& name, const std::string& value) {
-  return object.insert(object.size() - 1, fmt::format("{}\"{}\":{}", object == "{}" ? "" : ",", name, value));
-}
-
-std::string json_array(const std::vector<std::string>& values) { return fmt::format("[{}]", fmt::join(values, ",")); }
-
-std::string json_with_scores(JsonObject object, const Scores& scores) {
-  for (const Score& score : scores) object.emplace_back(score.name, shown(score.value, score));
-  std::string json = to_json(object);
+// A member for each score, and for its parts an object called "<name>_by_class".
+Json with_scores(Json json, const Scores& scores) {
+  for (const Score& score : scores) json[score.name] = shown(score.value, score);
   for (const Score& score : scores) {
-    JsonObject parts;
-    for (const auto& [name, value] : score.parts) parts.emplace_back(name, shown(value, score));
-    if (!parts.empty()) json = with_member(json, score.name + "_by_class", to_json(parts));
+    Json parts;
+    for (const auto& [name, value] : score.parts) parts[name] = shown(value, score);
+    if (!parts.empty()) json[score.name + "_by_class"] = std::move(parts);
   }
   return json;
 }
 
-std::string json_of(const TrainingResult& result, const JsonObject& more) {
-  JsonObject json{{"step", result.step},
-                  {"loss", result.loss},
-                  {"images_per_s", two_decimals(result.images_per_s)},
-                  {"checkpoint", result.checkpoint.empty() ? JsonValue(nullptr) : result.checkpoint.string()}};
-  if (!result.verdict.empty()) json.emplace_back("verdict", result.verdict);
-  json.insert(json.end(), more.begin(), more.end());
-  for (const Score& score : result.untrained_scores) {
-    json.emplace_back(score.name + "_untrained", shown(score.value, score));
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json json_of_training(const TrainingResult& result, const Json& more) {
+  Json json{{"step", result.step},
+            {"loss", result.loss},
+            {"images_per_s", two_decimals(result.images_per_s)},
+            {"checkpoint", or_null(result.checkpoint)}};
+  if (!result.verdict.empty()) json["verdict"] = result.verdict;
+  for (const auto& detail : result.details)
+    std::visit([&](const auto& value) { json[detail.first] = value; }, detail.second);
+  json.update(more);
+  for (const Score& score : result.untrained_scores) json[score.name + "_untrained"] = shown(score.value, score);
+  return with_scores(std::move(json), result.scores);
+}
+
+Json split_json(const SplitReport& split) {
+  const auto sides = [](ImageSize size) { return Json::array({size.height, size.width}); };
+  return {{"usable", split.usable},         {"class_counts", split.class_counts},
+          {"unlabelled", split.unlabelled}, {"smallest", sides(split.smallest)},
+          {"median", sides(split.median)},  {"largest", sides(split.largest)}};
+}
+
+}  // namespace
+
+void print_json(const Json& json) { fmt::print("{}\n", json_text(json)); }
+
+Json json_of(const TrainingResult& result) {
+  return result.evaluation ? json_of(*result.evaluation) : json_of_training(result, Json::object());
+}
+
+Json json_of(const AutomaticResult& result) {
+  Json more = Json::object();
+  if (result.signal == 0) more = {{"report", result.report.string()}, {"embeddings", result.embeddings.string()}};
+  more["method"] = result.method;
+  return json_of_training(result, more);
+}
+
+// The first set's scores stand at the top, under the names that training gives them.
+Json json_of(const EvaluationResult& result) {
+  Json json{{"step", result.step}, {"images", result.sets.front().count}};
+  if (result.watched) json["finished"] = result.watched->finished;
+  json = with_scores(std::move(json), result.sets.front().scores);
+  for (const SetScores& set : result.sets) json["sets"][set.name] = with_scores({{"images", set.count}}, set.scores);
+  if (result.watched) json.update({{"scored", result.watched->scored}, {"skipped", result.watched->skipped}});
+  return json;
+}
+
+Json json_of(const KnnResult& result) {
+  return with_scores({{"images", result.images}, {"k", result.k}}, result.scores);
+}
+
+Json json_of(const EmbedResult& result) {
+  return {
+      {"rows", result.rows}, {"features", result.width}, {"skipped", result.unreadable}, {"out", result.out.string()}};
+}
+
+Json json_of(const PredictResult& result) {
+  Json json{{"rows", result.rows.size()}, {"skipped", result.skipped}};
+  if (!result.out.empty()) {
+    json["out"] = result.out.string();
+    return json;
   }
-  return json_with_scores(std::move(json), result.scores);
+  for (const auto& [path, name, confidence] : result.rows) {
+    json["predictions"].push_back({{"path", path}, {"class", name}, {"confidence", confidence}});
+  }
+  return json;
+}
+
+Json json_of(const SearchResult& result) {
+  Json neighbours = Json::array();
+  for (const auto& [query, path, similarity] : result.rows) {
+    neighbours.push_back({{"query", query}, {"path", path}, {"similarity", similarity}});
+  }
+  return {{"neighbours", neighbours}};
+}
+
+Json json_of(const MatchResult& result) {
+  return {{"flow", result.flow_file.string()}, {"picture", result.picture_file.string()}};
+}
+
+Json json_of(const SynthResult& result) { return {{"pairs", result.pairs}, {"list", result.list.string()}}; }
+
+Json json_of(const ExportResult& result) {
+  return {{"format", result.format}, {"features", result.features}, {"out", result.out.string()}};
+}
+
+Json json_of(const ReportResult& result) {
+  return {{"report", result.path.string()}, {"verdict", or_null(result.verdict)}};
+}
+
+Json json_of(const CheckResult& result) {
+  Json skipped = Json::array(), overlap = Json::array();
+  for (const auto& [name, reason] : result.skipped) skipped.push_back({{"path", name}, {"reason", reason}});
+  for (const auto& [train, val] : result.overlap) overlap.push_back({{"train", train}, {"val", val}});
+  return {{"usable", result.train.usable + result.val.usable},
+          {"skipped", skipped},
+          {"classes", result.classes},
+          {"train", split_json(result.train)},
+          {"val", result.has_val ? split_json(result.val) : Json()},
+          {"duplicates", result.duplicates},
+          {"overlap", overlap},
+          {"notes", result.notes}};
 }
 
 }  // namespace tacit::cli

@@ -1,17 +1,38 @@
-// What --json prints: scores, a training's result, and JSON that nests, which a JsonObject does not.
+// What --json prints of each result.
 #pragma once
 
-#include "train/trainer.h"
+#include <cmath>
+
+#include "commands/check.h"
+#include "commands/embed.h"
+#include "commands/export.h"
+#include "commands/knn.h"
+#include "commands/match.h"
+#include "commands/predict.h"
+#include "commands/report.h"
+#include "commands/search.h"
+#include "commands/synth.h"
+#include "commands/train.h"
+#include "io/json.h"
 
 namespace tacit::cli {
 
-// Each takes and gives text.
-std::string with_member(std::string object, const std::string& name, const std::string& value);
-std::string json_array(const std::vector<std::string>& values);
+inline double two_decimals(double value) { return std::round(100 * value) / 100; }
 
-// The members of `object`, then one for each score, and for its parts an object called "<name>_by_class".
-std::string json_with_scores(JsonObject object, const Scores& scores);
-// With `more` members after the checkpoint.
-std::string json_of(const TrainingResult& result, const JsonObject& more = {});
+// One line, to standard output.
+void print_json(const Json& json);
+
+Json json_of(const TrainingResult& result);
+Json json_of(const AutomaticResult& result);
+Json json_of(const EvaluationResult& result);
+Json json_of(const KnnResult& result);
+Json json_of(const EmbedResult& result);
+Json json_of(const PredictResult& result);
+Json json_of(const SearchResult& result);
+Json json_of(const MatchResult& result);
+Json json_of(const SynthResult& result);
+Json json_of(const ExportResult& result);
+Json json_of(const ReportResult& result);
+Json json_of(const CheckResult& result);
 
 }  // namespace tacit::cli

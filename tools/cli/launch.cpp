@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "dist/together.h"
-#include "train/inert_text.h"
+#include "io/inert_text.h"
 
 namespace tacit::cli {
 namespace {

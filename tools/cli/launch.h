@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/communicator.h"
-#include "train/settings/settings.h"
+#include "run/settings.h"
 
 namespace tacit::cli {
 

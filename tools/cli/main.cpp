@@ -5,16 +5,15 @@
 #include <csignal>
 
 #include "dist/together.h"
-#include "dist/watchdog.h"
 #include "dist/world.h"
+#include "io/edit_distance.h"
+#include "io/inert_text.h"
+#include "run/config_file.h"
 #include "tools/cli/command.h"
 #include "tools/cli/completion.h"
 #include "tools/cli/console.h"
 #include "tools/cli/launch.h"
 #include "tools/cli/nccl_defaults.h"
-#include "train/inert_text.h"
-#include "train/settings/config_file.h"
-#include "train/trainer.h"
 
 namespace tacit::cli {
 namespace {
@@ -24,11 +23,11 @@ constexpr int failed = 1, bad_input = 2;
 // Most commands take --data, so those that take their data without a flag accept it too.
 bool is_data_in_place(const SettingSpec& spec) { return spec.positional && spec.name == "data"; }
 
-void add_command(CLI::App& app, const Command& command) {
+void add_command(CLI::App& app, const Subcommand& command) {
   CLI::App& sub = *app.add_subcommand(command.name, command.summary);
   sub.footer("Examples:\n" + command.examples);
   sub.add_option("--config", "A YAML or JSON file of these settings; flags override it")->type_name("PATH");
-  for (const SettingSpec& spec : command.settings) {
+  for (const SettingSpec& spec : flags_of(command)) {
     using enum SettingSpec::Type;
     if (spec.type == flag) {
       sub.add_flag("--" + spec.name, spec.help);
@@ -43,16 +42,22 @@ void add_command(CLI::App& app, const Command& command) {
   }
 }
 
-Settings settings_of(const Command& command, const CLI::App& parsed) {
-  Settings settings(command.settings);
-  for (const SettingSpec& spec : command.settings) {
+Settings settings_of(const Subcommand& command, const CLI::App& parsed) {
+  Settings settings(flags_of(command));
+  for (const SettingSpec& spec : flags_of(command)) {
     const bool in_place = spec.positional && !(is_data_in_place(spec) && parsed["--data"]->count() > 0);
     const std::string name = in_place ? spec.name : "--" + spec.name;
     const std::vector<std::string>& words = parsed[name]->results();
-    if (!words.empty()) settings.give(spec.name, spec.several ? CLI::detail::join(words, ",") : words.back(), name);
+    if (!words.empty())
+      settings.give_flag(spec.name, spec.several ? CLI::detail::join(words, ",") : words.back(), name);
   }
   if (parsed["--config"]->count() > 0) read_config_file(parsed["--config"]->results().back(), settings);
-  if (command.expand != nullptr) command.expand(settings);
+  if (const int64_t wanted = command.wanted_ranks ? command.wanted_ranks(settings) : 0; wanted > 0) {
+    if (settings.given("ranks") && settings.integer("ranks", 0) != wanted) {
+      throw InputError("--devices and --ranks ask for different numbers of ranks. Give one of them.");
+    }
+    settings.give_flag("ranks", std::to_string(wanted));
+  }
   return settings;
 }
 
@@ -79,13 +84,11 @@ std::string unexpected_word(const CLI::App& app) {
   return fmt::format("{} is not a flag of {}. The nearest is {}", word, command.get_name(), nearest_of(names, word));
 }
 
-int run_watched(const Command& command, Settings& settings, Communicator& world) {
+int run_watched(const Subcommand& command, Settings& flags, Communicator& world) {
   Console console(world.ranks());
-  const double timeout = settings.knows("rank-timeout") ? Settings(settings).real("rank-timeout", default_rank_timeout)
-                                                        : default_rank_timeout;
-  Watchdog watched(world, timeout, [&console](const std::string& reason) { console.abandon(reason); });
-  if (!watched.fault().empty()) console.note(watched.fault());
-  return command.run(settings, watched);
+  Settings settings(command.settings);
+  flags.pass_to(settings);
+  return command.run(settings, *watch_ranks(settings, world, console), console, flags.flag("json"));
 }
 
 // A full disk shows only when the buffer is written.
@@ -96,15 +99,11 @@ void flush_results() {
 }
 
 int run(int argc, char** argv, Communicator& world) {
-  const std::vector<Command> commands{train_command(), moco_command(),  paws_command(),     identity_command(),
-                                      dense_command(), probe_command(), finetune_command(), knn_command(),
-                                      eval_command(),  embed_command(), predict_command(),  search_command(),
-                                      match_command(), synth_command(), export_command(),   report_command(),
-                                      check_command(), bench_command(), plan_command(),     selftest_command()};
+  const std::vector<Subcommand> commands = subcommands();
   CLI::App app("tacit learns image representations from few labels or none.", "tacit");
   app.set_version_flag("--version", "tacit " TACIT_VERSION);
   app.require_subcommand(0, 1);
-  for (const Command& command : commands) add_command(app, command);
+  for (const Subcommand& command : commands) add_command(app, command);
   CLI::App& completion = *app.add_subcommand("completion", "Print a script that completes commands in bash and zsh");
   completion.footer("Examples:\n  source <(tacit completion)");
   try {
@@ -122,7 +121,7 @@ int run(int argc, char** argv, Communicator& world) {
     fmt::print("{}", completion_script(commands));
     return 0;
   }
-  for (const Command& command : commands) {
+  for (const Subcommand& command : commands) {
     if (!app.got_subcommand(command.name)) continue;
     Settings settings({});
     together(world, [&] { settings = settings_of(command, *app.get_subcommand(command.name)); });

@@ -1,12 +1,11 @@
 // Counts a step's work from its planned graph, without running it.
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "engine/error.h"
 #include "engine/gpu_launches.h"
 #include "engine/reference/reference_backend.h"
 #include "engine/work.h"
+#include "io/json.h"
 #include "tools/cli/command.h"
 #include "tools/cli/workloads.h"
 
@@ -23,14 +22,14 @@ struct GpuWork {
   }
 };
 
-nlohmann::ordered_json json_of_work(const GpuWork& counted) {
+Json json_of_work(const GpuWork& counted) {
   const Work& work = counted.work;
   return {{"nodes", work.nodes}, {"launches", counted.launches}, {"bytes", work.bytes}, {"flops", work.flops}};
 }
 
 // What the first rank gives to a collective. Of an all-to-all, only the pieces for other ranks count.
-nlohmann::ordered_json json_of_collective(const Trace& trace, const Node& node) {
-  nlohmann::ordered_json json{{"op", name_of(node.op)}, {"phase", node.phase}};
+Json json_of_collective(const Trace& trace, const Node& node) {
+  Json json{{"op", name_of(node.op)}, {"phase", node.phase}};
   if (const auto* sum = std::get_if<op::AllReduce>(&node.op)) {
     json["bytes"] = sum->count * size_of(sum->x.dtype);
     json["background"] = sum->background;
@@ -55,7 +54,7 @@ Trace trace_workload(Settings& settings, State& state) {
                   {.fuse = !settings.flag("no-fusion"), .speedups = speedups_of(settings)});
 }
 
-int run_plan(Settings& settings, Communicator& world) {
+int run_plan(Settings& settings, Watchdog& world, Observer& /*observer*/, bool /*json*/) {
   const auto backend = make_reference_backend(world);  // State needs one, though nothing is allocated.
   State state(*backend);
   const Trace trace = trace_workload(settings, state);
@@ -70,7 +69,7 @@ int run_plan(Settings& settings, Communicator& world) {
   const Speedups speedups = speedups_of(settings);
   GpuWork total;
   std::map<std::string, GpuWork> by_op;
-  auto collectives = nlohmann::ordered_json::array();
+  auto collectives = Json::array();
   for (const Node& node : trace.nodes) {
     if (is_collective(node.op)) {
       collectives.emplace_back(json_of_collective(trace, node))["work_before"] = json_of_work(total);
@@ -80,40 +79,42 @@ int run_plan(Settings& settings, Communicator& world) {
     total += work;
     by_op[std::string(name_of(node.op))] += work;
   }
-  nlohmann::ordered_json json = json_of_work(total);
+  Json json = json_of_work(total);
   json["activation_bytes"] = plan_memory(trace, value_bytes, std::vector<size_t>(trace.nodes.size())).bytes;
   for (const auto& [name, work] : by_op) json["ops"][name] = json_of_work(work);
   json["collectives"] = collectives;
-  fmt::print("{}\n", json.dump(2));
+  fmt::print("{}\n", json_text(json, 2));
   return 0;
 }
 
 }  // namespace
 
-Command plan_command() {
+Subcommand plan_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {"plan",
-          "Count the launches, bytes and arithmetic of a workload's step on a GPU",
-          "  tacit plan moco-r50-224 --batch 256 --precision bf16",
-          {{.name = "workload",
-            .type = text,
-            .role = launch,
-            .help = "What to count",
-            .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32"},
-            .positional = true},
-           {"batch", integer, launch, "Images a step, over all GPUs (256)", 1},
-           {"gpus", integer, launch, "Count the first of so many ranks, and list its collectives (1)", 1, 4096},
-           {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each GPU)", 1},
-           {.name = "precision",
-            .type = text,
-            .role = launch,
-            .help = "Of activations (bf16)",
-            .choices = {"fp32", "tf32", "bf16", "fp16"}},
-           {"no-fusion", flag, launch, "Count the graph as it was traced"},
-           without_setting(),
-           {"list", flag, launch, "Print a line for each node instead"}},
-          run_plan};
+  return {{"plan",
+           "Count the launches, bytes and arithmetic of a workload's step on a GPU",
+           "  tacit plan moco-r50-224 --batch 256 --precision bf16",
+           {{.name = "workload",
+             .type = text,
+             .role = launch,
+             .help = "What to count",
+             .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32"},
+             .positional = true},
+            {"batch", integer, launch, "Images a step, over all GPUs (256)", 1},
+            {"gpus", integer, launch, "Count the first of so many ranks, and list its collectives (1)", 1, 4096},
+            {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each GPU)", 1},
+            {.name = "precision",
+             .type = text,
+             .role = launch,
+             .help = "Of activations (bf16)",
+             .choices = {"fp32", "tf32", "bf16", "fp16"}},
+            {"no-fusion", flag, launch, "Count the graph as it was traced"},
+            without_setting(),
+            {"list", flag, launch, "Print a line for each node instead"}}},
+          run_plan,
+          nullptr,
+          false};
 }
 
 }  // namespace tacit::cli

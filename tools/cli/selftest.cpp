@@ -10,6 +10,7 @@
 #include "engine/reference/reference_backend.h"
 #include "tools/cli/command.h"
 #include "tools/cli/console.h"
+#include "tools/cli/json_output.h"
 #include "tools/cli/workloads.h"
 #include "tools/selftest/convolutions.h"
 
@@ -117,7 +118,7 @@ class SelfTest {
   Session session_;
 };
 
-int run_selftest(Settings& settings, Communicator& /*world*/) {
+int run_selftest(Settings& settings, Watchdog& /*world*/, Observer& /*observer*/, bool json) {
   if (settings.given("batch") && !settings.given("convolutions")) {
     throw InputError("--batch is for --convolutions. Give that too, or leave it out.");
   }
@@ -134,32 +135,29 @@ int run_selftest(Settings& settings, Communicator& /*world*/) {
                                  settings.text("filter")));
   }
   console.note(fmt::format("{} passed, {} failed", test.passed, test.failed));
-  if (settings.flag("json")) {
-    fmt::print("{}\n", to_json({{"device", test.device().name()}, {"passed", test.passed}, {"failed", test.failed}}));
-  }
+  if (json) print_json({{"device", test.device().name()}, {"passed", test.passed}, {"failed", test.failed}});
   return test.failed == 0 ? 0 : 1;
 }
 
 }  // namespace
 
-Command selftest_command() {
+Subcommand selftest_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {"selftest", "Check every op on this machine's device against the reference",
-          "  tacit selftest\n"
-          "  tacit selftest --device cuda --precision bf16 --filter 'batch norm'\n"
-          "  tacit selftest --convolutions moco-r50-224 --batch 256",
-          joined({{{"quick", flag, launch, "Leave out the large cases"},
-                   {"filter", text, launch, "Run only the cases whose names hold this text"},
-                   {"no-reuse", flag, launch, "Give each tensor an allocation of its own, for a memory checker"},
-                   {.name = "convolutions",
-                    .type = text,
-                    .role = launch,
-                    .help = "Instead check the three passes of each of this workload's, and list their algorithms",
-                    .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32"}},
-                   {"batch", integer, launch, "For --convolutions; by default as in `tacit bench`", 2}},
-                  device_settings(),
-                  {json_setting()}}),
+  return {{"selftest", "Check every op on this machine's device against the reference",
+           "  tacit selftest\n"
+           "  tacit selftest --device cuda --precision bf16 --filter 'batch norm'\n"
+           "  tacit selftest --convolutions moco-r50-224 --batch 256",
+           joined({{{"quick", flag, launch, "Leave out the large cases"},
+                    {"filter", text, launch, "Run only the cases whose names hold this text"},
+                    {"no-reuse", flag, launch, "Give each tensor an allocation of its own, for a memory checker"},
+                    {.name = "convolutions",
+                     .type = text,
+                     .role = launch,
+                     .help = "Instead check the three passes of each of this workload's, and list their algorithms",
+                     .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32"}},
+                    {"batch", integer, launch, "For --convolutions; by default as in `tacit bench`", 2}},
+                   device_settings()})},
           run_selftest};
 }
 

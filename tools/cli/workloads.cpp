@@ -1,7 +1,6 @@
 #include "tools/cli/workloads.h"
 
-#include "train/recipes/moco.h"
-#include "train/recipes/paws.h"
+#include "methods/registry.h"
 #include "train/step_runner.h"
 #include "train/trainer.h"
 
@@ -29,29 +28,29 @@ SettingTexts paws_settings(bool with_data) {
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data) {
   const bool paws = name == "paws-wrn-32";
-  const Method method = paws ? paws_method() : moco_method();
+  const Method method = method_named(paws ? "paws" : "moco").value_or(Method());
   Settings settings(training_settings(method));
   for (const auto& [setting, text] :
        paws ? paws_settings(!data.empty()) : moco_settings(name == "moco-r18-32", batch)) {
-    settings.give(setting, text);
+    settings.give_flag(setting, text);
   }
-  settings.give("lr", "0.03");
-  settings.give("batch", std::to_string(batch));
-  settings.give("bn-groups", std::to_string(bn_groups));
-  settings.give(data.empty() ? "fake" : "data", data.empty() ? "true" : data.string());
+  settings.give_flag("lr", "0.03");
+  settings.give_flag("batch", std::to_string(batch));
+  settings.give_flag("bn-groups", std::to_string(bn_groups));
+  settings.give_flag(data.empty() ? "fake" : "data", data.empty() ? "true" : data.string());
   return {method, settings};
 }
 
 Trace gpu_step(TrainingWorkload workload, State& state, Ranks ranks, DType precision, const ProgramOptions& options) {
   const Recipe recipe = workload.method.resolve(workload.settings, {}, ranks);
   const auto learner = recipe.make_learner(state, precision);
-  workload.settings.give("device", "reference");
+  workload.settings.give_flag("device", "reference");
   SingleProcess alone;
   Observer silent;
   Session session(workload.settings, alone, silent);
   session.loader.ranks = ranks;
   Graph graph(ranks);
-  StepInputs inputs(graph, session, recipe.streams, 0, 0);
+  StepInputs inputs(graph, session, recipe.streams, 0, {});
   std::vector<std::string> names;
   const Tensor metrics = pack_metrics(learner->trace_step(inputs, graph.input(DType::f32, {})), names);
   return optimize(graph, {metrics}, options, true);

@@ -1,13 +1,13 @@
 // The named workloads that `bench` times and `plan` counts.
 #pragma once
 
-#include "train/method.h"
+#include "train/recipe.h"
 
 namespace tacit::cli {
 
 // A training command, as a workload's name stands for it.
 struct TrainingWorkload {
-  Method method;
+  Trainable method;
   Settings settings;
 };
 // Without `data` it trains on noise.

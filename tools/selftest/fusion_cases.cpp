@@ -1,4 +1,4 @@
-// Runs of ops that a GPU fuses (engine/passes/gpu_passes.h), and the other back ends run one by one.
+// Runs of ops that a GPU fuses (engine/gpu_passes.h), and the other back ends run one by one.
 #include <fmt/core.h>
 
 #include "engine/random.h"

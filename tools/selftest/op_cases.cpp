@@ -342,23 +342,11 @@ void add_soft_labels(Cases& cases) {
                    !mixed, large});
 }
 
-Tensors trace_sgd(Inputs& in, int64_t count, bool nesterov, bool follower, bool enabled) {
-  const auto copy = [&] { return in.precision == DType::f32 ? Tensor() : in.fixed({count}, {}, in.precision); };
-  const Tensor w = in.fixed({count}), v = in.fixed({count}), w_copy = copy();
-  const Tensor key = follower ? in.fixed({count}) : Tensor(), key_copy = follower ? copy() : Tensor();
-  const Tensor squared_norm = in.graph.make(DType::f32, {});
-  in.graph.emit(op::Sgd{count, 0.9, 0.3, 0.75, nesterov, in.fixed({count}), in.number(0.5),
-                        nesterov ? in.number(0.25) : Tensor(), follower ? in.number(enabled ? 1 : 0) : Tensor(), w, v,
-                        key, w_copy, key_copy, squared_norm});
-  Tensors results{w, v, key, w_copy, key_copy, squared_norm};
-  std::erase_if(results, [](const Tensor& tensor) { return !tensor; });
-  return results;
-}
-
-// The first two spans have zero weights and a zero gradient, which LARS must leave unscaled.
+// The first two spans have zero weights and a zero gradient, which LARS must leave unscaled. With `enabled` come the
+// other optional operands: a gradient scale, a scheduled decay and a moving average.
 Tensors trace_optimizer(Inputs& in, const OptimizerOptions& options, const std::vector<int64_t>& counts, bool lars,
                         const Tensor& enabled) {
-  FlatStep step{.spans = {{8, {1, 0.2, lars}}, {8, {1, 0.2, lars}}}, .rate = in.number(0.5), .enabled = enabled};
+  FlatStep step{.spans = {{8, {1, 0.2, lars}}, {8, {1, 0.2, lars}}}, .scheduled = {in.number(0.5)}, .enabled = enabled};
   int64_t total = 16;
   for (size_t i = 0; i < counts.size(); ++i) {
     step.spans.push_back({counts[i], {i % 4 == 3 ? 0 : 1 + 0.5 * (i % 4), 0.1 * ((i + 1) % 3), lars && i % 3 != 1}});
@@ -372,15 +360,23 @@ Tensors trace_optimizer(Inputs& in, const OptimizerOptions& options, const std::
   step.w = zero_from(0);
   step.gradient = zero_from(8);
   step.velocity = in.fixed({total});
-  if (enabled) step.gradient_scale = in.number(0.25);
-  if (in.precision != DType::f32) step.w_copy = in.fixed({total}, {}, in.precision);
-  if (options.kind == OptimizerOptions::Kind::adam) {
+  const auto copy = [&] { return in.precision == DType::f32 ? Tensor() : in.fixed({total}, {}, in.precision); };
+  step.w_copy = copy();
+  if (enabled) {
+    step.gradient_scale = in.number(0.25);
+    step.scheduled.decay = in.number(1.5);
+    step.scheduled.ema_rate = in.number(0.375);
+    step.ema = in.fixed({total});
+    step.ema_copy = copy();
+  }
+  if (op::Optimize::is_adam(options.kind)) {
     step.second_moment = in.fixed({total}, {.deviation = 0.01, .positive = true});
     step.steps = in.number(2);
   }
-  const OptimizerUpdate update = apply_gradient(step, options);
+  const Update update = apply_gradient(step, options);
   Tensors results{step.w,      step.velocity,       slice(step.w, 0, 0, 16), step.second_moment, step.steps,
-                  step.w_copy, update.weight_decay, update.trust_mean,       update.trust_min,   update.trust_max};
+                  step.w_copy, update.weight_decay, update.trust_mean,       update.trust_min,   update.trust_max,
+                  step.ema,    step.ema_copy};
   std::erase_if(results, [](const Tensor& tensor) { return !tensor; });
   return results;
 }
@@ -401,15 +397,14 @@ void add_optimizers(Cases& cases) {
   add("LARS with the rate inside", {.kind = sgd_rate_inside, .trust = 0.3}, long_ones, true, 1, !mixed);
   add("Nesterov with the rate inside", {.kind = sgd_rate_inside, .nesterov = true}, few, false, 1);
   add("Adam", {.kind = adam, .momentum = 0.5, .epsilon = 0.01}, few, false, 1);
+  add("AdamW", {.kind = adamw, .momentum = 0.5, .second_momentum = 0.75, .epsilon = 0.1}, few, false, 1);
+  add("SGD, clipped", {.kind = sgd, .clip_norm = 2}, many, false, 1);
+  add("SGD, too short to clip", {.kind = sgd, .clip_norm = 1000}, few, false, {});
   add("Adam switched off", {.kind = adam}, few, true, 0);
 }
 
 void add_updates(Cases& cases) {
   for (const int64_t count : {int64_t{13}, int64_t{70001}}) {
-    cases.push_back(
-        {fmt::format("sgd {}", count), [=](Inputs& in) { return trace_sgd(in, count, false, false, true); }, mixed});
-    cases.push_back({fmt::format("sgd {} with Nesterov and a follower", count),
-                     [=](Inputs& in) { return trace_sgd(in, count, true, true, true); }, mixed});
     cases.push_back({fmt::format("all finite {}", count), [=](Inputs& in) -> Tensors {
                        const auto ending_in = [&](double last) {
                          return all_finite(concat(in.fixed({count - 1}), in.number(last).reshaped({1}), 0));
@@ -417,7 +412,6 @@ void add_updates(Cases& cases) {
                        return {ending_in(3e38), ending_in(INFINITY), ending_in(-INFINITY), ending_in(NAN)};
                      }});
   }
-  cases.push_back({"sgd switched off", [](Inputs& in) { return trace_sgd(in, 300, true, true, false); }, mixed});
   cases.push_back({"assign",
                    [](Inputs& in) -> Tensors {
                      const Tensor always = in.fixed({1037}, {}, in.precision), on = in.fixed({5}), off = in.fixed({5});

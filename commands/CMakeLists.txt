@@ -1,0 +1,1 @@
+tacit_layer(tacit_commands FOLDERS report PUBLIC tacit_methods)

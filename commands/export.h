@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "commands/command.h"
+
+namespace tacit {
+
+Command export_command();
+
+struct ExportResult {
+  std::string format;
+  int64_t features = 0;
+  std::filesystem::path out;
+};
+ExportResult run_export(Settings& settings, Communicator& world, Observer& observer);
+
+}  // namespace tacit

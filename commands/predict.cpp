@@ -1,0 +1,78 @@
+#include "commands/predict.h"
+
+#include <fmt/core.h>
+
+#include "commands/asked_images.h"
+#include "dist/together.h"
+#include "evaluate/open_images.h"
+#include "io/csv.h"
+#include "io/outputs.h"
+#include "methods/recorded_run.h"
+
+namespace tacit {
+namespace {
+
+constexpr const char* predictions_header = "path,class,confidence\n";
+
+}  // namespace
+
+Command predict_command() {
+  using enum SettingSpec::Type;
+  using enum SettingSpec::Role;
+  return {"predict", "Give each image a class and a confidence, from a PAWS, probe or fine-tuned run",
+          "  tacit predict --load runs/paws --data new-photos/ --out classes.csv\n"
+          "  tacit predict --load resnet50.pth --labeled examples/ --data cat.jpg",
+          inference_settings(joined({{{"data", path, launch, "The images to classify"},
+                                      {"out", path, launch, "A CSV file to write; default: standard output"}},
+                                     voter_settings()})),
+          true};
+}
+
+std::string PredictResult::csv() const {
+  std::string text = predictions_header;
+  for (const Row& row : rows)
+    text += fmt::format("{},{},{:.6f}\n", csv_path(row.path), csv_text(row.name), row.confidence);
+  return text;
+}
+
+PredictResult run_predict(Settings& settings, Communicator& world, Observer& observer,
+                          const std::vector<ListedImage>& images) {
+  PredictResult result{.out = settings.path("out")};
+  std::optional<Outputs> file;
+  together(world, [&] {
+    if (world.ranks().rank != 0 || result.out.empty()) return;
+    file.emplace("--out", std::vector<Output>{{result.out, file_starts_with(predictions_header)}},
+                 std::vector{settings.path("data"), settings.path("labeled")});
+  });
+  Checkpoint run = load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
+  const AskedImages asked(images, "data", "--data", settings, world, observer);
+  const DatasetPtr voters = open_voters(settings, world, observer);
+
+  RecordedRun own(settings, run, world);
+  const Session session(settings, world, observer);
+  const Classifier classifier(session, settings, std::move(run), own.method().readout,
+                              {voters, [&] { return own.voters(); }});
+  for (const DatasetPtr& set : asked.sets()) {
+    std::vector<int64_t> answered;
+    for (const Prediction& prediction : classifier.predict(set)) {
+      const int best = prediction.classes[0];
+      if (best < 0) throw Shared<std::runtime_error>("the network's outputs are not finite. Try --precision fp32.");
+      result.rows.push_back(
+          {set->name(prediction.index), classifier.classes()[best], six_decimals(prediction.chances[0])});
+      answered.push_back(prediction.index);
+    }
+    asked.require_all(answered);
+    result.skipped += set->size() - std::ssize(answered);
+  }
+  if (result.rows.empty()) throw Shared<InputError>("no image of --data can be read. See `tacit check`.");
+
+  if (result.skipped > 0) observer.note(fmt::format("unreadable and left out: {}", result.skipped));
+  if (file) {
+    (*file)[0].write(result.csv());
+    file->commit();
+    observer.note(fmt::format("the classes of {} images are in {}", result.rows.size(), result.out.string()));
+  }
+  return result;
+}
+
+}  // namespace tacit

@@ -1,0 +1,67 @@
+#include "commands/report/html.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "data/codecs/jpeg_encoder.h"
+
+namespace tacit::html {
+namespace {
+
+// The bytes in the printable UTF-8 character that `text` starts with, or 0.
+size_t character_length(std::string_view text) {
+  const auto first = static_cast<uint8_t>(text[0]);
+  const size_t length = std::countl_one(first);
+  if (length == 0) return first >= ' ' && first != 0x7f ? 1 : 0;
+  if (length == 1 || length > 4 || length > text.size()) return 0;
+  uint32_t code = first & (0x7f >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3f);
+  }
+  const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+  return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
+}  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = character_length(text);
+    if (length == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
+    } else if (std::string_view("&<>\"'").find(text[0]) != std::string_view::npos) {
+      result += fmt::format("&#{};", static_cast<int>(text[0]));
+    } else {
+      result += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+std::string data_url(const Pixels& pixels) {
+  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const int quality = pixels.size.pixels() <= 64 * 64 ? 95 : 80;  // Small images are shown enlarged.
+  const std::string file = encode_jpeg(pixels, quality);
+  std::string url = "data:image/jpeg;base64,";
+  for (size_t at = 0; at < file.size(); at += 3) {
+    const size_t count = std::min<size_t>(3, file.size() - at);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; ++i) bits |= static_cast<uint8_t>(file[at + i]) << (16 - 8 * i);
+    for (size_t i = 0; i < 4; ++i) url += i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return url;
+}
+
+std::string grouped(int64_t count) {
+  return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", grouped(count / 1000), count % 1000);
+}
+
+std::string section(std::string_view title, std::string_view lead, std::string_view body) {
+  return fmt::format("<section><h2>{}</h2><p class=lead>{}</p>\n{}</section>\n", escaped(title), escaped(lead), body);
+}
+
+}  // namespace tacit::html

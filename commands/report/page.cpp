@@ -1,0 +1,138 @@
+#include "commands/report/page.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "commands/report/chart.h"
+#include "commands/report/html.h"
+#include "commands/report/report_style.h"
+#include "run/run_log.h"
+
+namespace tacit {
+namespace {
+
+using html::escaped;
+
+constexpr std::string_view first_line = "<!doctype html><meta charset=utf-8><meta name=generator content=tacit>";
+
+std::string tile(const std::string& name, const std::string& value, const std::string& context) {
+  return fmt::format("<div class=card>{}<b>{}</b><span>{}</span></div>\n", escaped(name), value, escaped(context));
+}
+
+class Page : Findings {
+ public:
+  using Findings::Findings;
+
+  std::string verdict_name() const { return checks.empty() ? "" : name_of(checks.back().verdict); }
+
+  std::string text() const {
+    const std::string name = escaped(std::filesystem::weakly_canonical(run).filename().string());
+    return fmt::format(
+        "{}\n<html lang=en><meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
+        "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; style-src "
+        "'unsafe-inline'\">\n<title>{} · tacit</title><style>{}</style>\n<h1>{}</h1><p class=lead>{}</p>\n"
+        "{}<div class=tiles>{}{}</div>\n{}{}{}{}{}</html>\n",
+        first_line, name, report_style, name, escaped(summary()), verdict(), score_tiles(), health_tiles(), map,
+        charts(), neighbours, views, settings_table());
+  }
+
+ private:
+  std::string_view at_first() const { return pretrained() ? "at the start" : "untrained"; }
+
+  std::string summary() const {
+    return fmt::format("tacit {} · {} · step {}{}", checkpoint.method, checkpoint.model.description(),
+                       html::grouped(checkpoint.step),
+                       training_images > 0 ? fmt::format(" · {} images", html::grouped(training_images)) : "");
+  }
+
+  std::string verdict() const {
+    std::string notes;
+    for (const std::string& remark : remarks) notes += fmt::format("<p class=note>{}</p>", escaped(remark));
+    if (!checkpoint.model.has_trunk() && checks.empty())
+      return notes;  // It has a verdict only once it has been scored.
+    Explanation text{"There is no verdict.", "The run recorded none, and a new one needs its images."};
+    std::string_view tone;
+    if (!checks.empty()) {
+      const HealthCheck& check = checks.back();
+      text = method.explain(check, chance.metric);
+      tone = is_warning(check.verdict) ? "bad" : check.verdict == Verdict::learning ? "good" : "";
+      if (check.step != checkpoint.step) text.evidence += fmt::format(" That was at step {}.", check.step);
+    }
+    return fmt::format("<div class=\"card verdict {}\"><h2>{}</h2><p>{} {}</p>{}</div>\n", tone, escaped(text.headline),
+                       escaped(text.evidence), escaped(text.remedy), notes);
+  }
+
+  std::string health_tiles() const {
+    if (checks.empty() || !checkpoint.model.has_trunk()) return "";
+    const HealthCheck &now = checks.back(), &first = checks.front();
+    const bool compared = first.step == 0 && now.step > 0;
+    const std::string loss = tile(
+        in_words(chance.metric), fmt::format("{:.2f}", now.loss),
+        std::isnan(now.chance_loss) ? "no chance level yet" : fmt::format("guessing gives {:.2f}", now.chance_loss));
+    return (std::isnan(now.loss) ? "" : loss) +
+           tile("feature spread", fmt::format("{:.2g}", now.features.spread),
+                compared ? fmt::format("{:.2g} {}", first.features.spread, at_first())
+                         : "0 if all are alike, at most 1") +
+           tile("effective rank", fmt::format("{:.1f}", now.features.effective_rank),
+                compared ? fmt::format("{:.1f} {}", first.features.effective_rank, at_first()) : "directions in use") +
+           (std::isnan(now.kept) ? ""
+                                 : tile("neighbours kept", fmt::format("{:.0f}%", 100 * now.kept), "of the start's"));
+  }
+
+  std::string score_tiles() const {
+    std::string tiles;
+    for (const auto& [name, values] : read_scores(run, checkpoint.step)) {
+      const auto [step, value] = *values.rbegin();
+      tiles += tile(name, fmt::format("{:.1f}", value),
+                    step == checkpoint.step && values.contains(0) ? fmt::format("{:.1f} {}", values.at(0), at_first())
+                                                                  : fmt::format("at step {}", step));
+    }
+    return tiles;
+  }
+
+  std::string charts() const {
+    Curve spread{"feature spread"}, rank{"effective rank"};
+    for (const HealthCheck& check : checkpoint.model.has_trunk() ? checks : std::vector<HealthCheck>()) {
+      const auto add = [&](Curve& curve, double value) {
+        if (!std::isnan(value)) curve.points.push_back({static_cast<double>(check.step), value, value, value});
+      };
+      add(spread, check.features.spread);
+      add(rank, check.features.effective_rank);
+    }
+    std::vector<Curve> shown = curves;
+    std::erase_if(shown, [](const Curve& curve) { return curve.name == "epoch" || curve.name == "steps_per_s"; });
+    std::ranges::stable_partition(shown, [](const Curve& curve) { return curve.name == "loss"; });
+    for (const Curve& curve : {rank, spread}) {
+      if (curve.points.size() > 1) shown.insert(shown.begin() + (shown.empty() ? 0 : 1), curve);
+    }
+    std::string figures;
+    for (const Curve& curve : shown) {
+      figures += chart_of(curve, checkpoint.step, curve.name == chance.metric && chance.loss > 0 ? chance.loss : NAN);
+    }
+    if (figures.empty()) return "";
+    return html::section("Curves", "By step. Where steps are averaged, the band holds their extremes.",
+                         fmt::format("<div class=charts>{}</div>", figures));
+  }
+
+  std::string settings_table() const {
+    std::string rows;
+    for (const auto& [name, value] : settings.resolved()) {
+      rows += fmt::format("<div><dt>{}<dd>{}</div>\n", escaped(name), escaped(to_text(value)));
+    }
+    return html::section("Settings", "As resolved, by the names of their flags.",
+                         fmt::format("<dl class=card>{}</dl>", rows));
+  }
+};
+
+}  // namespace
+
+Output report_file(const std::filesystem::path& path) { return {path, file_starts_with(std::string(first_line))}; }
+
+ReportPage report_page(const Session& session, const ReportRequest& request) {
+  const Page page(session, request);
+  return {page.text(), page.verdict_name()};
+}
+
+}  // namespace tacit

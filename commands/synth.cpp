@@ -1,0 +1,80 @@
+#include "commands/synth.h"
+
+#include <fmt/core.h>
+
+#include "data/pairs/pair_files.h"
+#include "data/pairs/synthetic/generator.h"
+#include "dist/cores.h"
+#include "dist/together.h"
+#include "run/work_meter.h"
+
+namespace tacit {
+namespace {
+
+namespace fs = std::filesystem;
+
+SyntheticOptions synthetic_options(Settings& settings) {
+  using enum SyntheticOptions::Identities;
+  const std::string identities = settings.text("identities", "mixed");
+  return {.size = resolve_size(settings, "image-size", {384, 256}),
+          .count = settings.integer("count", 100),
+          .seed = static_cast<uint64_t>(settings.integer("seed", 0)),
+          .identities = identities == "mixed" ? mixed : (identities == "same" ? same : different),
+          .held_out = settings.flag("held-out"),
+          .mesh = settings.path("mesh")};
+}
+
+SynthResult write_synthetic_set(Settings& settings, int threads, Observer& observer) {
+  const fs::path out = settings.path("out");
+  if (out.empty()) throw InputError("--out is missing. Name a new or empty folder.");
+  std::error_code error;
+  if (fs::exists(out, error) && !(fs::is_directory(out, error) && fs::is_empty(out, error))) {
+    throw InputError(fmt::format("--out {} is in use. Name a new or empty folder.", out.string()));
+  }
+  const auto pairs = PairGenerator(threads).pairs(synthetic_options(settings));
+  if (fs::create_directories(out, error); error) {
+    throw InputError(fmt::format("--out {} cannot be made: {}. Name another folder.", out.string(), error.message()));
+  }
+
+  const auto [height, width] = pairs->image_size();
+  observer.note(fmt::format("Rendering {} pairs of {}x{}", pairs->size(), height, width));
+  WorkMeter meter(observer, "writing pairs", pairs->size());
+  write_pairs(out, *pairs, threads, [&] { meter.advance(); });
+  const std::string list = out / pair_list_name;
+  observer.note(list + " lists them");
+  return {pairs->size(), list};
+}
+
+}  // namespace
+
+Command synth_command() {
+  using enum SettingSpec::Type;
+  using enum SettingSpec::Role;
+  return {"synth",
+          "Render pairs of a posed figure, with exact flow and geodesic distances",
+          "  tacit synth --out pairs/train --count 1000\n"
+          "  tacit synth --out pairs/inter --held-out --identities different --mesh makehuman/",
+          {{"out", path, launch, "A new or empty folder"},
+           {"count", integer, launch, "Pairs (100)", 1, 1e7},
+           {"image-size", text, launch, "N or HxW (384x256)"},
+           {.name = "identities",
+            .type = text,
+            .role = launch,
+            .help = "Whether a pair shows one person or two (mixed)",
+            .choices = {"same", "different", "mixed"}},
+           {"held-out", flag, launch, "People and poses for testing, apart from those for training"},
+           {"mesh", path, launch, "A rigged mesh: an .obj file, or its folder (a built-in body)"},
+           {"seed", integer, launch, "Chooses the people, poses, cameras and lights (0)"},
+           {"threads", integer, launch, "Threads that render (one for each core)", 1, 1024}}};
+}
+
+SynthResult run_synth(Settings& settings, Communicator& world, Observer& observer) {
+  const auto threads = static_cast<int>(settings.integer("threads", cores_for_this_rank(world)));
+  SynthResult result;
+  together(world, [&] {
+    if (world.ranks().rank == 0) result = write_synthetic_set(settings, threads, observer);
+  });
+  return result;
+}
+
+}  // namespace tacit

@@ -1,0 +1,87 @@
+// Netpbm's P1 to P6: bitmaps, grey and colour, as text or binary, with any maximum up to 65535.
+#include <cctype>
+
+#include "data/codecs/formats.h"
+
+namespace tacit::formats {
+namespace {
+
+class PnmCodec final : public Codec {
+ public:
+  Header open(Bytes file) override {
+    field_ = {file, true};
+    const int kind = file[1] - '0';
+    text_ = kind <= 3;
+    bitmap_ = kind % 3 == 1;
+    channels_ = kind % 3 == 0 ? 3 : 1;
+    at_ = 2;
+    width_ = number();
+    height_ = number();
+    maximum_ = bitmap_ ? 1 : number();
+    if (maximum_ < 1 || maximum_ > 65535) throw BadImage("the PNM header's maximum is not from 1 to 65535");
+    ++at_;  // One white space ends the header.
+    return {height_, width_};
+  }
+
+  Pixels decode(const Request& request) override {
+    const ImageSize size{static_cast<int>(height_), static_cast<int>(width_)};
+    const int64_t least_bytes = bitmap_ && !text_ ? (width_ + 7) / 8 * height_ : size.pixels() * channels_;
+    if (at_ + least_bytes > field_.bytes.size()) throw BadImage(truncated);
+    uint8_t* const pixels = request.buffer.reserve(size.rgb_bytes());
+    if (!text_ && channels_ == 3 && maximum_ == 255) {
+      std::copy_n(field_.bytes.data() + at_, size.rgb_bytes(), pixels);
+    } else {
+      uint8_t* out = pixels;
+      for (int64_t y = 0; y < height_; ++y) {
+        for (int64_t i = 0; i < width_ * channels_; ++i) out = std::fill_n(out, 3 / channels_, next_level(i));
+      }
+    }
+    return Pixels{pixels, size}.crop(request.region);
+  }
+
+ private:
+  // A decimal number of at most `digits` digits, after any white space and comments.
+  int64_t number(int digits = 18) {
+    for (bool comment = false;; ++at_) {
+      const int c = static_cast<int>(field_(at_, 1));
+      comment = c == '#' || (comment && c != '\n' && c != '\r');
+      if (comment || std::isspace(c) != 0) continue;
+      if (std::isdigit(c) == 0) throw BadImage("the PNM data is damaged (a number was expected)");
+      break;
+    }
+    int64_t value = 0;
+    for (; digits > 0 && at_ < field_.bytes.size() && std::isdigit(field_.bytes[at_]) != 0; --digits) {
+      value = 10 * value + (field_.bytes[at_++] - '0');
+    }
+    return value;
+  }
+
+  // The next sample, which is the i-th of its row, in 0 ... 255.
+  uint8_t next_level(int64_t i) {
+    int64_t value = 0;
+    if (text_) {
+      value = bitmap_ ? number(1) : number();
+    } else if (bitmap_) {
+      value = field_(at_, 1) >> (7 - i % 8) & 1U;
+      if (i % 8 == 7 || i == width_ - 1) ++at_;
+    } else {
+      const int bytes = maximum_ > 255 ? 2 : 1;
+      value = field_(at_, bytes);
+      at_ += bytes;
+    }
+    if (bitmap_) return value == 0 ? 255 : 0;
+    return static_cast<uint8_t>((std::min(value, maximum_) * 255 + maximum_ / 2) / maximum_);
+  }
+
+  ByteReader field_;
+  uint64_t at_ = 0;
+  bool text_ = false, bitmap_ = false;
+  int channels_ = 1;
+  int64_t height_ = 0, width_ = 0, maximum_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<Codec> make_pnm_codec() { return std::make_unique<PnmCodec>(); }
+
+}  // namespace tacit::formats

@@ -1,0 +1,33 @@
+// Pairs on disk: HumanGPS's list of images and .npz files, or plain images with .flo flow. docs/pairs.md has both.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "data/pairs/flo.h"
+#include "data/pairs/pair.h"
+
+namespace tacit {
+
+inline constexpr std::string_view pair_list_name = "filename_list.txt";
+
+struct PairFileOptions {
+  ImageSize size;         // Every pair is resized to it. If empty, all must have the size of the first.
+  bool halve = false;     // Without `size`: HumanGPS's `low_resolution`.
+  bool geodesics = true;  // False leaves any unread: `has_no_geodesic`.
+  double flow_scale = 1;  // Turns the stored flow into pixels: `flow_scale_factor`.
+};
+
+// Whether it is a list of pairs, a folder with one, or a folder of NAME_img1, NAME_img2 and NAME_flow.flo files.
+bool holds_pairs(const std::filesystem::path& path);
+
+// Checks that every file exists, and reads the first pair. Throws InputError.
+std::shared_ptr<const PairSet> open_pairs(const std::filesystem::path& path, const PairFileOptions& options = {});
+
+// Fills a folder in HumanGPS's layout. The list comes last, so that unfinished work is not taken for a set.
+// Throws InputError if the folder has a list, or another command is writing one. The threads call `on_pair`
+// after each.
+void write_pairs(const std::filesystem::path& folder, const PairSet& pairs, int threads,
+                 const std::function<void()>& on_pair);
+
+}  // namespace tacit

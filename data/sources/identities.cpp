@@ -1,0 +1,66 @@
+#include "data/sources/identities.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "data/sources/listing.h"
+#include "engine/error.h"
+
+namespace tacit {
+namespace {
+
+void require_listed_file(const Dataset& data, int64_t index, const IdentityRecord& identity_of) {
+  if (std::error_code error; identity_of.list.empty() || std::filesystem::exists(data.name(index), error)) return;
+  throw InputError(fmt::format("{}, line {}: cannot find {}. Correct or remove the line.", identity_of.list,
+                               identity_of.line, data.name(index)));
+}
+
+}  // namespace
+
+DatasetPtr by_identity(const DatasetPtr& data, const IdentityRules& rules, std::vector<std::string>& notes) {
+  sources::Omissions omissions;
+  std::map<std::string_view, std::vector<int64_t>, decltype(&sources::class_precedes)> images_of(
+      sources::class_precedes);
+  for (int64_t index = 0; index < data->size(); ++index) {
+    const IdentityRecord identity_of = data->identity_of(index);
+    require_listed_file(*data, index, identity_of);
+    if (!identity_of.identity.empty()) {
+      images_of[identity_of.identity].push_back(index);
+    } else {
+      omissions.add(fmt::format("image(s) of {} with no identity", rules.flag),
+                    identity_of.list.empty() ? data->name(index)
+                                             : fmt::format("{}, line {}", identity_of.list, identity_of.line));
+    }
+  }
+
+  std::vector<std::string> identities;
+  std::vector<int> labels(data->size(), -1);
+  for (const auto& [identity, images] : images_of) {
+    if (std::ssize(images) < rules.least_images) {
+      omissions.add(fmt::format("identities with fewer than {} images", rules.least_images), identity);
+      continue;
+    }
+    for (const int64_t index : images) labels[index] = static_cast<int>(identities.size());
+    identities.emplace_back(identity);
+  }
+  if (std::ssize(identities) < rules.least_identities) {
+    throw InputError(fmt::format(
+        "{} has {} identities{}, and {} or more are needed. Give each a folder, or list \"path label [camera]\" with "
+        "quotes around a label that has spaces.",
+        rules.flag, identities.size(),
+        rules.least_images > 1 ? fmt::format(" with {} images or more", rules.least_images) : "",
+        rules.least_identities));
+  }
+  std::ranges::move(omissions.notes(), std::back_inserter(notes));
+
+  std::vector<int64_t> kept;
+  for (int64_t index = 0; index < data->size(); ++index) {
+    if (labels[index] >= 0) kept.push_back(index);
+  }
+  std::erase(labels, -1);
+  return subset(data, std::move(kept), std::move(labels), std::move(identities));
+}
+
+}  // namespace tacit

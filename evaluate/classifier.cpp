@@ -1,0 +1,120 @@
+#include "evaluate/classifier.h"
+
+#include "dist/together.h"
+
+namespace tacit {
+namespace {
+
+constexpr int64_t queries_at_a_time = 8192;
+
+bool has_classifier(const ModelSpec& model) { return model.output == ModelSpec::Output::logits; }
+
+// The layers between the trunk and what is scored.
+Head scored_head(const ModelSpec& model, bool use_pred) {
+  const bool by_head = model.output == ModelSpec::Output::head;
+  if (use_pred && (!by_head || model.predictor.empty())) {
+    throw Shared<InputError>("--use-pred needs the prediction head of a PAWS run, and --load has none. Leave it out.");
+  }
+  if (has_classifier(model)) return model.classifier;
+  return by_head ? model.head.then(use_pred ? model.predictor : Head()) : Head();
+}
+
+Embedder scored_network(const Session& session, Settings& settings, Checkpoint run) {
+  std::optional<Head> head = scored_head(run.model, settings.flag("use-pred"));
+  if (run.model.output == ModelSpec::Output::trunk) {
+    head.reset();  // --features may choose.
+  } else if (settings.given("features")) {
+    throw Shared<InputError>(
+        "--features is for runs that are scored by their trunk, as MoCo's are, and imported weights; this run has its "
+        "own. Leave it out.");
+  }
+  return {session, settings, std::move(run), head};
+}
+
+// A run's last checkpoint may hold its labelled images' embeddings, as the run itself saw them.
+std::optional<Voters> stored_voters(const Session& session, const Checkpoint& run, Settings& settings) {
+  const auto embeddings = run.tensors.find("supports.embeddings"), labels = run.tensors.find("supports.labels");
+  if (embeddings == run.tensors.end() || labels == run.tensors.end()) return std::nullopt;
+  ModelSpec model = run.model;
+  bool overridden = false;
+  together(session.world, [&] { overridden = override_input(model, settings); });
+  if (settings.flag("use-pred") || overridden) return std::nullopt;
+
+  const std::vector<float> values = embeddings->second.values<float>();
+  const Ranks ranks = session.world.ranks();
+  Features mine{.width = embeddings->second.shape.at(1)};
+  for (int64_t row = ranks.rank; row < embeddings->second.shape[0]; row += ranks.count) {
+    mine.indices.push_back(row);
+    mine.values.insert(mine.values.end(), values.begin() + row * mine.width, values.begin() + (row + 1) * mine.width);
+  }
+  return Voters(session, std::move(mine), labels->second.values<int32_t>(), run.classes);
+}
+
+}  // namespace
+
+SettingSpecs voter_settings() {
+  using enum SettingSpec::Type;
+  using enum SettingSpec::Role;
+  return {{"labeled", path, launch,
+           "The labelled images that vote, for a run without a classifier; default: the run's own"},
+          {"top-k", integer, launch, "How many of the nearest labelled images vote; default: 200, or for PAWS all", 1},
+          {"use-pred", flag, launch, "Compare the outputs of a PAWS run's prediction head"}};
+}
+
+std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits) {
+  std::vector<Prediction> mine;
+  logits.run([&](const Features& batch) {
+    for (int64_t i = 0; i < batch.rows(); ++i) mine.push_back(likeliest_by_logits(batch.indices[i], batch.row(i)));
+  });
+  return gather_predictions(world, mine);
+}
+
+Classifier::Classifier(const Session& session, Settings& settings, Checkpoint run, const Readout& readout,
+                       const Labelled& labelled)
+    : readout_(readout),
+      voters_(labelled.given ? std::nullopt : stored_voters(session, run, settings)),
+      embedder_(scored_network(session, settings, std::move(run))) {
+  if (has_classifier(embedder_.model())) {
+    if (labelled.given) {
+      throw Shared<InputError>("--labeled gives images to vote, and this run has a classifier instead. Leave it out.");
+    }
+    if (settings.given("top-k")) {
+      throw Shared<InputError>("--top-k is for a vote, and this run has a classifier instead. Leave it out.");
+    }
+    return;
+  }
+  if (settings.given("top-k")) top_k_ = readout_.voting.k = settings.integer("top-k", 0);
+  if (voters_) return;
+  voting_images_ = labelled.given ? labelled.given : labelled.own();
+  voters_.emplace(session, embedder_.features_of(voting_images_), *voting_images_);
+}
+
+std::vector<Prediction> Classifier::predict(const DatasetPtr& images) const {
+  const Session& session = embedder_.session();
+  if (!voters_) return predictions_of(session.world, embedder_.extractor(images));
+
+  std::vector<Prediction> predictions;
+  Features waiting{.width = voters_->features.width};
+  const auto settle = [&] {
+    std::ranges::copy(vote(session, waiting, *voters_, readout_.voting), std::back_inserter(predictions));
+    waiting = {.width = waiting.width};
+  };
+  embedder_.extractor(images).run([&](const Features& mine) {
+    waiting.append(gather_features(session.world, mine));
+    if (waiting.rows() >= queries_at_a_time) settle();
+  });
+  settle();
+  return predictions;
+}
+
+Accuracy Classifier::accuracy_on(const DatasetPtr& images) const {
+  if (voters_ && images == voting_images_) {
+    Voting voting = voting_among(*images);
+    voting.k = top_k_.value_or(voting.k);
+    return leave_one_out_accuracy(embedder_.session(), *voters_, *images, voting);
+  }
+  const DatasetPtr asked = labelled_sample(images);
+  return accuracy_of(predict(asked), classes(), *asked);
+}
+
+}  // namespace tacit

@@ -1,0 +1,61 @@
+#include "evaluate/embedder.h"
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "dist/together.h"
+
+namespace tacit {
+namespace {
+
+Head chosen_features(const ModelSpec& model, Settings& settings) {
+  if (settings.text("features", "trunk") == "trunk") return {};
+  if (!model.head.empty() || model.output == ModelSpec::Output::head) return model.head;
+  throw InputError(
+      "--features head needs a projection head or an embedding layer, and --load has none. Leave out --features.");
+}
+
+}  // namespace
+
+SettingSpecs embedder_settings() {
+  using enum SettingSpec::Type;
+  using enum SettingSpec::Role;
+  SettingSpecs specs = load_settings();
+  specs.push_back({.name = "features",
+                   .type = text,
+                   .role = launch,
+                   .help = "The trunk's pooled features (the default), or the projection head's outputs",
+                   .choices = {"trunk", "head"}});
+  specs.push_back({"batch", integer, launch, "Images at a time (64 for each rank)", 1});
+  return specs;
+}
+
+Embedder::Embedder(const Session& session, Settings& settings)
+    : Embedder(session, settings,
+               load_weights_on_all_ranks(settings.path("load"), "--load", session.world, session.observer)) {}
+
+Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weights, const std::optional<Head>& head)
+    : session_(session), weights_(std::move(weights)) {
+  const int ranks = session.world.ranks().count;
+  rows_per_rank_ = ceil_div(settings.integer("batch", int64_t{64} * ranks), ranks);
+  size_t bytes = 0;
+  for (const auto& [name, array] : weights_.tensors) bytes += name.starts_with("encoder.") ? array.bytes.size() : 0;
+  // They are copied to be folded, and again to the device.
+  session.require_memory(2 * bytes, [](size_t /*available*/) { return "The weights alone do not fit."; });
+  together(session.world, [&] {
+    override_input(weights_.model, settings);
+    const Model model(weights_.model);
+    encoder_ = std::make_shared<FrozenEncoder>(*session.backend, session.precision, model,
+                                               head ? *head : chosen_features(model, settings), weights_.tensors);
+  });
+  weights_.tensors.clear();
+}
+
+FeatureExtractor Embedder::extractor(const DatasetPtr& data) const { return extractor(data, model().centre_view()); }
+
+FeatureExtractor Embedder::extractor(const DatasetPtr& data, const ViewRecipe& view) const {
+  return {session_, encoder_, view, data, rows_per_rank_, true};
+}
+
+}  // namespace tacit

@@ -1,0 +1,28 @@
+// Every image's features as F.npy, with their paths in F.csv.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "evaluate/embedder.h"
+#include "io/outputs.h"
+
+namespace tacit {
+
+// F.npy's list of paths is F.csv.
+inline std::filesystem::path paths_beside(std::filesystem::path npy) { return npy.replace_extension(".csv"); }
+
+// The two, to be claimed.
+std::vector<Output> embedding_files(const std::filesystem::path& npy);
+
+struct WrittenEmbeddings {
+  int64_t rows = 0, width = 0;
+  int64_t unreadable = 0;
+};
+
+// All ranks call it, and rank 0 alone has `out`, the claim on `embedding_files`. It writes a row for each readable
+// image, the training split first, and holds one batch at a time.
+WrittenEmbeddings write_embeddings(const Embedder& embedder, const Splits& data, std::optional<Outputs>& out);
+
+}  // namespace tacit

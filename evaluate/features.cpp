@@ -1,0 +1,93 @@
+#include "evaluate/features.h"
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+
+#include "dist/together.h"
+#include "run/same_data.h"
+#include "run/work_meter.h"
+
+namespace tacit {
+namespace {
+
+LoaderOptions in_order(LoaderOptions options, const ViewRecipe& view, int64_t images, int64_t rows_per_rank) {
+  options.views = {view};
+  options.batch = std::min(rows_per_rank, ceil_div(images, options.ranks.count)) * options.ranks.count;
+  options.training = false;
+  options.cache_bytes = 0;  // Each image is seen once.
+  return options;
+}
+
+}  // namespace
+
+FeatureExtractor::FeatureExtractor(const Session& session, const Model& model, const Parameters& parameters,
+                                   const DatasetPtr& data, int64_t rows_per_rank, Head head)
+    : FeatureExtractor(session,
+                       std::make_shared<FrozenEncoder>(*session.backend, session.precision, model, std::move(head),
+                                                       parameters.state->read()),
+                       model.centre_view(), data, rows_per_rank) {}
+
+FeatureExtractor::FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder,
+                                   const ViewRecipe& view, const DatasetPtr& data, int64_t rows_per_rank,
+                                   bool check_memory)
+    : observer_(session.observer),
+      encoder_(std::move(encoder)),
+      images_(data->size()),
+      batch_(in_order(session.loader, view, images_, rows_per_rank).batch),
+      batches_(ceil_div(images_, batch_)),
+      source_(session, data, in_order(session.loader, view, data->size(), rows_per_rank)),
+      features_((*encoder_)(source_.trace(graph_)[0])),
+      program_(graph_, {features_}, *session.backend, session.program) {
+  require_same_images(session.world, {data}, "the data");
+  if (check_memory) session.require_memory(program_.bytes(), [](size_t /*available*/) { return "Lower --batch."; });
+}
+
+Features FeatureExtractor::run() {
+  Features all{.width = width()};
+  all.values.reserve(batches_ * features_.count());
+  run([&](const Features& batch) { all.append(batch); });
+  return all;
+}
+
+void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
+  WorkMeter meter(observer_, "embedding images", images_);
+  std::deque<std::vector<int64_t>> in_flight;
+  const auto collect = [&] {
+    const std::vector<float> values = program_.collect()[0].values<float>();
+    Features batch{.width = width()};
+    auto row = values.begin();
+    for (const int64_t index : in_flight.front()) {
+      if (index >= 0) {
+        batch.indices.push_back(index);
+        batch.values.insert(batch.values.end(), row, row + batch.width);
+      }
+      row += batch.width;
+    }
+    in_flight.pop_front();
+    take(batch);
+    meter.advance(batch_);
+  };
+  for (int64_t batch = 0; batch < batches_; ++batch) {
+    program_.launch(source_.next());
+    in_flight.emplace_back(source_.indices().begin(), source_.indices().end());
+    if (in_flight.size() == 2) collect();
+  }
+  if (!in_flight.empty()) collect();
+}
+
+Features gather_features(Communicator& world, const Features& mine) {
+  const Features all{mine.width, gather(world, mine.values), gather(world, mine.indices)};
+  std::vector<int64_t> order(all.rows());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t row) { return all.indices[row]; });
+
+  Features sorted{.width = all.width};
+  for (const int64_t row : order) {
+    sorted.indices.push_back(all.indices[row]);
+    sorted.values.insert(sorted.values.end(), all.row(row).begin(), all.row(row).end());
+  }
+  return sorted;
+}
+
+}  // namespace tacit

@@ -1,0 +1,52 @@
+// A network's features for one view of every image.
+#pragma once
+
+#include "run/view_source.h"
+#include "weights/frozen_encoder.h"
+
+namespace tacit {
+
+// Of this rank's share of the readable images, in the data set's order.
+struct Features {
+  int64_t width = 0;
+  std::vector<float> values;     // [rows, width]
+  std::vector<int64_t> indices;  // [rows]: each row's image.
+
+  int64_t rows() const { return std::ssize(indices); }
+  std::span<const float> row(int64_t i) const { return std::span(values).subspan(i * width, width); }
+  void append(const Features& more) {
+    values.insert(values.end(), more.values.begin(), more.values.end());
+    indices.insert(indices.end(), more.indices.begin(), more.indices.end());
+  }
+};
+
+// All ranks make one together. It throws InputError if their images differ.
+class FeatureExtractor {
+ public:
+  // With the weights that `parameters` hold now, in the centre view.
+  FeatureExtractor(const Session& session, const Model& model, const Parameters& parameters, const DatasetPtr& data,
+                   int64_t rows_per_rank, Head head = {});
+  // With `check_memory`, it throws OutOfMemory for a batch that cannot fit.
+  FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder, const ViewRecipe& view,
+                   const DatasetPtr& data, int64_t rows_per_rank, bool check_memory = false);
+
+  int64_t width() const { return features_.size(1); }
+
+  // Either of these, once. All ranks have as many batches, of which some may be empty.
+  Features run();
+  void run(const std::function<void(const Features& batch)>& take);
+
+ private:
+  Observer& observer_;
+  std::shared_ptr<const FrozenEncoder> encoder_;
+  int64_t images_, batch_, batches_;
+  ViewSource source_;
+  Graph graph_;
+  Tensor features_;
+  Program program_;
+};
+
+// All ranks' rows, in the data set's order.
+Features gather_features(Communicator& world, const Features& mine);
+
+}  // namespace tacit

@@ -1,0 +1,440 @@
+#include "io/pickle.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <span>
+
+#include "engine/error.h"
+
+namespace tacit {
+namespace {
+
+using Kind = PickleValue::Kind;
+using Items = std::span<const PickleValue* const>;
+
+// Named as in Python's pickletools.
+enum class Opcode : uint8_t {
+  mark = '(',
+  empty_tuple = ')',
+  stop = '.',
+  pop_one = '0',
+  pop_mark = '1',
+  binbytes = 'B',
+  short_binbytes = 'C',
+  binfloat = 'G',
+  binint = 'J',
+  binint1 = 'K',
+  binint2 = 'M',
+  none = 'N',
+  binpersid = 'Q',
+  reduce = 'R',
+  binstring = 'T',
+  short_binstring = 'U',
+  binunicode = 'X',
+  empty_list = ']',
+  append = 'a',
+  build = 'b',
+  global = 'c',
+  appends = 'e',
+  binget = 'h',
+  long_binget = 'j',
+  binput = 'q',
+  long_binput = 'r',
+  setitem = 's',
+  tuple = 't',
+  setitems = 'u',
+  empty_dict = '}',
+  proto = 0x80,
+  tuple1 = 0x85,
+  tuple2 = 0x86,
+  tuple3 = 0x87,
+  newtrue = 0x88,
+  newfalse = 0x89,
+  long1 = 0x8a,
+  short_binunicode = 0x8c,
+  binunicode8 = 0x8d,
+  binbytes8 = 0x8e,
+  empty_set = 0x8f,
+  additems = 0x90,
+  frozenset = 0x91,
+  stack_global = 0x93,
+  memoize = 0x94,
+  frame = 0x95,
+  bytearray8 = 0x96,
+  readonly_buffer = 0x98,
+};
+
+// What a name that a pickle would import stands for here.
+enum class Constructor : uint8_t {
+  dict,
+  list,
+  bytes,
+  ignored,  // Gives None: nothing here needs its value.
+  numpy_type,
+  numpy_array,
+  numpy_buffer,
+  tensor,
+  parameter,
+};
+
+using NamedConstructor = std::pair<std::string_view, Constructor>;
+constexpr auto constructors = std::to_array<NamedConstructor>({
+    {"collections.OrderedDict", Constructor::dict},
+    {"collections.Counter", Constructor::dict},
+    {"builtins.set", Constructor::list},
+    {"builtins.frozenset", Constructor::list},
+    {"torch.Size", Constructor::list},
+    {"builtins.bytes", Constructor::bytes},
+    {"_codecs.encode", Constructor::bytes},
+    {"torch.device", Constructor::ignored},
+    {"numpy.ndarray", Constructor::ignored},
+    {"numpy.core.multiarray.scalar", Constructor::ignored},
+    {"numpy.dtype", Constructor::numpy_type},
+    {"numpy.core.multiarray._reconstruct", Constructor::numpy_array},
+    {"numpy.core.numeric._frombuffer", Constructor::numpy_buffer},
+    {"torch._utils._rebuild_tensor", Constructor::tensor},
+    {"torch._utils._rebuild_tensor_v2", Constructor::tensor},
+    {"torch._utils._rebuild_parameter", Constructor::parameter},
+});
+
+std::optional<ElementType> torch_storage_type(std::string_view name) {
+  if (name == "torch.BFloat16Storage") return ElementType{ElementType::Kind::bfloat, 2};
+  using Coded = std::pair<std::string_view, std::string_view>;
+  for (const auto& [type, code] : {Coded{"Float", "f4"},
+                                   {"Double", "f8"},
+                                   {"Half", "f2"},
+                                   {"Long", "i8"},
+                                   {"Int", "i4"},
+                                   {"Short", "i2"},
+                                   {"Char", "i1"},
+                                   {"Byte", "u1"},
+                                   {"Bool", "b1"}}) {
+    if (name == fmt::format("torch.{}Storage", type)) return ElementType::from_numpy(code);
+  }
+  return std::nullopt;
+}
+
+// Python 2 and NumPy 2 have other names for the same modules.
+std::string module_name(std::string_view module) {
+  if (module == "__builtin__") return "builtins";
+  constexpr std::string_view renamed = "numpy._core.";
+  return module.starts_with(renamed) ? fmt::format("numpy.core.{}", module.substr(renamed.size()))
+                                     : std::string(module);
+}
+
+constexpr size_t max_values = 2'000'000;  // A checkpoint of ResNet-200 with its optimiser has about 40,000.
+constexpr size_t max_open_marks = 1000, max_name_bytes = 200;
+
+}  // namespace
+
+class Pickle::Machine {
+ public:
+  Machine(Pickle& pickle, std::string_view file)
+      : pickle_(pickle), input_(pickle.rest_), file_(file), copy_allowance_(2 * input_.size()) {}
+
+  const PickleValue* run() {
+    if (static_cast<Opcode>(number(1)) != Opcode::proto || number(1) > 5) refuse("it is no pickle of protocol 2 to 5");
+    const auto next = [&] { return static_cast<Opcode>(number(1)); };
+    for (Opcode opcode = next(); opcode != Opcode::stop; opcode = next()) step(opcode);
+    return pop();
+  }
+
+ private:
+  void step(Opcode opcode) {
+    using enum Opcode;
+    switch (opcode) {
+      case none: return push({});
+      case newtrue:
+      case newfalse: return push_integer(opcode == newtrue);
+      case binint1: return push_integer(static_cast<int64_t>(number(1)));
+      case binint2: return push_integer(static_cast<int64_t>(number(2)));
+      case binint: return push_integer(static_cast<int32_t>(number(4)));
+      case long1: return push_long(take(number(1)));
+      case binfloat: return push({.kind = Kind::real, .real = std::bit_cast<double>(__builtin_bswap64(number(8)))});
+
+      case short_binstring:
+      case short_binbytes:
+      case short_binunicode: return push_text(take(number(1)));
+      case binstring:
+      case binbytes:
+      case binunicode: return push_text(take(number(4)));
+      case binbytes8:
+      case binunicode8:
+      case bytearray8: return push_text(take(number(8)));
+
+      case empty_dict: return push({.kind = Kind::dict});
+      case empty_list:
+      case empty_set:
+      case empty_tuple: return push_list({});
+      case tuple1: return push_list(pop(1));
+      case tuple2: return push_list(pop(2));
+      case tuple3: return push_list(pop(3));
+      case tuple:
+      case frozenset: return push_list(pop_to_mark());
+      case append: return extend(Kind::list, pop(1));
+      case appends:
+      case additems: return extend(Kind::list, pop_to_mark());
+      case setitem: return extend(Kind::dict, pop(2));
+      case setitems: return extend(Kind::dict, pop_to_mark());
+
+      case mark: return open_mark();
+      case pop_one: return void(pop());
+      case pop_mark: return void(pop_to_mark());
+      case binput: return remember(number(1));
+      case long_binput: return remember(number(4));
+      case memoize: return remember(memo_.size());
+      case binget: return recall(number(1));
+      case long_binget: return recall(number(4));
+      case frame: return void(take(8));
+      case readonly_buffer: return;
+
+      case global: return push_global(std::array{line(), line()});
+      case stack_global: return push_global(texts(pop(2)));
+      case binpersid: return push_storage(list(pop(), 5));
+      case reduce: return construct(pop(2));
+      case build: return set_state(pop());
+      default: refuse(fmt::format("its pickle has the unexpected opcode {:#04x}", static_cast<int>(opcode)));
+    }
+  }
+
+  [[noreturn]] void refuse(std::string_view reason = "its pickle is malformed") const { refuse_damaged(file_, reason); }
+  [[noreturn]] void refuse_object(std::string_view name) const {
+    throw InputError(
+        fmt::format("{} holds a Python object, {}. Only tensors and plain containers are read, so that nothing in a "
+                    "file is ever run. Save the tensors alone, as torch.save(model.state_dict(), ...) does.",
+                    file_, printable(name)));
+  }
+
+  // ---- The input ----
+
+  std::string_view take(uint64_t bytes) {
+    if (bytes > input_.size()) refuse("it is cut short");
+    const std::string_view taken = input_.substr(0, bytes);
+    input_.remove_prefix(bytes);
+    return taken;
+  }
+  uint64_t number(size_t bytes) {
+    uint64_t value = 0;
+    std::memcpy(&value, take(bytes).data(), bytes);
+    return value;
+  }
+  std::string_view line() {
+    const std::string_view text = take(input_.find('\n'));
+    take(1);
+    return text;
+  }
+
+  // ---- The stack and the memo. Both hold pointers, so no use of a value copies it. ----
+
+  void push(PickleValue value) {
+    if (pickle_.values_.size() == max_values) refuse("its pickle holds too many values");
+    stack_.push_back(&pickle_.values_.emplace_back(std::move(value)));
+  }
+  void push_integer(int64_t value) { push({.kind = Kind::integer, .integer = value}); }
+  void push_text(std::string_view text) { push({.kind = Kind::text, .text = text}); }
+  void push_list(std::vector<const PickleValue*> items) { push({.kind = Kind::list, .items = std::move(items)}); }
+  void push_layout(Kind kind, StoredArray layout, std::string_view text = {}) {
+    push({.kind = kind, .text = text, .layout = &pickle_.layouts_.emplace_back(std::move(layout))});
+  }
+
+  // Two's complement. An integer too long for 64 bits becomes None.
+  void push_long(std::string_view bytes) {
+    if (bytes.size() > 8) return push({});
+    int64_t value = !bytes.empty() && static_cast<int8_t>(bytes.back()) < 0 ? -1 : 0;
+    std::ranges::copy(bytes, reinterpret_cast<char*>(&value));
+    push_integer(value);
+  }
+
+  size_t floor() const { return marks_.empty() ? 0 : marks_.back(); }
+  PickleValue* top() const {
+    if (stack_.size() == floor()) refuse();
+    return stack_.back();
+  }
+  const PickleValue* pop() { return pop(1)[0]; }
+  std::vector<const PickleValue*> pop(size_t count) {
+    if (count > stack_.size() - floor()) refuse();
+    std::vector<const PickleValue*> items(stack_.end() - static_cast<ptrdiff_t>(count), stack_.end());
+    stack_.resize(stack_.size() - count);
+    return items;
+  }
+  void open_mark() {
+    if (marks_.size() == max_open_marks) refuse("its pickle is nested too deeply");
+    marks_.push_back(stack_.size());
+  }
+  std::vector<const PickleValue*> pop_to_mark() {
+    if (marks_.empty()) refuse();
+    std::vector<const PickleValue*> items = pop(stack_.size() - floor());
+    marks_.pop_back();
+    return items;
+  }
+
+  void extend(Kind kind, Items items) {
+    if (top()->kind != kind || (kind == Kind::dict && items.size() % 2 != 0)) refuse();
+    top()->items.insert(top()->items.end(), items.begin(), items.end());
+  }
+
+  void remember(uint64_t slot) {
+    if (memo_.size() == max_values) refuse("its pickle holds too many values");
+    memo_[slot] = top();
+  }
+  void recall(uint64_t slot) {
+    if (!memo_.contains(slot) || stack_.size() >= max_values) refuse();
+    stack_.push_back(memo_[slot]);
+  }
+
+  // Constructors do copy, and the memo could hand them one large value over and over.
+  void will_copy(size_t count) {
+    if (count > copy_allowance_) refuse("its pickle repeats itself too often");
+    copy_allowance_ -= count;
+  }
+
+  // ---- Values of an expected kind ----
+
+  const PickleValue& expect(const PickleValue* value, Kind kind) const {
+    if (value->kind != kind) refuse();
+    return *value;
+  }
+  int64_t integer(const PickleValue* value) const { return expect(value, Kind::integer).integer; }
+  std::string_view text(const PickleValue* value) const { return expect(value, Kind::text).text; }
+  std::array<std::string_view, 2> texts(Items two) const { return {text(two[0]), text(two[1])}; }
+  Items list(const PickleValue* value, size_t at_least = 0) const {
+    if (expect(value, Kind::list).items.size() < at_least) refuse();
+    return value->items;
+  }
+  Shape shape(const PickleValue* value) const {
+    if (list(value).size() > StoredArray::max_axes) refuse("an array has too many axes");
+    Shape sizes;
+    for (const PickleValue* size : list(value)) sizes.push_back(integer(size));
+    return sizes;
+  }
+  ElementType element_type(const PickleValue* value) const { return expect(value, Kind::element_type).layout->type; }
+
+  // ---- What Python would import and call ----
+
+  void push_global(std::array<std::string_view, 2> path) {
+    const std::string name =
+        fmt::format("{}.{}", module_name(path[0].substr(0, max_name_bytes)), path[1].substr(0, max_name_bytes));
+    if (const auto* known = std::ranges::find(constructors, name, &NamedConstructor::first);
+        known != constructors.end()) {
+      return push({.kind = Kind::constructor, .integer = static_cast<int64_t>(known->second)});
+    }
+    const std::optional<ElementType> type = torch_storage_type(name);
+    if (!type) refuse_object(name);
+    push_layout(Kind::element_type, {.type = *type});
+  }
+
+  // ("storage", type, key, device, count), and in old files the part of it that is meant: (key, offset, count).
+  void push_storage(Items id) {
+    const Storage storage{element_type(id[1]), integer(id[4])};
+    const std::string_view key = text(id[2]);
+    if (text(id[0]) != "storage" || key.size() > max_name_bytes || storage.count < 0) refuse();
+    pickle_.storages_.emplace(key, storage);
+    const bool is_part = id.size() > 5 && id[5]->kind != Kind::none;
+    push_layout(Kind::storage, {.type = storage.type, .offset = is_part ? integer(list(id[5], 3)[1]) : 0}, key);
+  }
+
+  void construct(Items call) {
+    const PickleValue* arguments = call[1];
+    switch (static_cast<Constructor>(expect(call[0], Kind::constructor).integer)) {
+      case Constructor::dict: return push_dict(list(arguments));
+      case Constructor::list: return push_list(copy(list(list(arguments, 1)[0])));
+      case Constructor::bytes: return push_latin1(list(arguments).empty() ? "" : text(list(arguments)[0]));
+      case Constructor::ignored: return push({});
+      case Constructor::numpy_type: return push_numpy_type(text(list(arguments, 1)[0]));
+      case Constructor::numpy_array: return push_layout(Kind::array, {.shape = {0}});  // Its state follows.
+      case Constructor::numpy_buffer: return push_buffer(list(arguments, 4));
+      case Constructor::tensor: return push_tensor(list(arguments, 4));
+      case Constructor::parameter: return push(expect(list(arguments, 1)[0], Kind::tensor));
+    }
+  }
+
+  std::vector<const PickleValue*> copy(Items items) {
+    will_copy(items.size());
+    return {items.begin(), items.end()};
+  }
+
+  // From nothing, from another dict, or from pairs.
+  void push_dict(Items arguments) {
+    PickleValue dict{.kind = Kind::dict};
+    if (!arguments.empty() && arguments[0]->kind == Kind::dict) {
+      dict.items = copy(arguments[0]->items);
+    } else if (!arguments.empty()) {
+      for (const PickleValue* pair : copy(list(arguments[0]))) {
+        dict.items.insert(dict.items.end(), {list(pair, 2)[0], list(pair, 2)[1]});
+      }
+    }
+    push(std::move(dict));
+  }
+
+  // Protocol 2 has no bytes, so Python 3 writes them as a str with one code point for each.
+  void push_latin1(std::string_view utf8) {
+    will_copy(utf8.size());
+    std::string& bytes = pickle_.decoded_.emplace_back();
+    for (size_t i = 0; i < utf8.size(); ++i) {
+      const auto lead = static_cast<uint8_t>(utf8[i]);
+      if (lead >= 0x80 && ((lead & 0xfe) != 0xc2 || ++i == utf8.size())) refuse();
+      bytes += static_cast<char>(lead < 0x80 ? lead : lead << 6 | (utf8[i] & 0x3f));
+    }
+    push_text(bytes);
+  }
+
+  void push_numpy_type(std::string_view code) {
+    const std::optional<ElementType> type = ElementType::from_numpy(code);
+    if (!type) refuse_object(fmt::format("numpy.dtype('{}')", printable(code)));
+    push_layout(Kind::element_type, {.type = *type});
+  }
+
+  // (bytes, type, shape, order)
+  void push_buffer(Items a) {
+    push_layout(Kind::array, {.type = element_type(a[1]), .shape = shape(a[2]), .column_major = text(a[3]) == "F"},
+                text(a[0]));
+  }
+
+  // (storage, offset, shape, strides, ...)
+  void push_tensor(Items a) {
+    const PickleValue& storage = expect(a[0], Kind::storage);
+    StoredArray layout{.type = storage.layout->type, .shape = shape(a[2]), .strides = shape(a[3])};
+    if (__builtin_add_overflow(storage.layout->offset, integer(a[1]), &layout.offset)) refuse();
+    push_layout(Kind::tensor, std::move(layout), storage.text);
+  }
+
+  void set_state(const PickleValue* state) {
+    PickleValue& value = *top();
+    if (value.kind == Kind::dict) return;  // A state dict's "_metadata".
+    if (pickle_.layouts_.size() >= max_values) refuse("its pickle holds too many values");
+    StoredArray layout;
+    if (value.kind == Kind::element_type) {  // (version, byte order, ...)
+      layout.type = value.layout->type;
+      layout.type.big_endian = text(list(state, 2)[1]) == ">";
+    } else {  // (version, shape, type, column-major, bytes)
+      expect(&value, Kind::array);
+      const Items s = list(state, 5);
+      layout = {.type = element_type(s[2]), .shape = shape(s[1]), .column_major = integer(s[3]) != 0};
+      value.text = text(s[4]);
+    }
+    value.layout = &pickle_.layouts_.emplace_back(std::move(layout));
+  }
+
+  Pickle& pickle_;
+  std::string_view& input_;
+  std::string_view file_;
+  size_t copy_allowance_;
+  std::vector<PickleValue*> stack_;
+  std::vector<size_t> marks_;  // Heights of the stack.
+  std::map<uint64_t, PickleValue*> memo_;
+};
+
+Pickle::Pickle(std::string_view bytes, std::string_view file) : rest_(bytes) { root_ = Machine(*this, file).run(); }
+
+const PickleValue* PickleValue::find(std::string_view key) const {
+  const PickleValue* found = nullptr;
+  for (size_t i = 0; kind == Kind::dict && i < items.size(); i += 2) {
+    if (items[i]->kind == Kind::text && items[i]->text == key) found = items[i + 1];
+  }
+  return found;
+}
+
+}  // namespace tacit

@@ -1,0 +1,35 @@
+// Training from pretrained weights without harming them. docs/weights.md has the evidence.
+#pragma once
+
+#include "engine/optimizer.h"
+#include "engine/schedule.h"
+#include "weights/model.h"
+
+namespace tacit {
+
+// --adapt, --trained-stages and --trunk-rate.
+SettingSpecs adaptation_settings();
+
+// Under --adapt gentle, batch norm stays as it is, and so do the early stages. The last stages' filters move by a
+// small share of their own size, whatever the scale of the loss or of the weights. Heads train as usual.
+class Adaptation {
+ public:
+  // `images` is null for --fake. Throws InputError.
+  Adaptation(Settings& settings, const Model& model, const Dataset* images, const RateSchedule& schedule, int64_t batch,
+             double default_trunk_rate);
+
+  // With the trunk's rules replaced, if it is gentle.
+  OptimizerOptions applied_to(OptimizerOptions optimizer) const;
+  // Adds a line for the user, if it is gentle.
+  void describe(std::vector<std::string>& summary) const;
+
+ private:
+  bool gentle_;
+  int stages_, trained_stages_ = 0;
+  double trunk_rate_ = 1;
+};
+
+// Of 16 to `most` images, so that a pass over a small set takes many steps.
+int64_t gentle_batch(const Dataset* images, int64_t most);
+
+}  // namespace tacit

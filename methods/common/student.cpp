@@ -1,0 +1,82 @@
+#include "methods/common/student.h"
+
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "engine/error.h"
+
+namespace tacit {
+
+SettingSpecs teacher_settings() {
+  using enum SettingSpec::Type;
+  using enum SettingSpec::Role;
+  return {{"teacher-momentum", real, result, "How much of itself the teacher keeps at the first step", 0, 1},
+          {"final-teacher-momentum", real, result, "The same at the end, which it reaches along a cosine", 0, 1}};
+}
+
+Teacher resolve_teacher(Settings& settings, double momentum, double final_momentum) {
+  return {cosine_schedule(settings.real("teacher-momentum", momentum),
+                          settings.real("final-teacher-momentum", final_momentum))};
+}
+
+SettingSpecs optimizer_settings() {
+  using enum SettingSpec::Type;
+  using enum SettingSpec::Role;
+  return {{.name = "optimizer",
+           .type = text,
+           .role = result,
+           .help = "sgd and lars have a momentum of 0.9, and adam and adamw betas of 0.9 and 0.999",
+           .choices = {"sgd", "lars", "adam", "adamw"}},
+          {"weight-decay", real, result,
+           "For sgd on every tensor (0.0005), and otherwise on filters and matrices: lars 1e-6, adam 0, adamw 0.05"},
+          {"final-weight-decay", real, result, "Move the weight decay to this along a cosine; default: it stays"},
+          {"clip-norm", real, result, "Scale a longer gradient to this length; default: no clipping"}};
+}
+
+Descent resolve_descent(Settings& settings, const std::string& optimizer) {
+  using enum OptimizerOptions::Kind;
+  const std::string name = settings.text("optimizer", optimizer);
+  const std::map<std::string, std::pair<OptimizerOptions::Kind, double>> kinds_and_decays{
+      {"sgd", {sgd, 5e-4}}, {"lars", {sgd, 1e-6}}, {"adam", {adam, 0}}, {"adamw", {adamw, 0.05}}};
+  const auto [kind, usual_decay] = kinds_and_decays.at(name);
+
+  Descent descent{{.kind = kind}};
+  double decay = settings.real("weight-decay", usual_decay);
+  if (settings.given("final-weight-decay")) {
+    descent.decay = cosine_schedule(std::exchange(decay, 1), settings.real("final-weight-decay", 0));
+  }
+  if (settings.given("clip-norm")) descent.optimizer.clip_norm = settings.real("clip-norm", 0);
+  descent.optimizer.rule = name == "sgd" ? decay_all(decay) : decay_weights(decay, name == "lars");
+  return descent;
+}
+
+double usual_rate(const Settings& settings, int64_t batch) {
+  const std::string name = settings.identity().at("optimizer");
+  const auto images = static_cast<double>(batch);
+  if (name == "sgd") return 0.06 * images / 256;
+  return name == "lars" ? 0.075 * std::sqrt(images) : 1e-3 * std::sqrt(images / 256);
+}
+
+Student::Student(State& state, DType precision, const Descent& descent)
+    : descent_(descent),
+      parameters_(state, "encoder", precision),
+      teacher_(descent.teacher ? std::optional(parameters_.ema(state, descent.teacher->name)) : std::nullopt),
+      optimizer_(state, parameters_, descent.optimizer, teacher_) {}
+
+const Parameters& Student::teacher() const {
+  if (!teacher_) throw std::invalid_argument("the method has no teacher.");
+  return *teacher_;
+}
+
+Update Student::minimize(const Tensor& loss, const Tensor& rate, const ScheduledInput& scheduled) const {
+  Scheduled now{rate};
+  if (descent_.decay) now.decay = scheduled(descent_.decay);
+  if (descent_.teacher) {
+    now.ema_rate =
+        scheduled([momentum = descent_.teacher->momentum](double progress) { return 1 - momentum(progress); });
+  }
+  return optimizer_.minimize(loss, now);
+}
+
+}  // namespace tacit

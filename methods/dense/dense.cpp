@@ -1,0 +1,258 @@
+// Dense correspondence: a feature for every pixel.
+#include <fmt/core.h>
+
+#include "data/pairs/pair_batch.h"
+#include "engine/error.h"
+#include "methods/common/batch.h"
+#include "methods/dense/pair_sets.h"
+#include "methods/dense/scorer.h"
+#include "objectives/dense.h"
+
+namespace tacit {
+namespace {
+
+using enum SettingSpec::Type;
+using enum SettingSpec::Role;
+
+constexpr int64_t pairs_a_step = 4, synthetic_steps_per_epoch = 1000;
+
+struct RateDefaults {
+  int64_t steps;
+  const char* schedule;
+  double piecewise_rate, cycle_rate;
+};
+constexpr RateDefaults published{2'000'000, "piecewise", 1e-4, 4e-4}, on_a_cpu{1000, "one-cycle", 1e-3, 3e-3};
+
+class DenseLearner final : public Learner {
+ public:
+  struct Plan {
+    GeoFeatureNet net;
+    DenseOptions losses;
+    PairStream stream;
+    std::optional<PairProtocol> protocol;
+  };
+
+  DenseLearner(State& state, DType precision, Plan plan)
+      : plan_(std::move(plan)),
+        parameters_(state, "encoder", precision),
+        optimizer_(state, parameters_, {.kind = OptimizerOptions::Kind::adam}) {}
+
+  TracedStep trace_step(StepInputs& inputs, const Tensor& rate) override {
+    const auto labels = inputs.prepared(
+        [stream = plan_.stream, ranks = rate.graph().ranks()](int64_t step) { return stream.at(step, ranks); });
+    const NamedTensors losses = dense_losses(plan_.net, parameters_, plan_.losses, DenseBatch::of(labels));
+    return {losses, optimizer_.minimize(losses.front().second, {rate})};
+  }
+
+  Scores score(const Session& session) const override {
+    if (!plan_.protocol) return {};
+    PixelEncoder encoder(session, plan_.net, parameters_.state->read());
+    return plan_.protocol->score(session, encoder);
+  }
+
+  Scores baselines(const Session& session) const override {
+    return plan_.protocol ? plan_.protocol->baselines(session) : Scores();
+  }
+
+  NamedArrays pictures(const Session& session) const override {
+    if (!plan_.protocol) return {};
+    PixelEncoder encoder(session, plan_.net, parameters_.state->read());
+    NamedArrays arrays;
+    for (auto& [name, picture] : plan_.protocol->pictures(session, encoder))
+      arrays["match_" + name] = std::move(picture);
+    return arrays;
+  }
+
+ private:
+  Plan plan_;
+  Parameters parameters_;
+  Optimizer optimizer_;
+};
+
+SettingSpec widths_setting() {
+  return {.name = "widths",
+          .type = text,
+          .role = result,
+          .help = "Of the stem and each level; default: as many of 16,32,64,96,128,128,196 as the images allow",
+          .min = 1,
+          .max = 4096,
+          .several = true};
+}
+
+GeoFeatureNet resolve_network(Settings& settings, const std::vector<int64_t>& fallback) {
+  const GeoFeatureNet net{settings.list("widths", fallback)};
+  if (net.levels() < 1 || net.levels() > 12) {
+    throw InputError(settings.origin("widths") + " must be 2 to 13 numbers, as in 16,32,64,96,128.");
+  }
+  return net;
+}
+
+// By default the deepest map keeps 4 pixels a side, as the published network's does.
+GeoFeatureNet network_for(Settings& settings, ImageSize size) {
+  GeoFeatureNet fitting;
+  while (fitting.levels() > 1 && std::min(size.height, size.width) >> fitting.levels() < 4) fitting.widths.pop_back();
+  GeoFeatureNet net = resolve_network(settings, fitting.widths);
+  if (size.reduced(1 << net.levels()).pixels() == 1) {
+    throw InputError(fmt::format("{} halves an image of {} to one pixel, which instance norm erases. Give fewer.",
+                                 settings.origin("widths"), to_string(size)));
+  }
+  return net;
+}
+
+std::string weight_setting(std::string_view loss) {
+  std::string name = fmt::format("{}-weight", loss);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+DenseOptions resolve_dense_losses(Settings& settings, const GeoFeatureNet& net, bool geodesics) {
+  DenseOptions losses;
+  for (size_t i = 0; i < losses.weights.size(); ++i) {
+    const std::string name = weight_setting(dense_loss_names[i]);
+    const bool possible = geodesics || i < 2;
+    losses.weights[i] = settings.real(name, possible ? losses.weights[i] : 0);
+    if (!possible && losses.weights[i] > 0) {
+      throw InputError(settings.origin(name) + " needs pairs with geodesics. Leave it out.");
+    }
+  }
+  if (std::ranges::max(losses.weights) == 0) throw InputError("every loss has a weight of 0. Raise one.");
+
+  std::vector<double> levels{1};
+  if (settings.flag("pyramid")) levels = {1, 0.125, 0.0625};
+  levels.resize(std::min<size_t>(levels.size(), net.levels()));
+  losses.level_weights = settings.list("level-weights", levels);
+  if (losses.level_weights.empty() || std::ssize(losses.level_weights) > net.levels()) {
+    throw InputError(fmt::format("{} must be 1 to {} numbers, as the network has that many levels.",
+                                 settings.origin("level-weights"), net.levels()));
+  }
+  return losses;
+}
+
+RateSchedule resolve_step_schedule(Settings& settings, const RateDefaults& defaults, int64_t steps_per_epoch) {
+  const bool by_epochs = settings.given("epochs") && !settings.given_as_flag("steps");
+  const int64_t steps =
+      by_epochs ? settings.integer("epochs", 0) * steps_per_epoch : settings.integer("steps", defaults.steps);
+  const bool cycle = settings.text("schedule", defaults.schedule) == "one-cycle";
+  RateSchedule schedule{.decay = cycle ? RateSchedule::Decay::one_cycle : RateSchedule::Decay::piecewise,
+                        .peak = settings.real("lr", cycle ? defaults.cycle_rate : defaults.piecewise_rate),
+                        .epochs = ceil_div(steps, steps_per_epoch),
+                        .steps_per_epoch = steps_per_epoch,
+                        .steps = steps,
+                        .start_steps = settings.integer("start-steps", 0)};
+  for (const std::string name : {"cycle-steps", "drop-steps", "drop-factor"}) {
+    if (!settings.given(name) || cycle == (name == "cycle-steps")) continue;
+    throw InputError(fmt::format("{} needs --schedule {}.", settings.origin(name), cycle ? "piecewise" : "one-cycle"));
+  }
+  if (cycle) {
+    schedule.cycle_steps = settings.integer("cycle-steps", std::max<int64_t>(steps - schedule.start_steps, 1));
+  } else {
+    schedule.drop_steps = settings.list<int64_t>("drop-steps", {400'000, 600'000, 800'000, 1'000'000, 1'200'000});
+    schedule.drop_factor = settings.real("drop-factor", 0.8);
+  }
+  return schedule;
+}
+
+ModelSpec dense_model(const GeoFeatureNet& net, ImageSize size) {
+  return {.arch = "GeoFeatureNet",
+          .widths = net.widths,
+          .image_size = size,
+          .statistics_name = "signed",
+          .pixel_statistics = GeoFeatureNet::pixel_statistics,
+          .whole_image = true,
+          .output = ModelSpec::Output::pixels};
+}
+
+Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
+  if (settings.given("bn-groups")) throw InputError("dense has no batch norm. Leave out --bn-groups.");
+  DensePairs pairs = open_dense_pairs(settings);
+  const int64_t count = pairs.train->size();
+  const int64_t batch = resolve_batch(settings, std::min(pairs_a_step, count), nullptr, ranks, pairs_a_step);
+  if (batch > count) {
+    throw InputError(fmt::format("--batch {} is larger than the data, which has {} pairs. Lower it.", batch, count));
+  }
+
+  DenseLearner::Plan plan{.net = network_for(settings, pairs.train->image_size())};
+  plan.stream = {.pairs = pairs.train,
+                 .batch = batch,
+                 .seed = static_cast<uint64_t>(settings.integer("seed", 0)),
+                 .geodesics = !settings.flag("no-geodesics") && pairs.train->has_geodesics(),
+                 .augment = !settings.flag("no-augment")};
+  plan.losses = resolve_dense_losses(settings, plan.net, plan.stream.geodesics);
+  const RateSchedule schedule = resolve_step_schedule(settings, wants_gpu(settings) ? published : on_a_cpu,
+                                                      pairs.synthetic ? synthetic_steps_per_epoch : count / batch);
+
+  const SettingTexts chosen = settings.identity();
+  std::vector<std::string> summary{pairs.summary.front(), "model   GeoFeatureNet, widths " + chosen.at("widths"),
+                                   fmt::format("train   {} pairs a step{}, Adam at rate {:g}, {}, {} steps", batch,
+                                               plan.stream.geodesics ? "" : " without geodesics", schedule.peak,
+                                               chosen.at("schedule"), schedule.steps)};
+  Recipe::OwnData own{.batch = batch};
+  if (!settings.flag("fake")) {
+    plan.protocol = pairs.protocol;
+    own.fingerprint = fmt::format("{:016x}", pairs.train->fingerprint());
+    summary.push_back(pairs.summary.back());
+  }
+  return {.schedule = schedule,
+          .summary = summary,
+          .make_learner = [plan](State& state,
+                                 DType precision) { return std::make_unique<DenseLearner>(state, precision, plan); },
+          .model = dense_model(plan.net, pairs.train->image_size()),
+          .score_steps = settings.integer("score-steps", 2000),
+          .own_data = own};
+}
+
+}  // namespace
+
+Method dense_method() {
+  SettingSpecs specs = pair_settings();
+  specs.push_back(widths_setting());
+  for (size_t i = 0; i < dense_loss_names.size(); ++i) {
+    specs.push_back({weight_setting(dense_loss_names[i]), real, result,
+                     fmt::format("Of that loss ({:g})", DenseOptions().weights[i])});
+  }
+  specs.insert(
+      specs.end(),
+      {{"pyramid", flag, result, "Take the losses on two coarser levels too, weighted 0.125 and 0.0625"},
+       {.name = "level-weights",
+        .type = text,
+        .role = result,
+        .help = "Take them on so many levels with these weights, finest first",
+        .several = true},
+       {"no-augment", flag, result, "Leave the colours as they are"},
+       {.name = "schedule",
+        .type = text,
+        .role = result,
+        .help = "Of the rate; default: one-cycle, or piecewise on a GPU",
+        .choices = {"piecewise", "one-cycle"}},
+       {"start-steps", integer, result, "The schedule counts from this step, and holds its first rate until then (0)"},
+       {"cycle-steps", integer, result, "The length of the one cycle; default: the rest of the run", 1},
+       {.name = "drop-steps",
+        .type = text,
+        .role = result,
+        .help = "After which the piecewise rate drops (400000,600000,800000,1000000,1200000)",
+        .several = true},
+       {"drop-factor", real, result, "Multiplies the rate at each drop (0.8)", 0, 1},
+       {"score-steps", integer, execution, "Score after every so many steps (2000); 0 scores only at the ends"}});
+  Method method{{.name = "dense",
+                 .settings = specs,
+                 .resolve = resolve_dense,
+                 .open = [](Settings&) { return Splits(); },
+                 .explain = explain_error}};
+  method.summary = "Learn a feature for every pixel, from pairs of images with known correspondence";
+  method.examples =
+      "  tacit dense --synthetic\n"
+      "  tacit dense --data pairs/filename_list.txt --val held-out/ --low-resolution --ranks 4";
+  method.help = {{"data", "Pairs: a list of images with masks, flow and geodesics, or with .flo flow alone"},
+                 {"val", "Pairs to score on; default: held-out synthetic ones, or the first of --data"},
+                 {"batch", "Pairs a step, over all ranks (4)"},
+                 {"steps", "The length of the run; default: 1000, or 2000000 on a GPU"},
+                 {"bn-groups", "Does not apply: the network has no batch norm"}};
+  method.reads_pairs = true;
+  method.evaluation_settings = {
+      {"flow-scale", real, launch, "For a dense run: turns the files' flow into pixels; default: the run's", 1e-6}};
+  method.scorer = dense_scorer;
+  method.pictures = dense_pictures;
+  return method;
+}
+
+}  // namespace tacit

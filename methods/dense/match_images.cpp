@@ -1,0 +1,115 @@
+#include "methods/dense/match_images.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "data/decoder.h"
+#include "data/pairs/pair_batch.h"
+#include "engine/error.h"
+
+namespace tacit {
+namespace {
+
+namespace fs = std::filesystem;
+
+// `shrink_for` is given the image's size.
+MatchImage decoded(const Dataset& images, const std::function<int(ImageSize)>& shrink_for) {
+  ImageReader reader;
+  MatchImage image{.whole = reader.open(images, 0)};
+  image.shrink = shrink_for(image.whole);
+  const Pixels pixels = reader.decode(image.shrink);
+  image.size = pixels.size;
+  image.rgb.resize(image.size.rgb_bytes());
+  pixels.copy_to(image.rgb.data());
+  return image;
+}
+
+MatchImage read_image(const fs::path& path, const std::function<int(ImageSize)>& shrink_for) try {
+  if (std::error_code absent; !fs::is_regular_file(path, absent)) throw BadImage("there is no such file");
+  const auto files = open_dataset(path).train;
+  if (files->size() != 1) throw BadImage("it holds several images");
+  return decoded(*files, shrink_for);
+} catch (const BadImage& error) {
+  throw InputError(fmt::format("{} cannot be read as an image: {}.", path.string(), error.what()));
+}
+
+uint8_t brightest(const MatchImage& image, int64_t pixel) {
+  return std::ranges::max(std::span(&image.rgb[3 * pixel], 3));
+}
+
+// If most of the border is black, the black that reaches it is background. JPEG leaves black a little off.
+std::vector<uint8_t> guessed_mask(const MatchImage& image) {
+  constexpr uint8_t black = 8;
+  const auto [height, width] = image.size;
+  std::vector<uint8_t> mask(image.size.pixels(), 1);
+  std::vector<std::pair<int, int>> open;
+  for (int y = 0; y < height; ++y) open.insert(open.end(), {{y, 0}, {y, width - 1}});
+  for (int x = 0; x < width; ++x) open.insert(open.end(), {{0, x}, {height - 1, x}});
+  const auto is_black = [&](std::pair<int, int> at) {
+    return brightest(image, int64_t{at.first} * image.size.width + at.second) <= black;
+  };
+  if (2 * std::ranges::count_if(open, is_black) < std::ssize(open)) return mask;
+  while (!open.empty()) {
+    const auto [y, x] = open.back();
+    open.pop_back();
+    if (y < 0 || y >= height || x < 0 || x >= width || !is_black({y, x})) continue;
+    if (std::exchange(mask[int64_t{y} * width + x], 0) == 0) continue;
+    open.insert(open.end(), {{y - 1, x}, {y + 1, x}, {y, x - 1}, {y, x + 1}});
+  }
+  return mask;
+}
+
+}  // namespace
+
+MatchImage open_side(Settings& settings, const std::string& side, ImageSize trained,
+                     const std::optional<BareImage>& memory) {
+  if (!memory && !settings.given(side))
+    throw InputError("match needs two images, as in `tacit match --load RUN A.jpg B.jpg`.");
+  const auto shrink_for = [&](ImageSize size) {
+    const double halvings = std::log2(static_cast<double>(size.pixels()) / static_cast<double>(trained.pixels())) / 2;
+    return settings.flag("full-size") ? 1 : 1 << std::max(std::lround(halvings), 0L);
+  };
+  MatchImage image = memory ? decoded(*open_image_list({*memory}, side, default_max_megapixels), shrink_for)
+                            : read_image(settings.path(side), shrink_for);
+  const std::string mask_flag = side + "-mask";
+  const fs::path masked_by = settings.given(mask_flag) ? settings.path(mask_flag)
+                             : memory                  ? fs::path(side)
+                                                       : settings.path(side);
+  if (settings.given(mask_flag)) {
+    const MatchImage mask = read_image(masked_by, [&](ImageSize) { return image.shrink; });
+    if (mask.whole != image.whole) {
+      throw InputError(fmt::format("--{} {} is {}, and its image is {}.", mask_flag, masked_by.string(),
+                                   to_string(mask.whole), to_string(image.whole)));
+    }
+    for (int64_t pixel = 0; pixel < mask.size.pixels(); ++pixel)
+      image.mask.push_back(brightest(mask, pixel) > 127 ? 1 : 0);
+  } else {
+    image.mask = guessed_mask(image);
+  }
+  if (std::ranges::max(image.mask) == 0) {
+    throw InputError(fmt::format("{} is all black, so there is no foreground to match.", masked_by.string()));
+  }
+  black_out(image);
+  return image;
+}
+
+std::vector<float> flow_at_full_size(std::span<const float> flow, const MatchImage& source, const MatchImage& target) {
+  std::vector<float> full;
+  full.reserve(2 * source.whole.pixels());
+  const auto from = static_cast<float>(source.shrink), to = static_cast<float>(target.shrink);
+  for (int y = 0; y < source.whole.height; ++y) {
+    for (int x = 0; x < source.whole.width; ++x) {
+      const int64_t block = int64_t{y / source.shrink} * source.size.width + x / source.shrink;
+      for (const int axis : {0, 1}) {
+        const float centre = static_cast<float>(axis == 0 ? x : y) + 0.5F;
+        full.push_back(source.mask[block] == 0 ? 0 : (centre / from + flow[2 * block + axis]) * to - centre);
+      }
+    }
+  }
+  return full;
+}
+
+}  // namespace tacit

@@ -1,0 +1,23 @@
+// The pairs that a dense run trains and is scored on: files, or the generator's.
+#pragma once
+
+#include "methods/dense/protocol.h"
+
+namespace tacit {
+
+// Which pairs, how they are read, and --search-size. Training adds --data and --val.
+SettingSpecs pair_settings();
+
+struct DensePairs {
+  std::shared_ptr<const PairSet> train;
+  bool synthetic;  // Then `train` has more pairs than a run can use.
+  PairProtocol protocol;
+  std::vector<std::string> summary;
+};
+
+// All throw InputError.
+DensePairs open_dense_pairs(Settings& settings);
+// What a run with these settings is scored on: its own pairs, or those in `path`.
+PairProtocol pair_protocol_of_run(const SettingTexts& recorded, const std::filesystem::path& path = {});
+
+}  // namespace tacit

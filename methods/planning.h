@@ -1,0 +1,48 @@
+// What a method is told when `tacit train` has chosen it, and how it makes its own choices.
+#pragma once
+
+#include <set>
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+#include "run/settings.h"
+
+namespace tacit {
+
+// As in "10 minutes".
+std::string duration_in_words(double seconds);
+
+// Each choice is a default: it is given after the flags, and so never replaces one.
+class Planning {
+ public:
+  static constexpr int64_t most_epochs = 400;
+
+  struct Budget {
+    double seconds;
+    double gflop;  // That one device can do in that time.
+    bool gpu;
+  };
+  Planning(Settings& settings, const Dataset& images, const Budget& budget)
+      : settings(settings), images(images), budget(budget) {}
+
+  void choose(const std::string& name, const SettingValue& value);
+  // Adds a line for the user.
+  void say(std::string_view topic, const std::string& reason);
+  // The value with its reason, which holds only if the plan chose it.
+  std::string because(const std::string& name, const std::string& value, const std::string& reason) const;
+
+  const std::vector<std::string>& reasons() const { return reasons_; }
+
+  Settings& settings;
+  const Dataset& images;
+  const Budget budget;
+
+ private:
+  std::set<std::string> chosen_;
+  std::vector<std::string> reasons_;
+};
+
+}  // namespace tacit

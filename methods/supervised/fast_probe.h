@@ -1,0 +1,12 @@
+// The linear probe on cached features. It is the one fit outside the loop, as it takes no steps on images.
+#pragma once
+
+#include "train/trainer.h"
+
+namespace tacit {
+
+// The layer is fitted to standardised features of centre views, at the rate that does best on held-out training images.
+// It leaves a run folder like the standard probe's. All ranks call it together.
+TrainingResult fast_probe(const Trainable& probe, Settings& settings, Communicator& world, Observer& observer);
+
+}  // namespace tacit

@@ -1,0 +1,83 @@
+// Linear probes: how well one linear layer classifies a frozen trunk's features. The standard protocol is MoCo's.
+#include <fmt/core.h>
+
+#include "methods/common/batch.h"
+#include "methods/inherit.h"
+#include "methods/supervised/fast_probe.h"
+#include "methods/supervised/supervised.h"
+
+namespace tacit {
+namespace {
+
+constexpr int64_t published_batch = 256, published_epochs = 100;
+constexpr double published_rate = 30;
+constexpr int64_t fast_epochs = 30, fewest_fast_steps = 500;
+
+Recipe standard_recipe(Settings& settings, const SupervisedTask& task, Ranks ranks) {
+  const int64_t batch = resolve_batch(settings, published_batch, task.data.train.get(), ranks, INT64_MAX);
+  const RateSchedule schedule{
+      .decay = RateSchedule::Decay::steps,
+      .peak = settings.real("lr", published_rate * static_cast<double>(batch) / published_batch),
+      .epochs = settings.integer("epochs", published_epochs),
+      .steps_per_epoch = task.steps_per_epoch(batch),
+      .drops = {60, 70, 80, 90}};
+  Recipe recipe = supervised_recipe(
+      task, {{task.model.image_size, RandomCrop{0.08}, 0.5}, batch, schedule, {}, true},
+      fmt::format("probe   standard protocol: frozen trunk, batch {}, rate {:g}, {} epochs of {} steps", batch,
+                  schedule.peak, schedule.epochs, schedule.steps_per_epoch));
+  recipe.score_epochs = settings.integer("score-epochs", 1);
+  return recipe;
+}
+
+// One rank fits the layer, so the ranks need not divide its batch.
+Recipe fast_recipe(Settings& settings, const SupervisedTask& task) {
+  for (const char* name : {"fake", "max-steps"}) {
+    if (settings.given(name)) throw InputError(fmt::format("--{} is for the standard probe. Leave out --fast.", name));
+  }
+  const int64_t batch = resolve_batch(settings, published_batch, task.data.train.get(), {}, INT64_MAX);
+  const int64_t steps_per_epoch = task.steps_per_epoch(batch);
+  const RateSchedule schedule{
+      .decay = RateSchedule::Decay::cosine,
+      .peak = settings.given("lr") ? settings.real("lr", 0) : 0,
+      .epochs = settings.integer("epochs", std::max(fast_epochs, ceil_div(fewest_fast_steps, steps_per_epoch))),
+      .steps_per_epoch = steps_per_epoch};
+  return supervised_recipe(
+      task, {task.model.centre_view(), batch, schedule, {}, true},
+      fmt::format("probe   fast protocol: cached, standardised features without augmentation, batch {}, {} epochs\n"
+                  "        its accuracy is not comparable with the standard protocol's, or with published figures",
+                  batch, schedule.epochs));
+}
+
+Recipe resolve_probe(Settings& settings, const Splits& data, Ranks ranks) {
+  const SupervisedTask task = SupervisedTask::resolve(settings, data);
+  return settings.flag("fast") ? fast_recipe(settings, task) : standard_recipe(settings, task, ranks);
+}
+
+TrainingResult run_probe(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
+  take_labeled_for_data(settings);
+  if (settings.given("load") || !(settings.flag("fake") || adopt_logdir(method, settings, world))) {
+    adopt_load(settings, world);
+  }
+  const bool fast = settings.flag("fast");
+  TrainingResult result =
+      fast ? fast_probe(method, settings, world, observer) : train(method, settings, world, observer);
+  result.details.emplace(result.details.begin(), "protocol", fast ? "fast" : "standard");
+  return result;
+}
+
+}  // namespace
+
+Method probe_method() {
+  const SettingSpec fast{
+      "fast", SettingSpec::Type::flag, SettingSpec::Role::result,
+      "Another protocol: cache and standardise the features, and choose the rate on held-out images"};
+  Method method = supervised_method("probe", {fast}, resolve_probe);
+  method.summary = "Score a frozen trunk by training a linear layer on its features";
+  method.examples =
+      "  tacit probe --load runs/v2 --data photos/ --fast\n"
+      "  mpirun -n 8 tacit probe --load runs/v2 --data imagenet/ --logdir runs/v2-probe";
+  method.run = run_probe;
+  return method;
+}
+
+}  // namespace tacit

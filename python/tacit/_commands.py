@@ -1,0 +1,105 @@
+"""The program's commands as functions. Their flags are keywords, with underscores for dashes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _arguments, _core, _images
+from ._arguments import StrPath
+from ._images import Image, Images
+from ._results import (
+    DataCheck,
+    Embedded,
+    Evaluation,
+    Exported,
+    KnnScores,
+    Matches,
+    Neighbour,
+    Prediction,
+    Report,
+    SetScores,
+    Split,
+    Synthesised,
+)
+
+
+def predict(data: Images, *, load: StrPath, communicator: Any = None, **settings: object) -> list[Prediction]:
+    """Gives each image a class and a confidence, as `tacit predict` does.
+
+    `data` is the path of anything that --data accepts, or images as `Encoder.embed` takes them.
+    """
+    texts, ranks = _arguments.settings(settings | {"load": load}), _arguments.communicator(communicator)
+    if _images.is_path(data):
+        rows = _core.predict(texts | {"data": _arguments.path("data", data)}, ranks)
+    else:
+        rows = _core.predict_images(_images.listed("data", data), texts, ranks)
+    return [Prediction(*row) for row in rows]
+
+
+def search(
+    image: Images, *, load: StrPath, data: StrPath, communicator: Any = None, **settings: object
+) -> list[Neighbour]:
+    """Lists the images of `data` that are most like each query, nearest first, as `tacit search` does.
+
+    `image` is a file or a folder of queries, or images as `Encoder.embed` takes them.
+    """
+    texts, ranks = _arguments.settings(settings | {"load": load, "data": data}), _arguments.communicator(communicator)
+    if _images.is_path(image):
+        rows = _core.search(texts | {"image": _arguments.path("image", image)}, ranks)
+    else:
+        rows = _core.search_images(_images.listed("image", image), texts, ranks)
+    return [Neighbour(*row) for row in rows]
+
+
+def knn(data: StrPath, *, communicator: Any = None, **settings: object) -> KnnScores:
+    """Scores features by the vote of each image's nearest neighbours, as `tacit knn` does."""
+    texts = _arguments.settings(settings | {"data": data})
+    (images, scores, by_class), k = _core.knn(texts, _arguments.communicator(communicator))
+    return KnnScores(images, scores, by_class, k)
+
+
+def evaluate(load: StrPath, *, communicator: Any = None, **settings: object) -> Evaluation:
+    """Scores a run as its training does, as `tacit eval` does. `val` may be a list of paths, or a dict of them by name."""
+    if isinstance(val := settings.get("val"), Mapping):
+        settings["val"] = [f"{name}={_arguments.path(f'val[{name!r}]', path)}" for name, path in val.items()]
+    texts = _arguments.settings(settings | {"load": load})
+    (images, scores, by_class), step, sets, *watched = _core.evaluate(texts, _arguments.communicator(communicator))
+    return Evaluation(images, scores, by_class, step, {name: SetScores(*set) for name, set in sets.items()}, *watched)
+
+
+def embed(data: StrPath, *, load: StrPath, out: StrPath, communicator: Any = None, **settings: object) -> Embedded:
+    """Writes each image's features to a .npy file, as `tacit embed` does. `load(...).embed(...)` returns them instead."""
+    texts = _arguments.settings(settings | {"data": data, "load": load, "out": out})
+    rows, features, skipped, path = _core.embed(texts, _arguments.communicator(communicator))
+    return Embedded(rows, features, skipped, Path(path))
+
+
+def export(load: StrPath, *, out: StrPath, **settings: object) -> Exported:
+    """Writes a trunk for PyTorch or an ONNX runtime, as `tacit export` does."""
+    kind, features, path = _core.export(_arguments.settings(settings | {"load": load, "out": out}), None)
+    return Exported(kind, features, Path(path))
+
+
+def report(run: StrPath, **settings: object) -> Report:
+    """Writes one HTML page about a run folder, as `tacit report` does. A notebook shows the result inline."""
+    path, verdict = _core.report(_arguments.settings(settings | {"run": run}), None)
+    return Report(Path(path), verdict or None)
+
+
+def check(data: StrPath, **settings: object) -> DataCheck:
+    """Decodes every image, and says what the data holds and what is wrong with it, as `tacit check` does."""
+    classes, train, val, *faults = _core.check(_arguments.settings(settings | {"data": data}), None)
+    return DataCheck(classes, Split(*train), Split(*val) if val else None, *faults)
+
+
+def match(source: Image, target: Image, *, load: StrPath, **settings: object) -> Matches:
+    """Finds each pixel of one image in another, as `tacit match` does. It writes files only if `out` is given."""
+    pair = _images.listed("source", source) + _images.listed("target", target)
+    flow, picture, *files = _core.match_images(pair, _arguments.settings(settings | {"load": load}), None)
+    return Matches(flow, picture, *(Path(file) if file else None for file in files))
+
+
+def synth(out: StrPath, **settings: object) -> Synthesised:
+    """Renders pairs of a posed figure into a new folder, as `tacit synth` does."""
+    pairs, listing = _core.synth(_arguments.settings(settings | {"out": out}), None)
+    return Synthesised(pairs, Path(listing))

@@ -1,0 +1,128 @@
+"""What the commands return."""
+
+import html
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """An image's likeliest class, with a confidence from 0 to 1. An image in memory is called by its place."""
+
+    path: str
+    label: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """An image that is like a query. The similarity is the cosine of their features."""
+
+    query: str
+    path: str
+    similarity: float
+
+
+@dataclass(frozen=True)
+class SetScores:
+    """The scores on a set of images or pairs, named as --json names them. Accuracies are in percent."""
+
+    images: int
+    scores: dict[str, float]
+    by_class: dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class KnnScores(SetScores):
+    """The scores of a vote by the `k` nearest neighbours."""
+
+    k: int
+
+
+@dataclass(frozen=True)
+class Evaluation(SetScores):
+    """A checkpoint's scores on each set, and as its own those on the first. The last three fields are for `watch`."""
+
+    step: int
+    sets: dict[str, SetScores]
+    finished: bool
+    scored: list[int]
+    skipped: list[int]
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """The features that were written to `out`, and how many unreadable images were left out."""
+
+    rows: int
+    features: int
+    skipped: int
+    out: Path
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The file that was written, and the number of features that its trunk gives."""
+
+    format: str
+    features: int
+    out: Path
+
+
+@dataclass(frozen=True)
+class Report:
+    """The HTML page about a run. A notebook shows it inline."""
+
+    path: Path
+    verdict: str | None
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles apart from the notebook's.
+        page = html.escape(self.path.read_text(encoding="utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
+
+
+@dataclass(frozen=True)
+class Split:
+    """The readable images of a training or validation split. Sizes are (height, width)."""
+
+    usable: int
+    unlabelled: int
+    class_counts: list[int]
+    smallest: tuple[int, int]
+    median: tuple[int, int]
+    largest: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class DataCheck:
+    """What a data set holds. `skipped` gives each unreadable image's reason, and `overlap` has pairs of (train, val)."""
+
+    classes: list[str]
+    train: Split
+    val: Split | None
+    skipped: dict[str, str]
+    duplicates: list[list[str]]
+    overlap: list[tuple[str, str]]
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """`flow` is [height, width, 2]: the move (x, y) from each pixel of the source to its match. `picture` is RGB."""
+
+    flow: NDArray[np.float32] = field(repr=False)
+    picture: NDArray[np.uint8] = field(repr=False)
+    flow_file: Path | None
+    picture_file: Path | None
+
+
+@dataclass(frozen=True)
+class Synthesised:
+    """How many pairs were rendered, and the file that lists them."""
+
+    pairs: int
+    list: Path

@@ -1,0 +1,87 @@
+#include "run/migrations.h"
+
+namespace tacit::first_format {
+namespace {
+
+bool is_custom(const std::string& method) { return method.starts_with(custom_method_prefix); }
+
+SettingTexts unrecorded_defaults(const std::string& method, const SettingTexts& settings) {
+  SettingTexts defaults;
+  if (settings.contains("arch")) defaults["framing"] = "centre";
+  if (is_custom(method)) defaults["optimizer"] = "sgd";
+  return defaults;
+}
+
+// The settings, beside the model's, that told what kind of network a run had.
+Settings telling_settings(const Checkpoint& run) {
+  using enum SettingSpec::Type;
+  Settings settings({{.name = "widths", .type = text, .min = 1, .max = 4096},
+                     {"image-size", text},
+                     {"embedding", integer},
+                     {"embedding-width", integer},
+                     {"hidden-layer", flag}});
+  if (!is_custom(run.method)) settings.inherit(run.settings, "the checkpoint's");  // A user's may have any names.
+  return settings;
+}
+
+ModelSpec model_of(const Checkpoint& run) {
+  Settings settings = telling_settings(run);
+  if (settings.given("widths")) {
+    return {.arch = "GeoFeatureNet",
+            .widths = settings.list<int64_t>("widths", {}),
+            .image_size = resolve_size(settings, "image-size", {}),
+            .statistics_name = "signed",
+            .pixel_statistics = {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}},
+            .whole_image = true,
+            .output = ModelSpec::Output::pixels};
+  }
+  ModelSpec model = ModelSpec::of_settings(run.settings);
+  model.head = projection_among(run.tensors);
+  model.predictor = prediction_among(run.tensors);
+  if (settings.given("embedding") || settings.given("embedding-width")) model.output = ModelSpec::Output::head;
+  if (const int64_t width = settings.integer("embedding", 0); width > 0) model.head = embedding_head(width);
+  if (run.tensors.contains("encoder.classifier.bias") && !run.classes.empty()) {
+    const auto hidden = run.tensors.find("encoder.fc.fc1.bias");
+    if (settings.flag("hidden-layer") && hidden != run.tensors.end())
+      model.classifier = hidden_layer(hidden->second.count());
+    model.classifier = model.classifier.then(classifier_head(std::ssize(run.classes)));
+    model.output = ModelSpec::Output::logits;
+  }
+  return model;
+}
+
+}  // namespace
+
+void upgrade(Checkpoint& checkpoint) {
+  checkpoint.model = model_of(checkpoint);
+  upgrade(checkpoint.method, checkpoint.settings);
+}
+
+void upgrade(const std::string& method, SettingTexts& settings) {
+  settings.merge(unrecorded_defaults(method, settings));
+}
+
+SettingTexts as_recorded(const std::string& method, SettingTexts settings) {
+  for (const auto& [name, value] : unrecorded_defaults(method, settings)) {
+    if (settings.contains(name) && settings.at(name) == value) settings.erase(name);
+  }
+  return settings;
+}
+
+std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_starting_weights) {
+  Settings then = settings;
+  if (then.given("adapt") && then.text("adapt") == "full") then.forget("adapt");
+  if (!then.knows("shards")) return has_starting_weights ? std::vector{then} : std::vector<Settings>();
+  std::vector variants{then, then};
+  variants[0].give("shards", std::to_string(ranks), "the default of --shards");
+  variants[1].give("shards", "1", "the default of --shards");
+  return variants;
+}
+
+void upgrade_health_row(std::vector<std::string_view>& cells) {
+  if (cells.size() == 8) cells.resize(11);
+}
+
+std::filesystem::path scoring_record(const std::filesystem::path& run) { return run / "config.json"; }
+
+}  // namespace tacit::first_format

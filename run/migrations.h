@@ -1,0 +1,33 @@
+// All that is known of how earlier releases wrote a run folder. The rest of the code sees only today's form.
+//
+// tests/run/ holds a folder of each method from each of those releases.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "run/checkpoint.h"
+
+namespace tacit::first_format {
+
+// The checkpoint has no description of its model. This works one out from its settings and tensors.
+void upgrade(Checkpoint& checkpoint);
+
+// Adds the settings that were recorded only where they differed from their defaults.
+void upgrade(const std::string& method, SettingTexts& settings);
+
+// A default folder is named after its run's settings. These are what the same run would have recorded then.
+SettingTexts as_recorded(const std::string& method, SettingTexts settings);
+
+// The other ways in which a command would have been resolved then, and so would have named its default folder: there
+// was no --adapt, and PAWS had a shard for each rank.
+std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_starting_weights);
+
+// A row of health.csv had only its first eight cells.
+void upgrade_health_row(std::vector<std::string_view>& cells);
+
+// There was no scored-on.json, and this file says what the run was scored on.
+std::filesystem::path scoring_record(const std::filesystem::path& run);
+
+}  // namespace tacit::first_format

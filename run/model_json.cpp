@@ -1,0 +1,99 @@
+// A model's description as a checkpoint holds it. docs/formats.md has the keys.
+#include <algorithm>
+#include <array>
+
+#include "io/json.h"
+#include "io/stored_array.h"
+#include "run/model_spec.h"
+
+namespace tacit {
+namespace {
+
+constexpr std::array<std::string_view, 4> output_names{"trunk", "head", "logits", "pixels"};
+constexpr std::array<std::string_view, 3> layer_names{"linear", "batch_norm", "logits"};
+
+// Both throw std::out_of_range.
+template <class Enum>
+Enum enum_named(const auto& names, const nlohmann::json& name) {
+  const auto found = std::ranges::find(names, name.get<std::string>());
+  if (found == names.end()) throw std::out_of_range(name.dump());
+  return static_cast<Enum>(found - names.begin());
+}
+
+template <class Number>
+Number number_within(const nlohmann::json& number, double least, double most) {
+  if (const auto value = number.get<double>(); value >= least && value <= most) return static_cast<Number>(value);
+  throw std::out_of_range(number.dump());
+}
+
+Json json_of_head(const Head& head) {
+  Json layers = Json::array();
+  for (const HeadLayer& layer : head.layers) {
+    Json& json =
+        layers.emplace_back(Json{{"layer", layer_names[static_cast<size_t>(layer.kind)]}, {"name", layer.name}});
+    if (layer.kind != HeadLayer::Kind::batch_norm) json["width"] = layer.width;
+    json["relu"] = layer.relu;
+  }
+  return layers;
+}
+
+Head head_of_json(const nlohmann::json& layers) {
+  Head head;
+  for (const nlohmann::json& json : layers) {
+    const auto kind = enum_named<HeadLayer::Kind>(layer_names, json.at("layer"));
+    const int64_t width =
+        kind == HeadLayer::Kind::batch_norm ? 0 : number_within<int64_t>(json.at("width"), 1, INT32_MAX);
+    head.layers.push_back({kind, json.at("name"), width, json.at("relu")});
+  }
+  return head;
+}
+
+}  // namespace
+
+std::string ModelSpec::to_json() const {
+  Json json{{"arch", arch}};
+  if (has_trunk()) {
+    json.update({{"width", width}, {"stem", small_stem ? "small" : "large"}});
+  } else {
+    json["widths"] = widths;
+  }
+  json["input"] = {{"size", {image_size.height, image_size.width}},
+                   {"statistics", statistics_name},
+                   {"mean", pixel_statistics.mean},
+                   {"std", pixel_statistics.deviation},
+                   {"framing", whole_image ? "whole" : "centre"}};
+  json["head"] = json_of_head(head);
+  json["predictor"] = json_of_head(predictor);
+  json["classifier"] = json_of_head(classifier);
+  json["output"] = output_names[static_cast<size_t>(output)];
+  return json_text(json);
+}
+
+ModelSpec ModelSpec::from_json(const std::string& text, const std::string& file) try {
+  const nlohmann::json json = parse_json(text, file);
+  const nlohmann::json& input = json.at("input");
+  const auto side = [&](size_t axis) { return number_within<int>(input.at("size").at(axis), 1, 4096); };
+  ModelSpec model{.arch = json.at("arch"),
+                  .image_size = {side(0), side(1)},
+                  .statistics_name = input.at("statistics"),
+                  .pixel_statistics = {input.at("mean"), input.at("std")},
+                  .whole_image = input.at("framing") == "whole",
+                  .head = head_of_json(json.at("head")),
+                  .predictor = head_of_json(json.at("predictor")),
+                  .classifier = head_of_json(json.at("classifier")),
+                  .output = enum_named<Output>(output_names, json.at("output"))};
+  if (model.has_trunk()) {
+    model.width = number_within<double>(json.at("width"), 0.01, 64);
+    model.small_stem = json.at("stem") == "small";
+  } else {
+    for (const nlohmann::json& width : json.at("widths"))
+      model.widths.push_back(number_within<int64_t>(width, 1, 4096));
+  }
+  return model;
+} catch (const nlohmann::json::exception&) {
+  refuse_damaged(file, "its description of the model is not whole");
+} catch (const std::out_of_range& value) {
+  refuse_damaged(file, "its description of the model cannot have " + printable(value.what()));
+}
+
+}  // namespace tacit

@@ -1,0 +1,1 @@
+tacit_test(dist_test LIBRARIES tacit_dist)

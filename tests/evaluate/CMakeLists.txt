@@ -1,0 +1,1 @@
+tacit_test(evaluate_test LIBRARIES tacit_evaluate)

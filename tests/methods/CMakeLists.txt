@@ -1,0 +1,1 @@
+tacit_test(methods_test LIBRARIES tacit_methods tacit_engine_cpu)

@@ -1,0 +1,1 @@
+tacit_test(models_test)

@@ -1,0 +1,1 @@
+tacit_test(run_test LIBRARIES tacit_methods)

@@ -1,0 +1,21 @@
+find_package(Catch2 REQUIRED)
+tacit_layer(tacit_test_support PUBLIC tacit_selftest tacit_engine_reference tacit_models tacit_objectives tacit_data
+  Threads::Threads PRIVATE tacit_methods)
+if(Catch2_VERSION VERSION_LESS 3)
+  target_link_libraries(tacit_test_support PUBLIC Catch2::Catch2)
+  set_source_files_properties(catch_main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+else()
+  target_link_libraries(tacit_test_support PUBLIC Catch2::Catch2WithMain)
+endif()
+
+# tacit_test(<name> [SOURCES ...] LIBRARIES ...) makes one Catch2 program, by default of the folder's *_test.cpp.
+function(tacit_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *_test.cpp)
+  endif()
+  add_executable(${name} ${arg_SOURCES})
+  target_compile_options(${name} PRIVATE -O1)
+  target_link_libraries(${name} PRIVATE tacit_test_support tacit_warnings ${arg_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()

@@ -1,0 +1,1 @@
+tacit_test(weights_test LIBRARIES tacit_weights tacit_engine_cpu)

@@ -1,0 +1,1 @@
+tacit_layer(tacit_weights PUBLIC tacit_run PRIVATE tacit_engine_reference)

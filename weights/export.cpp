@@ -1,0 +1,42 @@
+#include "weights/export.h"
+
+#include <fmt/core.h>
+
+#include "engine/error.h"
+#include "io/json.h"
+#include "weights/traced_trunk.h"
+
+namespace tacit {
+namespace {
+
+// Numbers and lists are JSON.
+std::map<std::string, std::string> input_conventions(const Model& model) {
+  const ViewRecipe view = model.centre_view();
+  const auto* crop = std::get_if<CenterCrop>(&view.crop);
+  return {{"input.size", json_text({view.size.height, view.size.width})},
+          {"input.crop_fraction", json_text(crop ? Json(crop->fraction) : Json())},
+          {"input.mean", json_text(model.pixel_statistics.mean)},
+          {"input.std", json_text(model.pixel_statistics.deviation)},
+          {"input.steps", fmt::format("Take {}. Resize it to size (height, width), bilinearly with antialiasing. "
+                                      "Feed (RGB / 255 - mean) / std, channels first.",
+                                      crop ? "the largest centred box of size's shape, times crop_fraction on each side"
+                                           : "the whole image")}};
+}
+
+}  // namespace
+
+Safetensors exported_trunk(const Model& model, const NamedArrays& tensors) {
+  Safetensors trunk{.metadata = input_conventions(model)};
+  trunk.metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
+  for (const auto& [name, text] : model.settings()) trunk.metadata["setting." + name] = text;
+  for (const auto& [name, shape] : TracedTrunk(model).tensors()) {
+    const auto found = tensors.find("encoder." + name);
+    if (found == tensors.end() || found->second.shape != shape) {
+      throw InputError(fmt::format("--load has no encoder.{} of shape {}. Name another run.", name, to_string(shape)));
+    }
+    trunk.tensors[name] = found->second.as(DType::f32);
+  }
+  return trunk;
+}
+
+}  // namespace tacit

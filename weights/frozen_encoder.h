@@ -1,0 +1,27 @@
+// A network for inference, with a copy of its weights in which batch norm is folded into the convolutions.
+#pragma once
+
+#include "weights/model.h"
+
+namespace tacit {
+
+class FrozenEncoder {
+ public:
+  // `weights` are named as in a checkpoint. Throws InputError for one that is missing or mis-shaped.
+  FrozenEncoder(Backend& backend, DType precision, Model model, Head head, const NamedArrays& weights);
+
+  const Model& model() const { return model_; }
+  // 8-bit images [N, H, W, 3] -> [N, F]
+  Tensor operator()(const Tensor& images) const;
+
+ private:
+  Model model_;
+  Head head_;
+  State state_;
+  Parameters parameters_;
+};
+
+// What `parameters` must hold, once a network has been traced on them with `Mode::folded`.
+NamedArrays folded_weights(const Parameters& parameters, const NamedArrays& weights);
+
+}  // namespace tacit

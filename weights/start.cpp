@@ -1,0 +1,108 @@
+#include "weights/start.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include <map>
+
+#include "dist/together.h"
+#include "io/hash.h"
+#include "models/architecture.h"
+#include "weights/traced_trunk.h"
+
+namespace tacit {
+namespace {
+
+constexpr std::string_view encoder = "encoder.";
+
+std::string fingerprint_of(const NamedArrays& tensors) {
+  uint64_t hash = 0;
+  for (const auto& [name, array] : tensors) {
+    if (!name.starts_with(encoder)) continue;
+    hash = hash_bytes({reinterpret_cast<const uint8_t*>(array.bytes.data()), array.bytes.size()}, hash);
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+// Without "encoder.". A network for pixels is all trunk.
+std::vector<std::string> trunk_tensors_of(const Checkpoint& source) {
+  std::vector<std::string> names;
+  if (source.model.has_trunk()) {
+    for (const auto& [name, shape] : TracedTrunk(Model(source.model)).tensors()) names.push_back(name);
+    return names;
+  }
+  for (const auto& [name, array] : source.tensors) {
+    if (name.starts_with(encoder)) names.push_back(name.substr(encoder.size()));
+  }
+  return names;
+}
+
+// The trained network's weights and statistics, by name.
+std::map<std::string, const Variable*> encoder_variables(const State& state) {
+  std::map<std::string, const Variable*> variables;
+  for (const VariableGroup& group : state.groups()) {
+    if (group.name() != "encoder" || group.source() != nullptr) continue;
+    for (const Variable& variable : group.variables()) variables[variable.name] = &variable;
+  }
+  return variables;
+}
+
+// "fc.2.bias" gives "fc".
+std::string head_of(const Variable& variable) { return variable.name.substr(0, variable.name.find('.')); }
+
+}  // namespace
+
+void give_model_of(const ModelSpec& model, Settings& settings) {
+  if (settings.knows("arch")) {
+    require_trunk(model);
+  } else if (model.has_trunk()) {
+    throw InputError("--init must name a run of `tacit dense`.");
+  }
+  std::vector<std::string> names{"arch", "width", "stem", "pixel-statistics", "widths"};
+  if (model.has_trunk() && architecture_of(model.arch).one_image_size) names.emplace_back("image-size");
+  settings.inherit(model.settings(), "the weights'", names);
+}
+
+StartingWeights load_starting_weights(Settings& settings, const std::string& name, Communicator& world,
+                                      Observer& observer) {
+  StartingWeights start{"--" + name, settings.path(name)};
+  if (!settings.given(name)) return start;
+  together(world, [&] {
+    if (world.ranks().rank != 0) return;
+    start.run = load_weights(start.path, start.flag, observer);
+    start.fingerprint = fingerprint_of(start.run.tensors);
+  });
+  broadcast(world, start.fingerprint);
+  broadcast_header(world, start.run);
+  together(world, [&] { give_model_of(start.run.model, settings); });
+  return start;
+}
+
+NamedArrays StartingWeights::initial_values(const State& state, uint64_t seed) const {
+  if (fingerprint.empty()) return state.initial_values(seed);
+  const auto refuse = [&](const std::string& fault) {
+    throw InputError(fmt::format("{} {} has {}. Use its {}.", flag, path.string(), fault,
+                                 run.model.has_trunk() ? "--arch, --width, --stem and --image-size" : "--widths"));
+  };
+  const auto ours = encoder_variables(state);
+  for (const std::string& name : trunk_tensors_of(run)) {
+    if (!ours.contains(name)) refuse(fmt::format("{}{}, which this model lacks", encoder, name));
+  }
+
+  std::set<std::string> new_heads{"classifier"};
+  for (const auto& [name, variable] : ours) {
+    const auto found = run.tensors.find(std::string(encoder) + name);
+    if (found != run.tensors.end() && found->second.shape == saved_shape(*variable)) continue;
+    if (variable->stage) refuse(fmt::format("no {}{} of shape {}", encoder, name, to_string(saved_shape(*variable))));
+    new_heads.insert(head_of(*variable));
+  }
+  NamedArrays taken;
+  for (const auto& [name, variable] : ours) {
+    if (variable->stage || !new_heads.contains(head_of(*variable)))
+      taken.insert(*run.tensors.find(std::string(encoder) + name));
+  }
+  return state.initial_values(seed, std::move(taken));
+}
+
+}  // namespace tacit
