@@ -68,7 +68,7 @@ if(TACIT_TESTS)
   foreach(folder IN ITEMS support kernels/cpu engine models objectives dist data run weights evaluate train methods fuzz)
     list(APPEND folders tests/${folder})
   endforeach()
-  list(APPEND folders benchmarks)
+  list(APPEND folders benchmarks/cpu)
   if(TACIT_CUDA)
     list(APPEND folders tests/kernels/emulator tests/kernels/cuda tests/engine/cuda_doubles tests/engine/cuda
       benchmarks/cuda)

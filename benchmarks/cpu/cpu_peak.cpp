@@ -1,9 +1,9 @@
-#include "benchmarks/cpu_peak.h"
+#include "benchmarks/cpu/cpu_peak.h"
 
 #include "kernels/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "benchmarks/cpu_peak.cpp"
+#define HWY_TARGET_INCLUDE "benchmarks/cpu/cpu_peak.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/pack-inl.h"

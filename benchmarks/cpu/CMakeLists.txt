@@ -4,6 +4,11 @@ if(NOT benchmark_FOUND)
   return()
 endif()
 
+# Highway includes cpu_peak.cpp once for each instruction set, so it cannot share a unit with the rest.
 tacit_layer(tacit_benchmark_peak SOURCES cpu_peak.cpp PRIVATE tacit_kernels_cpu tacit_highway)
-add_executable(cpu_benchmark cpu_benchmark.cpp)
+
+file(GLOB benchmark_sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM benchmark_sources "${CMAKE_CURRENT_SOURCE_DIR}/cpu_peak.cpp")
+tacit_unite(cpu_benchmark benchmark_sources)
+add_executable(cpu_benchmark ${benchmark_sources})
 target_link_libraries(cpu_benchmark PRIVATE tacit_benchmark_peak tacit_engine_cpu benchmark::benchmark tacit_warnings)
