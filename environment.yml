@@ -23,6 +23,7 @@ dependencies:
   - cli11
   - fmt
   - eigen
+  - wxwidgets>=3.2
   # The Python package
   - python>=3.10
   - pip

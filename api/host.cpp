@@ -18,6 +18,12 @@ tacit::Settings settings_from(SettingSpecs specs, const Settings& given) {
     std::string name = key;
     std::ranges::replace(name, '_', '-');
     require_argument(text.find('\0') == std::string::npos, key, "must not hold a null character");
+    if (!settings.knows(name) && (name == "ranks" || name == "json")) {
+      throw InputError(fmt::format("--{} is the program's alone. {}", name,
+                                   name == "json"
+                                       ? "A call returns its result."
+                                       : "Start the ranks with mpirun, and pass their world or communicator."));
+    }
     if (name != "config") settings.give_flag(name, text);
   }
   if (given.contains("config")) read_config_file(given.at("config"), settings);

@@ -1,8 +1,7 @@
 #include "commands/eval.h"
 
-#include <fmt/core.h>
-
 #include <fcntl.h>
+#include <fmt/core.h>
 
 #include <deque>
 

@@ -19,7 +19,7 @@ constexpr const char* predictions_header = "path,class,confidence\n";
 Command predict_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {"predict", "Give each image a class and a confidence, from a PAWS, probe or fine-tuned run",
+  return {"predict", "Give each image a class and a confidence, by a run's classifier or by a vote of labelled images",
           "  tacit predict --load runs/paws --data new-photos/ --out classes.csv\n"
           "  tacit predict --load resnet50.pth --labeled examples/ --data cat.jpg",
           inference_settings(joined({{{"data", path, launch, "The images to classify"},

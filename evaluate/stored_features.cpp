@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "data/codecs/formats.h"
+#include "data/sources/cells.h"
 #include "engine/error.h"
 #include "engine/host_memory.h"
 #include "engine/random.h"
@@ -16,7 +17,6 @@
 #include "io/input_file.h"
 #include "io/npy.h"
 #include "io/text.h"
-#include "io/text_file.h"
 
 namespace tacit {
 namespace {

@@ -1,9 +1,11 @@
-find_package(Iconv REQUIRED)
 find_package(nlohmann_json REQUIRED GLOBAL)
+find_package(wxWidgets 3.2 REQUIRED COMPONENTS base)  # It decodes text, and has no graphics.
 find_package(ZLIB REQUIRED)
 find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
 
 tacit_layer(tacit_io PUBLIC tacit_engine nlohmann_json::nlohmann_json
-  PRIVATE Iconv::Iconv ZLIB::ZLIB "${MINIZIP_LIBRARY}")
-target_include_directories(tacit_io SYSTEM PRIVATE "${MINIZIP_INCLUDE_DIR}")
+  PRIVATE ${wxWidgets_LIBRARIES} ZLIB::ZLIB "${MINIZIP_LIBRARY}")
+target_include_directories(tacit_io SYSTEM PRIVATE "${MINIZIP_INCLUDE_DIR}" ${wxWidgets_INCLUDE_DIRS})
+target_compile_definitions(tacit_io PRIVATE ${wxWidgets_DEFINITIONS})
+target_link_directories(tacit_io PUBLIC ${wxWidgets_LIBRARY_DIRS})

@@ -1,4 +1,4 @@
-// HealthCheck files by position, which threads can do at once.
+// Reading files by position, which threads can do at once.
 #pragma once
 
 #include <cstdint>

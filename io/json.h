@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
 
 #include "engine/error.h"

@@ -1,11 +1,11 @@
 #include "io/safetensors.h"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "engine/error.h"
 #include "io/json.h"

@@ -1,10 +1,9 @@
-// Lines and fields of text, as editors and spreadsheets save them.
+// The lines of a text file, in UTF-8.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace tacit::sources {
 
@@ -14,7 +13,7 @@ struct Line {
   size_t end = 0;
 };
 
-// UTF-8, UTF-16 or a code page, perhaps gzipped.
+// The file is UTF-8, UTF-16 with a byte-order mark or Windows-1252, and may be gzipped.
 class TextFile {
  public:
   // Throws InputError. For a file that is no text, that says "<path> is not <expected>."
@@ -27,19 +26,7 @@ class TextFile {
   std::string text_;
 };
 
-using Cells = std::vector<std::string>;
-
-// Empty fields at the end are dropped. The separator '\n' keeps the line whole.
-void split(std::string_view line, char separator, Cells& fields);
 // Without the blanks, no-break spaces and byte-order marks that hand editing and joining files leave.
 std::string_view clean(std::string_view text);
-
-// 3.0 and 3e+00 are 3, as spreadsheets, pandas and NumPy may write it. 3.000 may be three thousand, and is kept.
-// -1, and their words for a gap, are no label.
-std::string normal_label(std::string label);
-
-bool is_ascii(std::string_view text);
-// What is not UTF-8 is taken for Windows-1252.
-std::string as_utf8(std::string text);
 
 }  // namespace tacit::sources

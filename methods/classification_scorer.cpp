@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <set>
-
 #include <algorithm>
 #include <set>
 

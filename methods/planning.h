@@ -2,8 +2,6 @@
 #pragma once
 
 #include <set>
-
-#include <set>
 #include <string>
 #include <vector>
 

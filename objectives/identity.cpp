@@ -147,15 +147,6 @@ class Losses {
 
 }  // namespace
 
-RuleOf identity_rule(const IdentityOptions& options) {
-  return [options](const Variable& variable) {
-    return VariableRule{.rate = variable.name.starts_with("classifier.")  ? options.classifier_rate
-                                : variable.name.starts_with("embedding.") ? options.embedding_rate
-                                                                          : options.trunk_rate,
-                        .weight_decay = variable.role == Variable::Role::weight ? options.weight_decay : 0};
-  };
-}
-
 Identity::Identity(State& state, Encoder encoder, const Parameters& parameters, IdentityOptions options)
     : encoder_(std::move(encoder)),
       options_(std::move(options)),

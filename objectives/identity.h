@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "engine/optimizer.h"
+#include "engine/parameters.h"
 
 namespace tacit {
 
@@ -47,14 +47,7 @@ struct IdentityOptions {
   uint64_t seed = 0;                    // Of the dropout.
   double classifier_deviation = 0.001;  // Of its starting weights.
   int bn_groups = 1;                    // Over the batch of all ranks.
-
-  double weight_decay = 5e-4;  // Of filters and matrices alone.
-  // Multiply the step's rate: for "embedding.*", for "classifier.*", and for all else.
-  double embedding_rate = 1, classifier_rate = 1, trunk_rate = 1;
 };
-
-// The options' rates and weight decay, as an optimiser's rule.
-RuleOf identity_rule(const IdentityOptions& options);
 
 // Adds an input to the graph, which `fill` writes on the host before each step. Steps count from 0.
 using PerStep = std::function<Tensor(DType, Shape, std::function<void(int64_t step, Array& values)> fill)>;

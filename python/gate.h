@@ -2,9 +2,9 @@
 #pragma once
 
 #include <unistd.h>
+
 #include <exception>
 #include <mutex>
-
 #include <optional>
 #include <string>
 #include <utility>

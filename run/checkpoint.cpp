@@ -6,6 +6,7 @@
 #include <charconv>
 #include <sstream>
 #include <utility>
+
 #include "dist/together.h"
 #include "run/migrations.h"
 

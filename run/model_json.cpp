@@ -12,6 +12,8 @@ namespace {
 constexpr std::array<std::string_view, 4> output_names{"trunk", "head", "logits", "pixels"};
 constexpr std::array<std::string_view, 3> layer_names{"linear", "batch_norm", "logits"};
 
+constexpr std::array<std::string_view, 2> framing_names{"centre", "whole"}, stem_names{"large", "small"};
+
 // Both throw std::out_of_range.
 template <class Enum>
 Enum enum_named(const auto& names, const nlohmann::json& name) {
@@ -77,14 +79,15 @@ ModelSpec ModelSpec::from_json(const std::string& text, const std::string& file)
                   .image_size = {side(0), side(1)},
                   .statistics_name = input.at("statistics"),
                   .pixel_statistics = {input.at("mean"), input.at("std")},
-                  .whole_image = input.at("framing") == "whole",
+                  .whole_image = enum_named<bool>(framing_names, input.at("framing")),
                   .head = head_of_json(json.at("head")),
                   .predictor = head_of_json(json.at("predictor")),
                   .classifier = head_of_json(json.at("classifier")),
                   .output = enum_named<Output>(output_names, json.at("output"))};
+  for (const nlohmann::json& deviation : input.at("std")) number_within<double>(deviation, 1e-9, 1e9);
   if (model.has_trunk()) {
     model.width = number_within<double>(json.at("width"), 0.01, 64);
-    model.small_stem = json.at("stem") == "small";
+    model.small_stem = enum_named<bool>(stem_names, json.at("stem"));
   } else {
     for (const nlohmann::json& width : json.at("widths"))
       model.widths.push_back(number_within<int64_t>(width, 1, 4096));

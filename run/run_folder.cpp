@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+
 #include "run/config_file.h"
 
 namespace tacit {

@@ -40,6 +40,7 @@ SMALL = {"--max-steps": "2", "--threads": "1", "--minutes": "0.02", "--labels-pe
 SMALL_MODEL = {"--arch": "resnet18", "--width": "0.0625", "--image-size": "16"}
 SMALL_BY_COMMAND = {
     "moco": {"--batch": "16"},
+    "simclr": {"--batch": "16"},
     "paws": {"--batch": "16"},
     "dense": {"--widths": "8,8", "--image-size": "24x16"},
     "synth": {"--count": "4", "--image-size": "24x16"},
@@ -205,7 +206,11 @@ def check(page: Path) -> Counter[str]:
 
 
 def main() -> int:
-    pages = [Path(name) for name in sys.argv[1:]] or [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    pages = [Path(name) for name in sys.argv[1:]] or [
+        ROOT / "README.md",
+        ROOT / "CONTRIBUTING.md",
+        *sorted((ROOT / "docs").glob("*.md")),
+    ]
     with ThreadPoolExecutor(min(4, len(os.sched_getaffinity(0)))) as pool:
         total: Counter[str] = sum(pool.map(check, pages), Counter())
     print(f"check_docs: {total['ran']} ran, {total['failed']} failed, {total['left']} are not for this script")

@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* neighbours_file = "start-neighbours.npy";
 
-// fp32 [rows, k], by the cosine. In a sample of under 44, k is a quarter of the others.
+// fp32 [rows, k], by the cosine. In a sample of under 41, k is a quarter of the others.
 Array nearest_rows(const Features& sample) {
   const int64_t rows = sample.rows(), k = std::clamp<int64_t>((rows - 1) / 4, 1, 10);
   const auto dot = [&](int64_t a, int64_t b) {

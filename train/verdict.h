@@ -55,7 +55,7 @@ Explanation explain_verdict(const HealthCheck& check, const std::string& metric)
 // "cross_entropy" gives "cross-entropy".
 std::string in_words(std::string metric);
 
-// RUN/health.csv. HealthCheck passes over what it cannot parse, and the rows after `last_step`.
+// RUN/health.csv. Reading passes over what it cannot parse, and the rows after `last_step`.
 std::vector<HealthCheck> read_health(const std::filesystem::path& run, int64_t last_step);
 void write_health(const std::filesystem::path& run, const std::vector<HealthCheck>& checks);
 

@@ -1,10 +1,10 @@
 #include "weights/model_folder.h"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "engine/error.h"
 #include "io/json.h"

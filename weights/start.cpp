@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <set>
-
 #include <map>
+#include <set>
 
 #include "dist/together.h"
 #include "io/hash.h"

@@ -7,8 +7,6 @@
 
 #include <array>
 #include <cstdint>
-
-#include <array>
 #include <filesystem>
 #include <map>
 #include <optional>

@@ -3,9 +3,9 @@
 
 #include <filesystem>
 #include <span>
+#include <variant>
 #include <vector>
 
-#include <variant>
 #include "tacit/context.h"
 
 namespace tacit::v1 {

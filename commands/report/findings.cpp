@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 #include <algorithm>
+#include <numeric>
 
 #include "commands/report/gallery.h"
 #include "commands/report/html.h"

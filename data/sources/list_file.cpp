@@ -6,11 +6,11 @@
 
 #include <optional>
 
+#include "data/sources/cells.h"
 #include "data/sources/listing.h"
 #include "engine/error.h"
 #include "io/hash.h"
 #include "io/text.h"
-#include "io/text_file.h"
 
 namespace tacit::sources {
 namespace {
@@ -101,11 +101,11 @@ class ListReader {
     return !path.empty() && fs::is_regular_file(fs::path(folder) / path, error);
   }
 
-  // Where no file has the name as written, reads it as Windows would have: with backslashes, or in its code page.
+  // Where no file has the name as written, reads it as Windows would have: with backslashes for slashes.
   std::string spelling_on_disk(std::string path) const {
-    if ((is_ascii(path) && path.find('\\') == std::string::npos) || is_file(listing_.folder, path)) return path;
+    if (path.find('\\') == std::string::npos || is_file(listing_.folder, path)) return path;
     std::ranges::replace(path, '\\', '/');
-    return as_utf8(std::move(path));
+    return path;
   }
 
   void find_format() {
@@ -207,7 +207,7 @@ class ListReader {
       camera_bytes = camera.empty() ? 0 : camera.size() + 1;
     }
     if (has_image_extension(label)) fail(line, "it names two images");
-    label = as_utf8(normal_label(std::move(label)));
+    label = normal_label(std::move(label));
     const bool repeats = !listing_.entries.empty() && listing_.entries.back().label == label;
     listing_.entries.push_back({.path = listing_.text->keep(path),
                                 .label = repeats ? listing_.entries.back().label : listing_.text->keep(label),

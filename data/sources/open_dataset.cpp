@@ -1,5 +1,3 @@
-#include "data/dataset.h"
-
 #include <fmt/core.h>
 
 #include <array>
@@ -7,6 +5,7 @@
 #include <system_error>
 
 #include "data/codecs/formats.h"
+#include "data/dataset.h"
 #include "data/sources/arrays.h"
 #include "data/sources/listing.h"
 #include "engine/error.h"

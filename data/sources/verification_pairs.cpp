@@ -7,9 +7,9 @@
 #include <optional>
 #include <unordered_map>
 
+#include "data/sources/cells.h"
 #include "engine/error.h"
 #include "io/text.h"
-#include "io/text_file.h"
 
 namespace tacit {
 namespace {
@@ -117,12 +117,11 @@ class PairsReader {
   int64_t by_number(const std::string& name, const std::string& word) const {
     const std::optional<int64_t> number = number_in(word);
     if (!number) fail(fmt::format("\"{}\" is not an image's number", word));
-    return find({numbered(name, *number), numbered(sources::as_utf8(name), *number)},
-                fmt::format("image {} of \"{}\"", *number, name));
+    return find({numbered(name, *number)}, fmt::format("image {} of \"{}\"", *number, name));
   }
 
   int64_t by_path(const std::string& written) const {
-    std::string path = sources::as_utf8(written);
+    std::string path = written;
     std::ranges::replace(path, '\\', '/');
     return find({written, path, fs::absolute(path_.parent_path() / path).lexically_normal(),
                  fs::absolute(path).lexically_normal()},

@@ -1,6 +1,7 @@
 #include "methods/common/self_supervised.h"
 
 #include <fmt/core.h>
+
 #include "engine/error.h"
 #include "evaluate/knn.h"
 #include "methods/common/batch.h"

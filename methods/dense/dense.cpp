@@ -246,6 +246,7 @@ Method dense_method() {
                  {"val", "Pairs to score on; default: held-out synthetic ones, or the first of --data"},
                  {"batch", "Pairs a step, over all ranks (4)"},
                  {"steps", "The length of the run; default: 1000, or 2000000 on a GPU"},
+                 {"init", "A run or a checkpoint of `tacit dense` that a new run starts from"},
                  {"bn-groups", "Does not apply: the network has no batch norm"}};
   method.reads_pairs = true;
   method.evaluation_settings = {

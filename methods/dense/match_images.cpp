@@ -84,8 +84,10 @@ MatchImage open_side(Settings& settings, const std::string& side, ImageSize trai
       throw InputError(fmt::format("--{} {} is {}, and its image is {}.", mask_flag, masked_by.string(),
                                    to_string(mask.whole), to_string(image.whole)));
     }
-    for (int64_t pixel = 0; pixel < mask.size.pixels(); ++pixel)
-      image.mask.push_back(brightest(mask, pixel) > 127 ? 1 : 0);
+    const int white = std::ranges::max(mask.rgb);  // Masks of 0 and 1 are as common as those of 0 and 255.
+    for (int64_t pixel = 0; pixel < mask.size.pixels(); ++pixel) {
+      image.mask.push_back(2 * brightest(mask, pixel) > white ? 1 : 0);
+    }
   } else {
     image.mask = guessed_mask(image);
   }

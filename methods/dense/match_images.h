@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+
 #include "data/pairs/pair.h"
 #include "data/sources/image_list.h"
 #include "run/settings.h"

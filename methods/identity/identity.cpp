@@ -10,6 +10,7 @@
 #include "methods/common/batch.h"
 #include "methods/identity/losses.h"
 #include "methods/identity/protocol.h"
+#include "methods/identity/rule.h"
 #include "methods/identity/scorer.h"
 #include "models/architecture.h"
 #include "models/heads.h"
@@ -171,10 +172,11 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
   losses.seed = settings.integer("seed", 0);
   losses.bn_groups = resolve_bn_groups(settings, plan.batch,
                                        plan.batch < 2 * identity_group_size ? 0 : plan.batch / identity_group_size);
-  losses.weight_decay = settings.real("weight-decay", losses.weight_decay);
-  if (!adapts_gently(settings)) losses.trunk_rate = settings.real("trunk-rate", 1);
-  losses.embedding_rate = settings.real("embedding-rate", 1);
-  losses.classifier_rate = settings.real("classifier-rate", 1);
+  IdentityRates rates;
+  rates.weight_decay = settings.real("weight-decay", rates.weight_decay);
+  if (!adapts_gently(settings)) rates.trunk = settings.real("trunk-rate", 1);
+  rates.embedding = settings.real("embedding-rate", 1);
+  rates.classifier = settings.real("classifier-rate", 1);
 
   const std::string optimizer = settings.text("optimizer", "momentum");
   const bool adam = optimizer == "adam";
@@ -185,7 +187,7 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
       resolve_schedule(settings, adam ? 3e-4 : sgd_rate,
                        data.train ? std::max<int64_t>(data.train->size() / plan.batch, 1) : fake_steps_per_epoch);
   const Adaptation adaptation(settings, plan.model, data.train.get(), schedule, plan.batch, adam ? 1 : 30);
-  plan.optimizer.rule = identity_rule(losses);
+  plan.optimizer.rule = rates;
   plan.optimizer = adaptation.applied_to(plan.optimizer);
 
   std::vector<std::string> summary{

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/error.h"
 #include "methods/common/adaptation.h"
 #include "methods/common/batch.h"
 #include "methods/common/data_kind.h"
@@ -40,6 +41,7 @@ Recipe resolve_simclr(Settings& settings, const Splits& data, Ranks ranks) {
   task.model.head = hidden_layer(task.model.feature_width()).then({{output}});
   task.views.assign(2, gentle ? gentle_view(task.model.image_size) : kind.view(task.model.image_size));
   task.batch = resolve_batch(settings, gentle ? gentle_batch(images, 256) : 256, images, ranks, INT64_MAX);
+  if (task.batch < 2) throw InputError("--batch is 1, which leaves a view no others to be told from. Raise it.");
   task.bn_groups = resolve_bn_groups(settings, task.batch, 0);  // One group, as groups give away which rows are pairs.
   task.descent = resolve_descent(settings, published ? "lars" : "sgd");
 

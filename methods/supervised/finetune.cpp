@@ -71,9 +71,15 @@ Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
   return recipe;
 }
 
+// PAWS's and SimCLR's heads start with one, and both papers fine-tune from it.
+bool has_hidden_layer(const ModelSpec& model) {
+  const std::string norm = hidden_layer(0).layers.back().name;
+  return std::ranges::count(model.head.then(model.classifier).layers, norm, &HeadLayer::name) > 0;
+}
+
 TrainingResult run_finetune(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
   take_labeled_for_data(settings);
-  if (settings.given("load") && adopt_load(settings, world).tensors.contains("encoder.fc.bn1.weight")) {
+  if (settings.given("load") && has_hidden_layer(adopt_load(settings, world).model)) {
     settings.give("hidden-layer", "true", "the loaded head");
   }
   return train_or_resume(method, settings, world, observer);
@@ -88,7 +94,7 @@ Method finetune_method() {
       {"weight-decay", real, result, "On filters and matrices; default: none with --load"},
       {"warmup-epochs", real, result, "The rate climbs from 0 over these; default: 5% of them, or none with --load"},
       {"lars", flag, result, "Scale the step of each filter and matrix by LARS's trust ratio"},
-      {"hidden-layer", flag, result, "Keep the first layer of a PAWS head; the default where --load has one"},
+      {"hidden-layer", flag, result, "Keep the first layer of a PAWS or SimCLR head; the default where --load has one"},
       {"zero-init", flag, result, "Start the classifier at zero; the default with --hidden-layer"},
   };
   Method method = supervised_method("finetune", joined({own, adaptation_settings()}), resolve_finetune);

@@ -96,7 +96,7 @@ int64_t SupervisedTask::steps_per_epoch(int64_t batch) const {
 Recipe supervised_recipe(const SupervisedTask& task, const SupervisedTraining& training, const std::string& line) {
   std::vector<std::string> summary{
       fmt::format("model   {}{}, {} classes", task.model.description(),
-                  task.model.classifier.layers.size() > 1 ? ", PAWS's first head layer" : "", task.classes),
+                  task.model.classifier.layers.size() > 1 ? ", the head's first layer" : "", task.classes),
       line};
   if (task.data.train && !has_labels(task.data.val)) {
     summary.emplace_back("score   on the training images alone, as there is no labelled --val");

@@ -85,6 +85,7 @@ class Loader:
 
     @property
     def classes(self) -> list[str]:
+        """The names of the classes that a batch's labels count in."""
         return self._loader.get().classes()
 
     def __len__(self) -> int:

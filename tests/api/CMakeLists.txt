@@ -1,4 +1,4 @@
-tacit_test(api_test SOURCES api_test.cpp LIBRARIES tacit::tacit)
+tacit_test(api_test SOURCES api_test.cpp own_method_test.cpp LIBRARIES tacit::tacit)
 if(TACIT_CUDA)
   target_sources(api_test PRIVATE lent_gpu_test.cpp)
   target_include_directories(api_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

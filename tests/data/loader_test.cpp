@@ -1,6 +1,4 @@
 // What makes a batch, and what must not. Formats, sources and augmentations are compared with their peers in test_*.py.
-#include "data/loader.h"
-
 #include <hwy/targets.h>
 #include <unistd.h>
 
@@ -9,6 +7,8 @@
 #include <map>
 #include <set>
 #include <thread>
+
+#include "data/loader.h"
 // jpeglib.h needs FILE first.
 #include <jpeglib.h>
 

@@ -1,9 +1,8 @@
 // The pair generator, against ray casting, known geodesics and the relations between its own outputs.
-#include "data/pairs/synthetic/generator.h"
-
 #include <numeric>
 #include <set>
 
+#include "data/pairs/synthetic/generator.h"
 #include "data/pairs/synthetic/scene.h"
 #include "tests/support/catch.h"
 

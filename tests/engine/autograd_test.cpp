@@ -4,6 +4,7 @@
 #include "engine/layers.h"
 #include "engine/reference/reference_backend.h"
 #include "engine/renormalize.h"
+#include "models/architecture.h"
 #include "tests/support/catch.h"
 #include "tests/support/tiny_moco.h"
 #include "tools/selftest/selftest.h"
@@ -247,9 +248,9 @@ TEST_CASE_METHOD(Reference, "on a GPU no gradient bucket is sent ahead of a gath
 
 TEST_CASE_METHOD(Reference, "a shortcut's batch norm is not moved past a change of its parameters") {
   State state(*backend);
-  VariableGroup& bank = state.add("norm", DType::f32);
+  VariableGroup& group = state.add("norm", DType::f32);
   Graph graph;
-  const Tensor beta = graph.variable(bank, bank.declare("beta", {3})), gamma = full(graph, {3}, 2);
+  const Tensor beta = graph.variable(group, group.declare("beta", {3})), gamma = full(graph, {3}, 2);
   const Tensor x = graph.input(DType::f32, {4, 3}), shortcut = batch_norm(x, {.gamma = gamma, .beta = beta});
   const bool changed = GENERATE(false, true);
   if (changed) assign(beta, gamma);
@@ -279,9 +280,9 @@ TEST_CASE_METHOD(Reference, "the backward pass normalises again, and keeps no ou
 
 TEST_CASE_METHOD(Reference, "batch norm is not repeated with parameters that have changed") {
   State state(*backend);
-  VariableGroup& bank = state.add("norm", DType::f32);
+  VariableGroup& group = state.add("norm", DType::f32);
   Graph graph;
-  const Tensor beta = graph.variable(bank, bank.declare("beta", {3})), gamma = full(graph, {3}, 2);
+  const Tensor beta = graph.variable(group, group.declare("beta", {3})), gamma = full(graph, {3}, 2);
   const Tensor x = graph.input(DType::f32, {4, 3}).with_gradient();
   const Tensor y = batch_norm(x, {.gamma = gamma, .beta = beta});
   const Tensor loss = sum(y * y);
@@ -301,9 +302,9 @@ TEST_CASE_METHOD(Reference, "a chain of ops needs memory for two values") {
 
 TEST_CASE_METHOD(Reference, "state may not change between an op and its gradient") {
   State state(*backend);
-  VariableGroup& bank = state.add("memory", DType::f32);
+  VariableGroup& group = state.add("memory", DType::f32);
   Graph graph;
-  const Tensor memory = graph.variable(bank, bank.declare("rows", {4, 3}));
+  const Tensor memory = graph.variable(group, group.declare("rows", {4, 3}));
   const Tensor x = graph.input(DType::f32, {4, 3}).with_gradient();
   const Tensor loss = sum(x * memory);
   assign(memory, stop_gradient(x));
@@ -312,9 +313,9 @@ TEST_CASE_METHOD(Reference, "state may not change between an op and its gradient
 
 TEST_CASE_METHOD(Reference, "an assignment waits for the readers of the old value") {
   State state(*backend);
-  VariableGroup& bank = state.add("counter", DType::f32);
+  VariableGroup& group = state.add("counter", DType::f32);
   Graph graph;
-  const Tensor counter = graph.variable(bank, bank.declare("value", {}, Initializer::constant(3)));
+  const Tensor counter = graph.variable(group, group.declare("value", {}, Initializer::constant(3)));
   const Tensor next = graph.input(DType::f32, {}) + 1, old = counter * 2;
   assign(counter, next);
   state.write(state.initial_values(0));

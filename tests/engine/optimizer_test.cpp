@@ -28,7 +28,7 @@ TEST_CASE("a shard's gradient stays on its rank, and stops every rank's step if 
     const Tensor table = graph.variable(*parameters.weights, run).with_gradient();
     const Tensor shared = before + scope.parameter("after", {1}, {});
     const Tensor loss = sum(table) * graph.input(DType::f32, {}) + sum(shared) * (world.ranks().rank + 1);
-    Program program(graph, {optimizer.minimize(loss, full(graph, {}, 1)).applied}, *backend);
+    Program program(graph, {optimizer.minimize(loss, {full(graph, {}, 1)}).applied}, *backend);
     state.write(state.initial_values(0));
     for (const double slope : world.ranks().rank == 0 ? std::array{2., 2.} : std::array<double, 2>{INFINITY, 6}) {
       program.run({Array::of<double>({}, {slope})});

@@ -35,7 +35,8 @@ TEST_CASE("nearest neighbours equal a plain search, on one rank and on three") {
   const std::string device = GENERATE("reference", "cpu");
   std::vector<std::vector<Neighbour>> found;
   testing::run_ranks(GENERATE(1, 3), [&](Communicator& world) {
-    Settings settings = moco_settings({{"device", device}});
+    Settings settings(device_settings());
+    settings.inherit({{"device", device}}, "the test's");
     Observer silent;
     const Session session(settings, world, silent);
     auto mine = nearest_neighbours(session, queries, features(4200, 2, world.ranks()), 7);

@@ -1,12 +1,11 @@
 // Nearest-neighbour flow against brute force, its errors, and its picture.
-#include "methods/dense/matching.h"
-
 #include <set>
 
 #include "data/pairs/synthetic/generator.h"
 #include "engine/cpu/cpu_backend.h"
 #include "engine/random.h"
 #include "methods/dense/match_picture.h"
+#include "methods/dense/matching.h"
 #include "tests/support/catch.h"
 
 namespace tacit {

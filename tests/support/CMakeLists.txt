@@ -1,6 +1,5 @@
 find_package(Catch2 REQUIRED)
-tacit_layer(tacit_test_support PUBLIC tacit_selftest tacit_engine_reference tacit_models tacit_objectives tacit_data
-  Threads::Threads PRIVATE tacit_methods)
+tacit_layer(tacit_test_support PUBLIC tacit_selftest tacit_engine_reference tacit_methods Threads::Threads)
 if(Catch2_VERSION VERSION_LESS 3)
   target_link_libraries(tacit_test_support PUBLIC Catch2::Catch2)
   set_source_files_properties(catch_main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -11,9 +11,9 @@ TinyIdentity TinyIdentity::with_every_loss() const {
   tiny.identity.losses = {{arcface, 0.5}, {softmax, 1},  {sphereface, 0.25}, {cosface, 0.125},
                           {focal, 0.75},  {centre, 1.5}, {triplet, 2}};
   tiny.identity.dropout = 0.25;
-  tiny.identity.trunk_rate = 0.5;
-  tiny.identity.embedding_rate = 2;
-  tiny.identity.classifier_rate = 3;
+  tiny.rates.trunk = 0.5;
+  tiny.rates.embedding = 2;
+  tiny.rates.classifier = 3;
   return tiny;
 }
 
@@ -34,7 +34,7 @@ TinyResult TinyIdentity::run(Backend& backend, Communicator* world) const {
   State state(backend);
   const Parameters parameters(state, "encoder", precision);
   OptimizerOptions with_rule = optimizer;
-  with_rule.rule = identity_rule(identity);
+  with_rule.rule = rates;
   const Optimizer descent(state, parameters, with_rule);
   const Identity method(state, encoder, parameters, identity);
   TinySteps tiny{views(), steps, rate, loss_scale, program, false, saving};

@@ -1,6 +1,7 @@
 // A few whole steps of identity training on a very small network.
 #pragma once
 
+#include "methods/identity/rule.h"
 #include "models/architecture.h"
 #include "models/resnet.h"
 #include "objectives/identity.h"
@@ -16,8 +17,8 @@ struct TinyIdentity {
                            .scale = 8,
                            .annealing = {.start = 6, .decay = 1, .least = 2.5},
                            .centre_rate = 0.2,
-                           .classifier_deviation = 0.5,
-                           .weight_decay = 1e-2};
+                           .classifier_deviation = 0.5};
+  IdentityRates rates{.weight_decay = 1e-2};
   OptimizerOptions optimizer;
   DType precision = DType::f32;
   ProgramOptions program;

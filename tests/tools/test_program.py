@@ -223,12 +223,11 @@ def test_a_run_folder_of_format_1_resumes(tacit):
     assert column(tacit, "run", "loss")[2] == pytest.approx(5.83993, rel=1e-3)  # As the unbroken run went on.
 
 
-if "TACIT_DATA" in os.environ:
-
-    def test_two_ranks_train_resnet50_on_photos_with_the_losses_of_one(tacit):
-        photos = Path(os.environ["TACIT_DATA"]) / "photos"
-        flags = ("--v2", "--device", "cpu", "--precision", "fp32", "--batch", 4, "--max-steps", 2, "--no-score")
-        for ranks in (1, 2):
-            done = tacit.run("moco", "--data", photos, "--logdir", ranks, *flags, ranks=ranks)
-            assert "resnet50" in done.stderr and "224x224" in done.stderr
-        assert column(tacit, "2", "loss") == pytest.approx(column(tacit, "1", "loss"), rel=1e-3)
+@pytest.mark.skipif("TACIT_DATA" not in os.environ, reason="needs TACIT_DATA")
+def test_two_ranks_train_resnet50_on_photos_with_the_losses_of_one(tacit):
+    photos = Path(os.environ["TACIT_DATA"]) / "photos"
+    flags = ("--v2", "--device", "cpu", "--precision", "fp32", "--batch", 4, "--max-steps", 2, "--no-score")
+    for ranks in (1, 2):
+        done = tacit.run("moco", "--data", photos, "--logdir", ranks, *flags, ranks=ranks)
+        assert "resnet50" in done.stderr and "224x224" in done.stderr
+    assert column(tacit, "2", "loss") == pytest.approx(column(tacit, "1", "loss"), rel=1e-3)

@@ -20,7 +20,8 @@ TEST_CASE("the ranks of a machine share one cache, and each decodes a part of th
   const bool shared = GENERATE(true, false);
   std::array<StreamCache, 3> caches;
   testing::run_ranks(3, [&](Communicator& world) {
-    Settings settings = moco_settings({{"device", "reference"}, {"without", shared ? "read-ahead" : "shared-cache"}});
+    Settings settings(device_settings());
+    settings.inherit({{"device", "reference"}, {"without", shared ? "read-ahead" : "shared-cache"}}, "the test's");
     Observer silent;
     // Each brings a third of what the images need.
     caches.at(world.ranks().rank) =

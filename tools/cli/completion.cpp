@@ -1,6 +1,8 @@
 #include "tools/cli/completion.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
+
+#include "io/json.h"
 
 namespace tacit::cli {
 
@@ -30,6 +32,27 @@ _tacit() {{
 complete -o default -F _tacit tacit
 )sh",
                      cases, names);
+}
+
+std::string value_name(const SettingSpec& spec) {
+  using enum SettingSpec::Type;
+  if (!spec.choices.empty()) return fmt::format("{}", fmt::join(spec.choices, "|"));
+  if (spec.type == flag) return "";
+  return spec.type == integer ? "N" : spec.type == real ? "X" : spec.type == path ? "PATH" : "TEXT";
+}
+
+std::string commands_as_json(const std::vector<Subcommand>& commands) {
+  Json all = Json::array();
+  for (const Subcommand& command : commands) {
+    Json flags = Json::array();
+    for (const SettingSpec& spec : flags_of(command)) {
+      flags.push_back(
+          {{"name", spec.name}, {"value", value_name(spec)}, {"positional", spec.positional}, {"help", spec.help}});
+    }
+    all.push_back(
+        {{"name", command.name}, {"summary", command.summary}, {"examples", command.examples}, {"flags", flags}});
+  }
+  return json_text(all) + "\n";
 }
 
 }  // namespace tacit::cli

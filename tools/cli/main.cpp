@@ -1,7 +1,7 @@
 // Parses the command line, runs one command, and turns its outcome into a message and an exit status.
 #include <fmt/core.h>
-
 #include <CLI/CLI.hpp>
+
 #include <csignal>
 
 #include "dist/together.h"
@@ -28,13 +28,11 @@ void add_command(CLI::App& app, const Subcommand& command) {
   sub.footer("Examples:\n" + command.examples);
   sub.add_option("--config", "A YAML or JSON file of these settings; flags override it")->type_name("PATH");
   for (const SettingSpec& spec : flags_of(command)) {
-    using enum SettingSpec::Type;
-    if (spec.type == flag) {
+    if (spec.type == SettingSpec::Type::flag) {
       sub.add_flag("--" + spec.name, spec.help);
       continue;
     }
-    std::string type = spec.type == integer ? "N" : spec.type == real ? "X" : spec.type == path ? "PATH" : "TEXT";
-    if (!spec.choices.empty()) type = CLI::detail::join(spec.choices, "|");
+    const std::string type = value_name(spec);
     CLI::Option* option = sub.add_option(spec.positional ? spec.name : "--" + spec.name, spec.help)->type_name(type);
     spec.several ? option->expected(1, -1)->allow_extra_args() : option->take_last();
     if (!is_data_in_place(spec)) continue;
@@ -105,6 +103,8 @@ int run(int argc, char** argv, Communicator& world) {
   app.require_subcommand(0, 1);
   for (const Subcommand& command : commands) add_command(app, command);
   CLI::App& completion = *app.add_subcommand("completion", "Print a script that completes commands in bash and zsh");
+  completion.add_flag("--json")->description(
+      "Print the commands and their flags as JSON instead, for other shells and tools");
   completion.footer("Examples:\n  source <(tacit completion)");
   try {
     app.parse(argc, argv);
@@ -118,7 +118,7 @@ int run(int argc, char** argv, Communicator& world) {
   }
 
   if (completion.parsed()) {
-    fmt::print("{}", completion_script(commands));
+    fmt::print("{}", completion["--json"]->count() > 0 ? commands_as_json(commands) : completion_script(commands));
     return 0;
   }
   for (const Subcommand& command : commands) {

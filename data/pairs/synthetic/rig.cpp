@@ -1,9 +1,9 @@
 #include "data/pairs/synthetic/rig.h"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <map>
-#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "engine/error.h"

@@ -15,6 +15,7 @@
 #include "tests/support/tiny_identity.h"
 #include "tests/support/tiny_moco.h"
 #include "tests/support/tiny_paws.h"
+#include "tests/support/tiny_simclr.h"
 #include "tools/selftest/selftest.h"
 
 namespace tacit {
@@ -133,7 +134,7 @@ TEST_CASE("in a gentle 16-bit run the keys come from the key encoder's newest we
   const auto error_of_keys = [&](const TinyResult& result) {
     return selftest::relative_error(result.after.at("queue.keys"), expected.after.at("queue.keys"));
   };
-  moco.moco.key_momentum = 1;
+  moco.key_momentum = 1;
   CHECK(error_of_keys(actual) < error_of_keys(run_on_reference(moco)) / 4);
 }
 
@@ -152,6 +153,17 @@ TEST_CASE("all ranks skip the fp16 steps that overflow, and train once the scale
   const auto overflows = static_cast<int>(std::ranges::count(mixed.applied, 0));
   CHECK((overflows > 0 && overflows < moco.steps));
   CHECK(mixed.after.at("loss_scale.scale").values<double>()[0] == std::ldexp(moco.loss_scale, -overflows));
+}
+
+TEST_CASE("SimCLR steps match the reference, under LARS and under AdamW with clipping and a teacher") {
+  const int ranks = GENERATE(1, 2);
+  testing::TinySimclr simclr{.batch = 8, .side = 8, .scheduled = ranks == 2, .kink_margin = 4};
+  if (simclr.scheduled) {
+    simclr.optimizer = {
+        .kind = OptimizerOptions::Kind::adamw, .epsilon = 1e-3, .clip_norm = 0.5, .rule = decay_weights(0.3)};
+    simclr.rate = 0.003;
+  }
+  CHECK(largest_difference(run_on_cuda(simclr, ranks), run_on_reference(simclr)) < 1e-3);
 }
 
 // Two shards of two classes. The third step is a replay.
@@ -244,8 +256,8 @@ struct RunningSum {
   }
 
   Tensor trace() {
-    VariableGroup& bank = state.add("sum", DType::f32);
-    const Tensor total = graph.variable(bank, bank.declare("total", {count}));
+    VariableGroup& group = state.add("sum", DType::f32);
+    const Tensor total = graph.variable(group, group.declare("total", {count}));
     Tensor next = total + sum_over_ranks(graph.input(DType::f32, {count}));
     assign(total, next);
     return next;

@@ -1,4 +1,4 @@
-// HealthCheck and writing device arrays of any floating type.
+// Reading and writing device arrays of any floating type.
 #pragma once
 
 #include <cstdint>

@@ -1,9 +1,8 @@
 // The emulator must catch the mistakes that it is there to catch.
-#include "tests/kernels/emulator/emulator.h"
-
 #include <numeric>
 
 #include "tests/kernels/emulator/device.h"
+#include "tests/kernels/emulator/emulator.h"
 #include "tests/support/catch.h"
 // After device.h, which gives it CUDA's dialect.
 #include "kernels/cuda/common.cuh"
