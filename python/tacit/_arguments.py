@@ -9,6 +9,8 @@ import numpy as np
 
 StrPath = str | os.PathLike[str]
 
+_WORD_LISTS = ("loss", "devices", "without")  # The settings that take several words. Others may take several numbers.
+
 
 def path(name: str, value: object) -> str:
     if not isinstance(value, str | bytes | os.PathLike):
@@ -43,7 +45,11 @@ def settings(given: Mapping[str, object]) -> dict[str, str]:
             return str(value)
         if isinstance(value, str | bytes | os.PathLike):
             return path(name, value)
-        if isinstance(value, list | tuple) and value:
+        if (
+            isinstance(value, list | tuple)
+            and value
+            and (name in _WORD_LISTS or all(isinstance(each, numbers.Real) for each in value))
+        ):
             return ",".join(text(name, each) for each in value)
         raise TypeError(f"{name} must be a number, a bool, a string or a path, not {type(value).__name__}.")
 

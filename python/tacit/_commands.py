@@ -60,8 +60,11 @@ def knn(data: StrPath, *, communicator: Any = None, **settings: object) -> KnnSc
 
 def evaluate(load: StrPath, *, communicator: Any = None, **settings: object) -> Evaluation:
     """Scores a run as its training does, as `tacit eval` does. `val` may be a list of paths, or a dict of them by name."""
-    if isinstance(val := settings.get("val"), Mapping):
-        settings["val"] = [f"{name}={_arguments.path(f'val[{name!r}]', path)}" for name, path in val.items()]
+    val = settings.get("val")
+    if isinstance(val, Mapping):
+        settings["val"] = ",".join(f"{name}={_arguments.path('val', path)}" for name, path in val.items())
+    elif isinstance(val, list | tuple):
+        settings["val"] = ",".join(_arguments.path("val", path) for path in val)
     texts = _arguments.settings(settings | {"load": load})
     (images, scores, by_class), step, sets, *watched = _core.evaluate(texts, _arguments.communicator(communicator))
     return Evaluation(images, scores, by_class, step, {name: SetScores(*set) for name, set in sets.items()}, *watched)

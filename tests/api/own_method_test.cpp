@@ -87,8 +87,11 @@ Tensor follow_teacher(Step& step) {
 }
 
 TEST_CASE_METHOD(Folder, "a run of one's own method has a verdict, scores, predictions, a search and a report") {
+  const tacit::View whole{
+      .min_area = 1, .flip = 0, .jitter = 0, .grey = 0, .blur = 0};  // Crops of noise share nothing.
   const tacit::Method method{.name = "byol",
                              .loss = follow_teacher,
+                             .views = {whole, whole},
                              .parameters = {{"scale", 2}},
                              .defaults = {{"optimizer", "adamw"}, {"lr", "0.01"}},
                              .teacher = true,

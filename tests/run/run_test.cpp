@@ -86,6 +86,7 @@ TEST_CASE_METHOD(ScratchFile, "a checkpoint with any byte changed or missing is 
       .data = "abc",
       .tuning = {{"0.conv", "3"}},
       .tensors = {{"w", Array::of<float>({2, 2}, {1, 2, 3, 4})}, {"n", Array::of<int32_t>({}, {5})}},
+      .model = ModelSpec::of_settings({{"arch", "resnet18"}}),
       .finished = true,
       .classes = {"100%25", "two\nlines", "", "not UTF-8 \xff"},
       .tally = {.steps = 2, .sums = {{"loss", 1e-320}}, .lowest_loss = {3, 0.7}, .highest_score = {1, 80.1}}};
