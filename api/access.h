@@ -1,11 +1,11 @@
-// What lies behind the public handles. In namespace v1, a plain name is the public type and `tacit::` the engine's.
+// What lies behind the public handles. In namespace v2, a plain name is the public type and `tacit::` the engine's.
 #pragma once
 
 #include "engine/communicator.h"
 #include "engine/graph.h"
 #include "tacit/method.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 struct World::Impl {
   std::unique_ptr<Communicator> communicator;
@@ -31,4 +31,4 @@ struct Access {
   static Step step(StepImpl& impl) { return Step(impl); }
 };
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

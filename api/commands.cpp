@@ -16,7 +16,7 @@
 #include "commands/synth.h"
 #include "tacit/commands.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 SetScores scores_of(int64_t images, const Scores& scores) { return {images, metrics_of(scores), parts_of(scores)}; }
@@ -141,4 +141,4 @@ Synthesised synth(const Settings& settings, const Context& context) {
   return {pairs, list};
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -1,7 +1,7 @@
 #include "api/access.h"
 #include "dist/world.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 std::string version() { return TACIT_VERSION; }
 
@@ -27,4 +27,4 @@ Communicator& Access::communicator(const World& world) {
   return *world.impl_->communicator;
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -7,7 +7,7 @@
 #include "methods/common/batch.h"
 #include "methods/inherit.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 void require_labels(const Dataset& images, int64_t classes) {
@@ -67,4 +67,4 @@ tacit::Method whole_method(const Method& method) {
   return whole;
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

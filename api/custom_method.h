@@ -4,9 +4,9 @@
 #include "methods/method.h"
 #include "tacit/method.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // Throws std::invalid_argument for a method that is not whole.
 tacit::Method whole_method(const Method& method);
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

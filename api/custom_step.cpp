@@ -3,16 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "api/access.h"
 #include "api/host.h"
 #include "engine/layers.h"
 #include "methods/common/batch.h"
-#include "methods/registry.h"
+#include "methods/unlisted.h"
 #include "objectives/classification.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 // Names end up in paths, flags and CSV headers.
@@ -154,4 +153,4 @@ NamedTensors trace_custom_loss(const CustomPlan& plan, const Student& student, c
   return metrics;
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

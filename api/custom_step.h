@@ -7,7 +7,7 @@
 #include "methods/common/self_supervised.h"
 #include "tacit/method.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // The model's, the optimiser's, the teacher's and the method's parameters. Throws std::invalid_argument for a method
 // that is not whole.
@@ -32,4 +32,4 @@ using LabelSource = std::function<tacit::Tensor(int64_t classes)>;
 NamedTensors trace_custom_loss(const CustomPlan& plan, const Student& student, const std::vector<tacit::Tensor>& views,
                                const LabelSource& labels);
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -5,7 +5,7 @@
 #include "api/host.h"
 #include "evaluate/embedder.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 tacit::Settings encoder_settings(const std::filesystem::path& weights, Settings given) {
@@ -82,4 +82,4 @@ Features Encoder::embed_images(const Images& images) {
                       Impl::Unreadable::refuse);
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

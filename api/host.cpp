@@ -10,7 +10,7 @@
 #include "io/inert_text.h"
 #include "run/config_file.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 tacit::Settings settings_from(SettingSpecs specs, const Settings& given) {
   tacit::Settings settings(std::move(specs));
@@ -134,4 +134,4 @@ void Host::working(const WorkDone& work) {
   throw Stopped();
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

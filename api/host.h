@@ -9,7 +9,7 @@
 #include "run/work_meter.h"
 #include "tacit/loader.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // Names may have underscores for dashes, and "config" names a file of more. Throws InputError.
 tacit::Settings settings_from(SettingSpecs specs, const Settings& given);
@@ -58,4 +58,4 @@ auto call_command(const Command& command, const Settings& given, const Context& 
   return run(settings, *watch_ranks(settings, host.world(), host), host);
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

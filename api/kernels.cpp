@@ -10,7 +10,7 @@
 #include "kernels/ops/contrastive.h"
 #include "kernels/ops/soft_labels.h"
 
-namespace tacit::v1::kernels {
+namespace tacit::v2::kernels {
 namespace {
 
 // Checks the arguments of one call as it turns them into an op's, and then runs that op.
@@ -162,4 +162,4 @@ void run(const CrossEntropyBackward& op, const Device& device) {
                                 call.out(op.dp, "dp")});
 }
 
-}  // namespace tacit::v1::kernels
+}  // namespace tacit::v2::kernels

@@ -7,7 +7,7 @@
 #include "dist/cores.h"
 #include "weights/model.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 LoaderOptions loader_options(const Dataset& data, const LoaderSettings& given) {
@@ -65,4 +65,4 @@ const Batch& Loader::next() {
   return batch;
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -3,7 +3,7 @@
 #include "api/access.h"
 #include "engine/ops.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 const tacit::Tensor& inner(const Tensor& x) { return Access::unwrap(x); }
@@ -71,4 +71,4 @@ Tensor concat(const Tensor& a, const Tensor& b, int axis) {
 
 Tensor all_gather(const Tensor& x) { return Access::wrap(all_gather(inner(x)), x); }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -7,7 +7,7 @@
 #include "methods/registry.h"
 #include "tacit/train.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 Result result_of(const TrainingResult& trained, const std::string& method) {
@@ -56,4 +56,4 @@ Result train(const Method& method, const Settings& settings, const Context& cont
   return train_by(whole_method(method), settings, context);
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

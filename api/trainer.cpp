@@ -15,7 +15,7 @@
 #include "train/step_runner.h"
 #include "weights/start.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 namespace {
 
 tacit::Settings settings_with_defaults(const Method& method, const Settings& given) {
@@ -177,4 +177,4 @@ void Trainer::save(const std::filesystem::path& file) const {
   out.commit();
 }
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -37,7 +37,8 @@ CheckResult check(Settings& settings, int threads, Observer& observer) {
   const int64_t images = data.train->size() + (data.val ? data.val->size() : 0);
   observer.note(fmt::format("Decoding {} images", images));
   WorkMeter meter(observer, "decoding images", images);
-  return {inspect(data, threads, [&] { meter.advance(); }), data.train->classes(), data.notes, data.val != nullptr};
+  return {inspect(data, threads, [&](int64_t done) { meter.advance(done); }), data.train->classes(), data.notes,
+          data.val != nullptr};
 }
 
 }  // namespace

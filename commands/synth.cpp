@@ -39,7 +39,7 @@ SynthResult write_synthetic_set(Settings& settings, int threads, Observer& obser
   const auto [height, width] = pairs->image_size();
   observer.note(fmt::format("Rendering {} pairs of {}x{}", pairs->size(), height, width));
   WorkMeter meter(observer, "writing pairs", pairs->size());
-  write_pairs(out, *pairs, threads, [&] { meter.advance(); });
+  write_pairs(out, *pairs, threads, [&](int64_t done) { meter.advance(done); });
   const std::string list = out / pair_list_name;
   observer.note(list + " lists them");
   return {pairs->size(), list};

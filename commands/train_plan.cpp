@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
-#include <cmath>
 
 #include "dist/cores.h"
 #include "dist/together.h"
@@ -213,7 +211,7 @@ SettingSpecs automatic_settings() {
 }
 
 TrainingPlan plan_training(Settings& flags, Communicator& world) {
-  const Method method = method_named(flags.given("labeled") ? "paws" : "moco").value_or(Method());
+  const Method method = listed_method(flags.given("labeled") ? "paws" : "moco");
   TrainingPlan plan{method, Settings(training_settings(method))};
   SettingTexts earlier;
   plan.data = open_on_all_ranks(world, "the data", [&] {

@@ -1,7 +1,5 @@
 #include "evaluate/embedder.h"
 
-#include <fmt/core.h>
-
 #include <optional>
 
 #include "dist/together.h"

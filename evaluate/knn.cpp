@@ -155,8 +155,11 @@ Voters::Voters(const Session& session, Features features, std::vector<int> label
     : features(select_rows(std::move(features), [&](int64_t index) { return labels[index] >= 0; })),
       rows(session, this->features),
       labels(std::move(labels)),
-      classes(std::move(classes)),
-      class_weights(tacit::class_weights(this->labels, this->classes.size())) {}
+      classes(std::move(classes)) {
+  std::vector<int> voting;  // An image that could not be read has a label, and no features.
+  for (const int64_t index : this->features.indices) voting.push_back(this->labels[index]);
+  class_weights = tacit::class_weights(gather(session.world, voting), this->classes.size());
+}
 
 Voters::Voters(const Session& session, Features features, const Dataset& images)
     : Voters(session, std::move(features), labels_of(images), images.classes()) {}

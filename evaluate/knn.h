@@ -25,6 +25,7 @@ std::vector<double> class_weights(const std::vector<int>& labels, size_t classes
 
 // A bank of labelled images, on the session's device. Rows without a label are dropped.
 struct Voters {
+  // All ranks call these together.
   Voters(const Session& session, Features features, std::vector<int> labels, std::vector<std::string> classes);
   Voters(const Session& session, Features features, const Dataset& images);
   Voters(Voters&&) = default;  // Never copied, as `rows` points into `features`.

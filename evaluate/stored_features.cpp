@@ -146,6 +146,7 @@ std::vector<std::string> read_classes(const fs::path& npy, int64_t rows, std::ve
                                  npy.string(), table.filename().string()));
   }
   const sources::TextFile file(table, "a table");
+  std::ranges::copy(file.notes(), std::back_inserter(notes));
   std::optional<Header> header;
   std::vector<std::string> classes;
   sources::Cells fields;

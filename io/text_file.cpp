@@ -11,14 +11,6 @@
 #include "io/text.h"
 
 namespace tacit::sources {
-namespace {
-
-// Empty if the bytes are in none of the encodings.
-std::string decoded(const std::string& bytes) {
-  return wxString(bytes.data(), wxConvAuto(wxFONTENCODING_CP1252), bytes.size()).utf8_string();
-}
-
-}  // namespace
 
 std::string_view clean(std::string_view text) {
   for (size_t before = SIZE_MAX; text.size() < before;) {
@@ -39,7 +31,11 @@ TextFile::TextFile(const std::string& path, std::string_view expected) {
     throw InputError(fmt::format("{} is not {}.", path, expected));
   }
   const std::string bytes = read_text_within(path, most_text_bytes);
-  text_ = decoded(bytes);
+  const wxConvAuto decoder(wxFONTENCODING_CP1252);
+  text_ = wxString(bytes.data(), decoder, bytes.size()).utf8_string();  // Empty if it is in none of the encodings.
+  if (decoder.IsUsingFallbackEncoding()) {
+    notes_ = {fmt::format("{} is not UTF-8 throughout, so all of it is read as Windows-1252", path)};
+  }
   if ((text_.empty() && !bytes.empty()) || text_.find('\0') < start) {
     throw InputError(fmt::format("{} is not {}. If it is text, save it as UTF-8.", path, expected));
   }

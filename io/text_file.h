@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tacit::sources {
 
@@ -22,8 +23,12 @@ class TextFile {
   // Moves to the next line, whether they end in LF, CRLF or CR.
   bool next(Line& line) const;
 
+  // What a user should know of how it was read.
+  const std::vector<std::string>& notes() const { return notes_; }
+
  private:
   std::string text_;
+  std::vector<std::string> notes_;
 };
 
 // Without the blanks, no-break spaces and byte-order marks that hand editing and joining files leave.

@@ -3,6 +3,7 @@
 #include "dist/together.h"
 #include "methods/recorded_run.h"
 #include "methods/registry.h"
+#include "methods/unlisted.h"
 #include "run/run_folder.h"
 #include "weights/start.h"
 
@@ -26,8 +27,7 @@ bool adopt_logdir(const Trainable& method, Settings& settings, Communicator& wor
 Checkpoint adopt_load(Settings& settings, Communicator& world) {
   Observer quiet;  // The training reads --load again, and says what there is to say.
   Checkpoint weights = load_weights_on_all_ranks(settings.path("load"), "--load", world, quiet);
-  Method method;
-  together(world, [&] { method = method_of(weights); });
+  const Method method = method_named(weights.method).value_or(unlisted_method(weights));  // Any run's trunk serves.
   const SettingTexts recorded = recorded_settings(method, settings.path("load"), weights, world);
   const bool takes_images = !settings.given("data") && !settings.flag("fake");
   if (takes_images && recorded.contains("labels-per-class") && recorded.contains("seed") && settings.given("seed") &&

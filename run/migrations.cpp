@@ -61,11 +61,15 @@ void upgrade(const std::string& method, SettingTexts& settings) {
   settings.merge(unrecorded_defaults(method, settings));
 }
 
-SettingTexts as_recorded(const std::string& method, SettingTexts settings) {
-  for (const auto& [name, value] : unrecorded_defaults(method, settings)) {
-    if (settings.contains(name) && settings.at(name) == value) settings.erase(name);
+std::vector<SettingTexts> as_recorded(const std::string& method, const Settings& settings) {
+  const SettingTexts today = settings.identity();
+  SettingTexts with_given = today, without = today;
+  for (const auto& [name, value] : unrecorded_defaults(method, today)) {
+    if (!today.contains(name) || today.at(name) != value) continue;
+    without.erase(name);
+    if (!settings.given(name)) with_given.erase(name);
   }
-  return settings;
+  return {with_given, without};
 }
 
 std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_starting_weights) {

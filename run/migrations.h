@@ -1,4 +1,4 @@
-// All that is known of how earlier releases wrote a run folder. The rest of the code sees only today's form.
+// All that is known of how earlier releases wrote a run folder. Other code calls it, and knows no such detail.
 //
 // tests/run/ holds a folder of each method from each of those releases.
 #pragma once
@@ -17,8 +17,9 @@ void upgrade(Checkpoint& checkpoint);
 // Adds the settings that were recorded only where they differed from their defaults.
 void upgrade(const std::string& method, SettingTexts& settings);
 
-// A default folder is named after its run's settings. These are what the same run would have recorded then.
-SettingTexts as_recorded(const std::string& method, SettingTexts settings);
+// A default folder is named after its run's settings. These are what the same run may have recorded then, the
+// likeliest first: such a default was recorded if the command gave it.
+std::vector<SettingTexts> as_recorded(const std::string& method, const Settings& settings);
 
 // The other ways in which a command would have been resolved then, and so would have named its default folder: there
 // was no --adapt, and PAWS had a shard for each rank.

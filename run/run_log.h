@@ -3,7 +3,6 @@
 
 #include <deque>
 #include <map>
-#include <optional>
 
 #include "io/row_log.h"
 #include "run/observer.h"

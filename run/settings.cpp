@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <sstream>
-#include <utility>
 
 #include "engine/error.h"
 #include "io/edit_distance.h"

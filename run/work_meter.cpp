@@ -17,7 +17,6 @@ double seconds_after(std::chrono::steady_clock::time_point start) {
 }  // namespace
 
 void WorkMeter::advance(int64_t pieces) {
-  const std::scoped_lock lock(mutex_);
   work_.done = std::min(work_.done + pieces, work_.total);
   work_.seconds = seconds_after(start_);
   observer_.working(work_);

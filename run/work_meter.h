@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <mutex>
 #include <optional>
 
 #include "run/observer.h"
@@ -14,14 +13,12 @@ class WorkMeter {
   // `what` must outlive it.
   WorkMeter(Observer& observer, std::string_view what, int64_t total) : observer_(observer), work_{what, 0, total, 0} {}
 
-  // Threads may call it at once.
   void advance(int64_t pieces = 1);
 
  private:
   Observer& observer_;
   WorkDone work_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::mutex mutex_;
 };
 
 // Chooses what an observer shows of `WorkDone`: nothing of short work, and then a line now and then.

@@ -23,6 +23,7 @@ SettingTexts settings_of_run(const Trainable& method, const fs::path& folder) {
   return found && found->method == method.name ? found->settings : SettingTexts();
 }
 
+// Of a run that an earlier release began with the same command, in a folder that today's defaults would not name.
 SettingTexts settings_of_default_run(const Trainable& method, const StartingWeights& start, const Splits& data,
                                      const Settings& settings, int ranks) {
   if (std::error_code absent; !fs::exists("runs", absent)) return {};

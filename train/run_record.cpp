@@ -93,9 +93,10 @@ fs::path default_run_folder(const Trainable& method, const Recipe& recipe, Setti
     for (const auto& [name, value] : identity) hash = hash_text(fmt::format(" {}={}", name, value), hash);
     return fs::path("runs") / fmt::format("{}-{:08x}", method.name, mix_bits(hash) >> 32);
   };
-  const fs::path earlier = named_after(first_format::as_recorded(method.name, settings.identity()));
-  std::error_code absent;
-  return fs::exists(earlier, absent) ? earlier : named_after(settings.identity());
+  for (const SettingTexts& then : first_format::as_recorded(method.name, settings)) {
+    if (std::error_code absent; fs::exists(named_after(then), absent)) return named_after(then);
+  }
+  return named_after(settings.identity());
 }
 
 RunRecord::RunRecord(const Trainable& method, const Recipe& recipe, Settings& settings, Communicator& world,

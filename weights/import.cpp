@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 
 #include "engine/error.h"
 #include "io/stored_array.h"
@@ -21,23 +21,41 @@ bool is_finite(const Array& array) {
   return finite;
 }
 
-// An export of ours holds a trunk alone, and records its settings.
-std::optional<ForeignNetwork> own_export(Safetensors& contents) {
-  if (!contents.metadata.contains("setting.arch")) return std::nullopt;
-  ForeignNetwork network;
+// An export of ours records its model's settings. Empty for any other file.
+SettingTexts exported_settings(const Safetensors& contents) {
+  SettingTexts settings;
   for (const SettingSpec& spec : model_settings()) {
     const auto recorded = contents.metadata.find("setting." + spec.name);
-    if (recorded != contents.metadata.end()) network.settings[spec.name] = printable(recorded->second);
+    if (recorded != contents.metadata.end()) settings[spec.name] = printable(recorded->second);
   }
-  for (const auto& [name, array] : contents.tensors) network.trunk[name] = {name, array.as(DType::f32)};
+  return settings;
+}
+
+bool holds_only_the_trunk(const NamedArrays& tensors, const Model& model) {
+  const TracedTrunk trunk(model);
+  const auto& declared = trunk.tensors();
+  return std::ssize(declared) == std::ssize(tensors) &&
+         std::ranges::all_of(declared, [&](const auto& tensor) { return tensors.contains(tensor.first); });
+}
+
+// An export as we wrote it may hold any trunk. One that was saved again, under other names, is read as others' files
+// are.
+ForeignNetwork network_in(Safetensors contents, const std::string& file) {
+  const SettingTexts settings = exported_settings(contents);
+  ForeignNetwork network;
+  if (settings.contains("arch") && holds_only_the_trunk(contents.tensors, Model(ModelSpec::of_settings(settings)))) {
+    for (const auto& [name, array] : contents.tensors) network.trunk[name] = {name, array.as(DType::f32)};
+  } else {
+    network = find_resnet(std::move(contents.tensors), file);
+  }
+  for (const auto& [name, text] : settings) network.settings[name] = text;
   return network;
 }
 
 }  // namespace
 
 Checkpoint import_weights(Safetensors contents, const std::string& file, Observer& observer) {
-  std::optional<ForeignNetwork> exported = own_export(contents);
-  ForeignNetwork network = exported ? std::move(*exported) : find_resnet(std::move(contents.tensors), file);
+  ForeignNetwork network = network_in(std::move(contents), file);
   const Model model(ModelSpec::of_settings(network.settings));
   Checkpoint weights{.model = model.spec()};
   const auto refuse = [&](const std::string& fault) {

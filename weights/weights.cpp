@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <set>
-
 #include "dist/together.h"
 #include "engine/host_memory.h"
 #include "run/run_folder.h"

@@ -15,7 +15,7 @@
 
 #include "tacit/method.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 struct Prediction {
   std::string path;       // An image in memory is called by its place, as in "data[2]".
@@ -125,4 +125,4 @@ struct Synthesised {
 };
 TACIT_API Synthesised synth(const Settings& settings, const Context& context = {});
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

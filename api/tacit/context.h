@@ -15,13 +15,13 @@
 #define TACIT_API __attribute__((visibility("default")))
 
 namespace tacit {
-namespace v1 {}
+namespace v2 {}                 // namespace v2
 #ifndef TACIT_BUILDING_LIBRARY  // The engine has other uses for some of these names.
-using namespace v1;
+using namespace v2;
 #endif
 }  // namespace tacit
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // As in "0.1.0".
 TACIT_API std::string version();
@@ -77,4 +77,4 @@ struct Context {
   std::function<void(const std::string& reason)> on_rank_lost = {};
 };
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

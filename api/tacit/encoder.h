@@ -3,7 +3,7 @@
 
 #include "tacit/loader.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 struct Features {
   int64_t rows = 0, width = 0;
@@ -34,4 +34,4 @@ class TACIT_API Encoder {
   std::unique_ptr<Impl> impl_;
 };
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -6,7 +6,7 @@
 
 #include "tacit/context.h"
 
-namespace tacit::v1::kernels {
+namespace tacit::v2::kernels {
 
 struct Device {
   int gpu = -1;  // -1 is the CPU.
@@ -105,4 +105,4 @@ TACIT_API void run(const SharpenBackward& op, const Device& device);
 TACIT_API void run(const CrossEntropy& op, const Device& device);
 TACIT_API void run(const CrossEntropyBackward& op, const Device& device);
 
-}  // namespace tacit::v1::kernels
+}  // namespace tacit::v2::kernels

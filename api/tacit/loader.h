@@ -8,7 +8,7 @@
 
 #include "tacit/context.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // 8-bit RGB, [count, height, width, 3]. It borrows its memory.
 struct Images {
@@ -67,4 +67,4 @@ class TACIT_API Loader {
   std::unique_ptr<Impl> impl_;
 };
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

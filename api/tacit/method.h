@@ -4,7 +4,7 @@
 #include "tacit/loader.h"
 #include "tacit/tensor.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // The network and the batch, as a loss sees them. Rows are this rank's.
 class TACIT_API Step {
@@ -58,4 +58,4 @@ struct Method {
   std::function<double(int64_t batch)> chance_loss = {};
 };
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -5,7 +5,7 @@
 
 #include "tacit/context.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // A handle on FP32 numbers, valid until the method's loss returns.
 class TACIT_API Tensor {
@@ -59,4 +59,4 @@ TACIT_API Tensor concat(const Tensor& a, const Tensor& b, int axis);
 // Joins all ranks' tensors along the first axis. Gradients go back to the rank that they belong to.
 TACIT_API Tensor all_gather(const Tensor& x);
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

@@ -3,7 +3,7 @@
 
 #include "tacit/method.h"
 
-namespace tacit::v1 {
+namespace tacit::v2 {
 
 // The built-in ones, such as "moco".
 TACIT_API std::vector<std::string> methods();
@@ -48,4 +48,4 @@ class TACIT_API Trainer {
   std::unique_ptr<Impl> impl_;
 };
 
-}  // namespace tacit::v1
+}  // namespace tacit::v2

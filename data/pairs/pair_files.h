@@ -2,10 +2,10 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 
 #include "data/pairs/flo.h"
 #include "data/pairs/pair.h"
+#include "data/parallel.h"
 
 namespace tacit {
 
@@ -25,9 +25,7 @@ bool holds_pairs(const std::filesystem::path& path);
 std::shared_ptr<const PairSet> open_pairs(const std::filesystem::path& path, const PairFileOptions& options = {});
 
 // Fills a folder in HumanGPS's layout. The list comes last, so that unfinished work is not taken for a set.
-// Throws InputError if the folder has a list, or another command is writing one. The threads call `on_pair`
-// after each.
-void write_pairs(const std::filesystem::path& folder, const PairSet& pairs, int threads,
-                 const std::function<void()>& on_pair);
+// Throws InputError if the folder has a list, or another command is writing one.
+void write_pairs(const std::filesystem::path& folder, const PairSet& pairs, int threads, const OnProgress& on_progress);
 
 }  // namespace tacit

@@ -55,17 +55,19 @@ std::string write_pair(const fs::path& folder, int64_t index, const Pair& pair) 
 
 }  // namespace
 
-void write_pairs(const fs::path& folder, const PairSet& pairs, int threads, const std::function<void()>& on_pair) {
+void write_pairs(const fs::path& folder, const PairSet& pairs, int threads, const OnProgress& on_progress) {
   fs::create_directories(folder);
   Outputs list("--out", {{folder / pair_list_name, [](const fs::path&) { return false; }}});
   for (int64_t i = 0; i * pairs_per_folder < pairs.size(); ++i)
     fs::create_directories(folder / fmt::format("{:03}", i));
   std::vector<std::string> lines(pairs.size());
-  visit_in_parallel<std::nullptr_t>(pairs.size(), threads, [&](std::nullptr_t&, int64_t index) {
-    lines[index] = write_pair(folder, index, pairs.pair(index));
-    on_pair();
-    return true;
-  });
+  visit_in_parallel<std::nullptr_t>(
+      pairs.size(), threads,
+      [&](std::nullptr_t&, int64_t index) {
+        lines[index] = write_pair(folder, index, pairs.pair(index));
+        return true;
+      },
+      on_progress);
   for (const std::string& line : lines) list[0].write(line);
   list.commit();
 }

@@ -21,27 +21,29 @@ struct Digest {
 };
 
 // The readable images, in order of hash and then of index.
-std::vector<Digest> digest_all(const Dataset& dataset, int threads, const std::function<void()>& on_image,
+std::vector<Digest> digest_all(const Dataset& dataset, int threads, const OnProgress& on_progress,
                                std::vector<SkippedImage>& skipped) {
   std::vector<Digest> digests(dataset.size());
   std::map<int64_t, std::string> reasons;
   std::mutex mutex;
-  visit_in_parallel<ImageReader>(dataset.size(), threads, [&](ImageReader& reader, int64_t index) {
-    try {
-      reader.open(dataset, index);
-      const Pixels pixels = reader.decode();
-      uint64_t hash = 0;
-      for (int y = 0; y < pixels.size.height; ++y) {
-        hash = hash_bytes({pixels.at(y, 0), pixels.at(y, pixels.size.width)}, hash);
-      }
-      digests[index] = {hash, index, pixels.size};
-    } catch (const BadImage& error) {
-      const std::scoped_lock lock(mutex);
-      reasons[index] = error.what();
-    }
-    on_image();
-    return true;
-  });
+  visit_in_parallel<ImageReader>(
+      dataset.size(), threads,
+      [&](ImageReader& reader, int64_t index) {
+        try {
+          reader.open(dataset, index);
+          const Pixels pixels = reader.decode();
+          uint64_t hash = 0;
+          for (int y = 0; y < pixels.size.height; ++y) {
+            hash = hash_bytes({pixels.at(y, 0), pixels.at(y, pixels.size.width)}, hash);
+          }
+          digests[index] = {hash, index, pixels.size};
+        } catch (const BadImage& error) {
+          const std::scoped_lock lock(mutex);
+          reasons[index] = error.what();
+        }
+        return true;
+      },
+      on_progress);
   for (const auto& [index, reason] : reasons) skipped.push_back({dataset.name(index), reason});
   std::erase_if(digests, [](const Digest& digest) { return digest.index < 0; });
   std::ranges::stable_sort(digests, {}, &Digest::hash);
@@ -76,10 +78,10 @@ void find_duplicates(const Dataset& dataset, const std::vector<Digest>& digests,
 
 }  // namespace
 
-Inspection inspect(const Splits& splits, int threads, const std::function<void()>& on_image) {
+Inspection inspect(const Splits& splits, int threads, const OnProgress& on_progress) {
   Inspection result;
   const auto inspect_split = [&](const Dataset& dataset, SplitReport& report) {
-    std::vector<Digest> digests = digest_all(dataset, threads, on_image, result.skipped);
+    std::vector<Digest> digests = digest_all(dataset, threads, on_progress, result.skipped);
     summarize(dataset, digests, report);
     find_duplicates(dataset, digests, result.duplicates);
     return digests;

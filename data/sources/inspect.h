@@ -1,11 +1,11 @@
 // What a data set holds and what is wrong with it, from decoding every image.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "data/dataset.h"
+#include "data/parallel.h"
 #include "data/view.h"
 
 namespace tacit {
@@ -30,8 +30,7 @@ struct Inspection {
       overlap;  // A training image, and a validation image that repeats it.
 };
 
-// The threads call `on_image` after each.
-Inspection inspect(const Splits& splits, int threads, const std::function<void()>& on_image);
+Inspection inspect(const Splits& splits, int threads, const OnProgress& on_progress);
 
 // A PNG file with a row for each of a few images: its centre, then views drawn by `recipe`. Throws InputError.
 inline constexpr std::string_view view_sheet_software = "tacit check";

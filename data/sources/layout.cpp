@@ -84,8 +84,7 @@ void Omissions::add(std::string_view what, std::string_view example) {
 }
 
 std::vector<std::string> Omissions::notes() const {
-  std::vector<std::string> notes;
-  notes.reserve(kinds_.size());
+  std::vector<std::string> notes = told_;
   for (const auto& [what, example, count] : kinds_) {
     notes.push_back(fmt::format("left out {} {}{} {}", count, what, count == 1 ? ":" : ", such as", example));
   }

@@ -64,6 +64,7 @@ class ListReader {
   }
 
   Listing read(Omissions& omissions) && {
+    omissions.tell(text_.notes());
     find_format();
     bool in_body = false;
     Cells header, fields;

@@ -59,6 +59,8 @@ class Omissions {
  public:
   // `what` completes "left out 3 ...", as in "file(s) that are not images".
   void add(std::string_view what, std::string_view example);
+  // Notes of other kinds, which come first.
+  void tell(const std::vector<std::string>& notes) { told_.insert(told_.end(), notes.begin(), notes.end()); }
   std::vector<std::string> notes() const;
 
  private:
@@ -67,6 +69,7 @@ class Omissions {
     int64_t count;
   };
   std::vector<Kind> kinds_;
+  std::vector<std::string> told_;
 };
 
 // These throw InputError. All but a list file's entries are sorted by the bytes of their paths.

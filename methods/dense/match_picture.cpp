@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 #include "data/pairs/fields.h"
 #include "evaluate/principal_components.h"

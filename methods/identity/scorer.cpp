@@ -1,18 +1,33 @@
 #include "methods/identity/scorer.h"
 
 #include "dist/together.h"
+#include "evaluate/open_images.h"
 #include "methods/evaluation.h"
 #include "methods/identity/protocol.h"
 
 namespace tacit {
+namespace {
+
+// The run's --val, or else the validation split of its --data.
+DatasetPtr own_validation_set(Evaluation& evaluation) {
+  const SettingTexts& recorded = evaluation.run().settings();
+  if (recorded.contains("val")) return evaluation.open_set(recorded.at("val"), "the run's --val");
+  if (recorded.contains("data")) {
+    const Session& session = evaluation.session;
+    const Splits data =
+        open_images(recorded.at("data"), "the run's --data", evaluation.settings, session.world, session.observer);
+    if (data.val) return data.val;
+  }
+  throw Shared<InputError>("the run in --load had no --val to score on. Give one.");
+}
+
+}  // namespace
 
 Scorer identity_scorer(Evaluation& evaluation, const Checkpoint& /*first*/) {
   const Session& session = evaluation.session;
   if (evaluation.sets.empty()) {  // The run's own queries and pairs belong to its own --val.
-    const SettingTexts& recorded = evaluation.run().settings();
-    if (!recorded.contains("val")) throw Shared<InputError>("the run in --load had no --val to score on. Give one.");
-    evaluation.sets.push_back({{"val"}, evaluation.open_set(recorded.at("val"), "the run's --val")});
-    evaluation.settings.inherit(recorded, "the run's", {"query", "pairs", "mirror"});
+    evaluation.sets.push_back({{"val"}, own_validation_set(evaluation)});
+    evaluation.settings.inherit(evaluation.run().settings(), "the run's", {"query", "pairs", "mirror"});
   }
   std::vector<IdentityProtocol> protocols;
   std::vector<std::string> notes;

@@ -78,6 +78,9 @@ TrainingResult fast_probe(const Trainable& probe, Settings& settings, Communicat
     arrays.at("encoder.classifier.bias") = fit.bias;
   });
   broadcast(world, arrays);
+  for (double* figure : {&fit.loss, &fit.top1, &fit.top5, &fit.rate}) {
+    world.broadcast(std::as_writable_bytes(std::span(figure, 1)), 0);
+  }
   state.write(arrays);
   record.save(state, recipe.schedule.total_steps(), fit.loss);
 

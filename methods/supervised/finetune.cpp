@@ -71,15 +71,15 @@ Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
   return recipe;
 }
 
-// PAWS's and SimCLR's heads start with one, and both papers fine-tune from it.
-bool has_hidden_layer(const ModelSpec& model) {
-  const std::string norm = hidden_layer(0).layers.back().name;
-  return std::ranges::count(model.head.then(model.classifier).layers, norm, &HeadLayer::name) > 0;
+// PAWS's and SimCLR's heads start with one, and both papers fine-tune from it. An imported file may have it without
+// the rest of a head that tacit describes.
+bool has_hidden_layer(const Checkpoint& weights) {
+  return weights.tensors.contains("encoder." + hidden_layer(0).layers.back().name + ".weight");
 }
 
 TrainingResult run_finetune(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
   take_labeled_for_data(settings);
-  if (settings.given("load") && has_hidden_layer(adopt_load(settings, world).model)) {
+  if (settings.given("load") && has_hidden_layer(adopt_load(settings, world))) {
     settings.give("hidden-layer", "true", "the loaded head");
   }
   return train_or_resume(method, settings, world, observer);

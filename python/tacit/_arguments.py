@@ -36,7 +36,7 @@ def real(name: str, value: object) -> float:
 
 
 def settings(given: Mapping[str, object]) -> dict[str, str]:
-    """As the command line would have them. None leaves a setting out, and a list has commas between its values."""
+    """As the command line would have them: a list has commas, and a size an x. None leaves a setting out."""
 
     def text(name: str, value: object) -> str:
         if isinstance(value, bool | np.bool_):
@@ -50,7 +50,7 @@ def settings(given: Mapping[str, object]) -> dict[str, str]:
             and value
             and (name in _WORD_LISTS or all(isinstance(each, numbers.Real) for each in value))
         ):
-            return ",".join(text(name, each) for each in value)
+            return ("x" if name.endswith("_size") else ",").join(text(name, each) for each in value)
         raise TypeError(f"{name} must be a number, a bool, a string or a path, not {type(value).__name__}.")
 
     return {name: text(name, value) for name, value in given.items() if value is not None}

@@ -1,5 +1,6 @@
 """The program's commands as functions. Their flags are keywords, with underscores for dashes."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -58,13 +59,21 @@ def knn(data: StrPath, *, communicator: Any = None, **settings: object) -> KnnSc
     return KnnScores(images, scores, by_class, k)
 
 
+def _one_of_several(val: object) -> str:
+    """A path as an entry of --val, which has commas between its entries and may start each with NAME=."""
+    path = _arguments.path("val", val)
+    if "," in path:
+        raise ValueError(f"val has {path}, and a path with a comma must be given alone.")
+    return os.path.join(os.curdir, path) if "=" in path else path
+
+
 def evaluate(load: StrPath, *, communicator: Any = None, **settings: object) -> Evaluation:
     """Scores a run as its training does, as `tacit eval` does. `val` may be a list of paths, or a dict of them by name."""
     val = settings.get("val")
     if isinstance(val, Mapping):
-        settings["val"] = ",".join(f"{name}={_arguments.path('val', path)}" for name, path in val.items())
+        settings["val"] = ",".join(f"{name}={_one_of_several(path)}" for name, path in val.items())
     elif isinstance(val, list | tuple):
-        settings["val"] = ",".join(_arguments.path("val", path) for path in val)
+        settings["val"] = ",".join(_one_of_several(path) for path in val)
     texts = _arguments.settings(settings | {"load": load})
     (images, scores, by_class), step, sets, *watched = _core.evaluate(texts, _arguments.communicator(communicator))
     return Evaluation(images, scores, by_class, step, {name: SetScores(*set) for name, set in sets.items()}, *watched)

@@ -1,5 +1,6 @@
 """From the forms that images have in Python to files and 8-bit RGB arrays, which the library takes."""
 
+import copy
 import os
 from collections.abc import Iterable
 from typing import Any, Protocol, TypeGuard
@@ -32,7 +33,7 @@ def is_path(value: object) -> TypeGuard[StrPath]:
 
 def is_array(value: object) -> bool:
     """An array of file names or of objects counts as a list."""
-    return hasattr(value, "__dlpack_device__") and not (isinstance(value, np.ndarray) and value.dtype.kind in "SUO")
+    return hasattr(value, "__dlpack_device__") and not (isinstance(value, np.ndarray) and value.dtype.kind in "SUTO")
 
 
 def _is_pillow(value: object) -> bool:
@@ -50,13 +51,19 @@ def _from_pillow(name: str, image: Any) -> NDArray[Any]:
         levels = np.asarray(image)
         if image.mode == "I" and levels.size and not 0 <= levels.min() <= levels.max() <= 65535:
             raise ValueError(f"{name} has values beyond 16 bits. Scale it to floats from 0 to 1.")
-        return np.rint(levels / 257).astype(np.uint8)
+        if image.mode == "I" and levels.size and 0 < levels.max() <= 255:
+            raise ValueError(f'{name} may have 8 bits or 16. Convert it to the mode "L" or "I;16".')
+        return np.where(levels == image.info.get("transparency"), 255, np.rint(levels / 257)).astype(np.uint8)
+    if image.mode == "La":
+        image = image.convert("LA")
     if image.mode in ("RGBA", "RGBa", "LA", "PA") or "transparency" in image.info:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))
 
 
 def _from_tensor(name: str, tensor: Any) -> NDArray[Any]:
+    if str(getattr(tensor, "dtype", "")) == "torch.bfloat16":  # NumPy has no such type.
+        tensor = tensor.float()
     try:
         return np.from_dlpack(tensor.detach() if hasattr(tensor, "detach") else tensor)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -108,9 +115,11 @@ def listed(name: str, images: object) -> Listed:
             raise TypeError(f"{name} must be a path, a PIL image or an array, not {type(image).__name__}.")
         return _arguments.path(name, image)
 
-    if is_path(images) or is_array(images) or not isinstance(images, Iterable):
+    if is_path(images) or is_array(images) or hasattr(images, "read") or not isinstance(images, Iterable):
         return [one(name, images)]
-    entries = [one(f"{name}[{i}]", image) for i, image in enumerate(images)]
-    if not entries:
+    entries = (one(f"{name}[{i}]", image) for i, image in enumerate(images))
+    # A camera or a video reader may yield one buffer again and again.
+    kept = list(entries if isinstance(images, list | tuple) else map(copy.copy, entries))
+    if not kept:
         raise ValueError(f"{name} is empty.")
-    return entries
+    return kept

@@ -17,7 +17,7 @@ int main(int argc, char** argv) try {
     if (words[i] == "scale") options.flow_scale = std::stod(words.at(i + 1));
   }
   const auto pairs = tacit::open_pairs(words.at(1), options);
-  tacit::write_pairs(words.at(2), *pairs, 2, [] {});
+  tacit::write_pairs(words.at(2), *pairs, 2, {});
   std::ofstream(words[2] + "/first.flo", std::ios::binary) << tacit::to_flo(pairs->image_size(), pairs->pair(0).flow);
   fmt::print("{} {}\n", tacit::holds_pairs(words[1]), pairs->fingerprint());
 } catch (const std::exception& error) {

@@ -184,7 +184,9 @@ def open_list(folder: Path, text: str | bytes):
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_list_spellings(tmp_path, name):
-    assert open_list(tmp_path, SPELLINGS[name]).train == LISTED
+    opened = open_list(tmp_path, SPELLINGS[name])
+    assert opened.train == LISTED
+    assert any("read as Windows-1252" in note for note in opened.notes) == (name == "Windows-1252")
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,13 @@ def test_a_class_gains_nothing_by_its_size(tacit, trunk, stripes, uneven, k):
     assert top1 == round(100 * np.mean(names[votes.argmax(1)] == truth), 2) > 60
 
 
+def test_an_unreadable_file_does_not_count_towards_its_class(tacit, trunk, stripes, uneven):
+    command = ("predict", "--labeled", uneven, "--data", stripes / "val", "--load", trunk, *CPU)
+    expected = tacit.json(*command)["predictions"]
+    (tacit.folder / uneven / "upright/z.png").write_text("no image")
+    assert tacit.json(*command)["predictions"] == expected
+
+
 def test_a_plain_majority_of_a_small_set_is_not_a_vote_of_everyone(tacit, trunk, stripes):
     result = tacit.json("knn", "--load", trunk, "--data", stripes, "--majority", *CPU)
     assert result["k"] == 12 and result["knn_top1"] > 60

@@ -128,6 +128,15 @@ def test_a_run_resumes_to_the_same_bytes(tacit, people):
     assert {"arcface", "triplet", "centre", "focal", "positive_distance"} <= set(columns)
 
 
+def test_eval_finds_the_validation_split_of_the_runs_data(tacit, people):
+    (tacit.folder / "set").mkdir()
+    for split, source in (("train", "seen"), ("val", "unseen")):
+        (tacit.folder / "set" / split).symlink_to(people / source)
+    tacit.run(*TINY, "--data", "set", "--epochs", 1, "--logdir", "run")
+    evaluate = ("eval", "--load", "run", "--device", "cpu", "--threads", 1)
+    assert tacit.json(*evaluate) == tacit.json(*evaluate, "--val", "set/val")
+
+
 def test_ranks_and_sharding_do_not_change_a_run(tacit, people):
     run = (*TINY, "--data", people / "seen", *MIX, "--device", "reference")
     tacit.run(*run, "--logdir", "one", "--max-steps", 3)

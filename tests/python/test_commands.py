@@ -130,17 +130,20 @@ def test_the_stages_of_paws_run_from_python(stripes, tmp_path):
         assert "top1" in tacit.train("paws", sel=stage, load=paws.folder, steps=2, logdir=tmp_path / stage).scores
 
 
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "LA", "P", "1", "I;16", "turned"])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "LA", "P", "1", "I;16", "transparent I;16", "turned"])
 def test_a_pillow_image_gives_the_features_of_its_file(encoder, tmp_path, mode):
     random, file = np.random.default_rng(0), tmp_path / "image.png"
     image, exif = Image.fromarray(random.integers(0, 256, (20, 28, 4), np.uint8)), Image.Exif()
-    if mode == "I;16":
+    if mode == "transparent I;16":
+        image = Image.fromarray(random.choice(np.array([300, 20000], np.uint16), (20, 28)))
+        image.info["transparency"] = 300
+    elif mode == "I;16":
         image = Image.fromarray(random.integers(0, 65536, (20, 28), np.uint16))
     elif mode == "turned":
         exif[0x0112] = 6
     else:
         image = image.convert(mode)
-    image.save(file, exif=exif)
+    image.save(file, exif=exif, **image.info)
     from_file, from_memory = encoder.embed([file, Image.open(file)])
     np.testing.assert_allclose(from_memory, from_file, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(encoder.embed(Image.open(file))[0], from_file, rtol=1e-4, atol=1e-5)
@@ -160,6 +163,37 @@ def test_floats_and_other_layouts_give_the_features_of_the_bytes(encoder):
     grey = encoder.embed(pixels[..., :1].repeat(3, 3))
     for images in (pixels[..., :1], list(pixels[..., 0]), planar[:, :1]):
         np.testing.assert_array_equal(encoder.embed(images), grey)
+
+
+def test_a_reader_may_yield_one_buffer_again_and_again(encoder):
+    frames = np.random.default_rng(0).integers(0, 256, (3, 20, 28, 3), np.uint8)
+
+    def read():
+        buffer = np.empty_like(frames[0])
+        for frame in frames:
+            buffer[:] = frame
+            yield buffer
+
+    np.testing.assert_array_equal(encoder.embed(read()), encoder.embed(frames))
+
+
+def test_images_that_could_be_misread_are_refused(encoder, stripes):
+    file = stripes / "val/flat/0.png"
+    with pytest.raises(ValueError, match="8 bits or 16"):
+        encoder.embed(Image.open(file).convert("I"))
+    with file.open("rb") as opened, pytest.raises(TypeError, match="not BufferedReader"):
+        encoder.embed(opened)
+
+
+def test_sizes_and_sets_keep_their_meaning_as_flags(stripes, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tacit.synth(out="pairs", count=1, image_size=(48, 32))
+    assert {Image.open(file).size for file in tmp_path.glob("pairs/*/*.png")} == {(32, 48)}
+    for name in ("k=3", "a,b"):
+        (tmp_path / name).symlink_to(stripes / "val")
+    assert list(tacit.evaluate(run, val=["k=3", stripes / "val"], **FP32).sets) == ["k_3", "val"]
+    with pytest.raises(ValueError, match="comma must be given alone"):
+        tacit.evaluate(run, val={"name": "a,b"})
 
 
 @pytest.mark.parametrize("value", [255.0, -1.0, np.nan])

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -89,6 +90,30 @@ def test_another_thread_runs_during_a_call_and_its_ctrl_c_ends_it(stripes, train
         encoder.embed(files * 1000 + ["missing.jpg"])
     assert caught.value.__context__ is None
     assert len(encoder.embed(files[:2])) == 2
+
+
+@pytest.mark.usefixtures("sigint_raises")
+def test_ctrl_c_ends_work_that_other_threads_do(tmp_path):
+    def interrupt():
+        while not any(tmp_path.glob("*/*.png")):
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        tacit.synth(out=tmp_path, count=2000, threads=1)
+    assert not any(file.is_file() for file in tmp_path.iterdir())  # The list comes last.
+
+
+def test_every_rank_gets_the_fast_probes_result(stripes, trained, tmp_path):
+    code = f"""
+import tacit
+from mpi4py import MPI
+result = tacit.train("probe", fast=True, load="{trained.folder}", device="cpu", communicator=MPI.COMM_WORLD)
+first, second = MPI.COMM_WORLD.allgather((result.loss, result.scores))
+assert first == second and first[0] > 0, (first, second)
+"""
+    python(["-c", code], "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", cwd=tmp_path)
 
 
 def test_the_callers_communicator_trains_together(stripes, tmp_path):

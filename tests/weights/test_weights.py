@@ -168,6 +168,14 @@ def test_a_suncet_checkpoint_gives_its_wide_resnet_and_head(tacit, pixels):
     assert_agree(features(tacit, "paws.pth.tar", "--features", "head"), head(pooled))
 
 
+def test_finetune_keeps_a_hidden_layer_that_comes_without_the_rest_of_its_head(tacit, stripes):
+    head = nn.ModuleDict({"fc1": nn.Linear(32, 32), "bn1": nn.BatchNorm1d(32), "fc2": nn.Linear(32, 5)})
+    save_file(wide_resnet(0.1).state_dict() | prefixed("fc.", head), tacit.folder / "w.safetensors")
+    flags = ("--data", stripes, "--image-size", 16, "--device", "cpu", "--max-steps", 1, "--no-score")
+    tacit.run("finetune", "--load", "w.safetensors", *flags, "--logdir", "run")
+    assert torch.equal(load_file(tacit.folder / "run/latest.safetensors")["encoder.fc.fc1.weight"], head.fc1.weight)
+
+
 @pytest.mark.parametrize("save, suffix", [(np.savez, ""), (np.savez_compressed, ":0")])
 def test_a_bgr_npz(tacit, pixels, save, suffix):
     net = resnet(Bottleneck)
@@ -269,6 +277,10 @@ def test_onnx_takes_any_batch_and_both_exports_import_again(tacit, pixels, block
     tacit.run("export", "--load", "t.safetensors", "--out", "again.onnx")
     assert (tacit.folder / "again.onnx").read_bytes() == (tacit.folder / "t.onnx").read_bytes()
     assert_agree(features(tacit, "t.safetensors"), net(images))
+
+    with safe_open(tacit.folder / "t.safetensors", "pt") as export:  # As PyTorch would save it again.
+        save_file(prefixed("backbone.", net), tacit.folder / "resaved.safetensors", export.metadata())
+    assert_agree(features(tacit, "resaved.safetensors"), net(images))
 
 
 def test_a_spherenet_with_uneven_padding_agrees_in_onnxruntime(tacit, pixels):

@@ -1,5 +1,4 @@
 // Times what training runs, the way benchmarks/peer/torch_speed.py times PyTorch.
-#include <fmt/core.h>
 #include <sys/resource.h>
 
 #include <algorithm>

@@ -28,7 +28,7 @@ SettingTexts paws_settings(bool with_data) {
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data) {
   const bool paws = name == "paws-wrn-32";
-  const Method method = method_named(paws ? "paws" : "moco").value_or(Method());
+  const Method method = listed_method(paws ? "paws" : "moco");
   Settings settings(training_settings(method));
   for (const auto& [setting, text] :
        paws ? paws_settings(!data.empty()) : moco_settings(name == "moco-r18-32", batch)) {
