@@ -157,6 +157,7 @@ Voters::Voters(const Session& session, Features features, std::vector<int> label
       labels(std::move(labels)),
       classes(std::move(classes)) {
   std::vector<int> voting;  // An image that could not be read has a label, and no features.
+  voting.reserve(this->features.indices.size());
   for (const int64_t index : this->features.indices) voting.push_back(this->labels[index]);
   class_weights = tacit::class_weights(gather(session.world, voting), this->classes.size());
 }

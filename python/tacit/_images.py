@@ -81,7 +81,7 @@ def _levels(name: str, array: NDArray[Any]) -> NDArray[np.uint8]:
             f"{name} has values from {least:g} to {most:g}, and floats must be from 0 to 1. Divide levels by 255, "
             "clip any overshoot, and leave standardising to tacit."
         )
-    return np.rint(np.clip(array, 0, 1, dtype=np.float32) * 255).astype(np.uint8)
+    return np.asarray(np.rint(np.clip(array, 0, 1, dtype=np.float32) * 255), np.uint8)
 
 
 def pixels(name: str, value: Any) -> NDArray[np.uint8]:

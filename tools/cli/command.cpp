@@ -22,8 +22,8 @@ void show(const Result& result, bool json) {
 }
 
 // `call` is the command's function.
-Subcommand showing(Command command, auto call) {
-  return {std::move(command), [call](Settings& settings, Watchdog& world, Observer& observer, bool json) {
+Subcommand showing(Command command, const auto& call) {
+  return {std::move(command), [call = call](Settings& settings, Watchdog& world, Observer& observer, bool json) {
             const auto result = call(settings, world, observer);
             if (world.ranks().rank == 0) show(result, json);
             if constexpr (std::derived_from<std::remove_const_t<decltype(result)>, TrainingResult>) {
