@@ -60,7 +60,8 @@ def flags_page() -> Iterator[str]:
         "This page lists every flag of every command, as `tacit COMMAND --help` shows it. A value in brackets is the "
         "default. A flag's name is also its key in a [config file](runs.md), its setting in [C++](cpp.md) and, with "
         "underscores for dashes, its keyword in [Python](python.md). Every command also takes `--config FILE`. A name "
-        "without dashes is given in that place, with no flag. The first two sections have the flags that many commands share."
+        "without dashes is given in that place, with no flag. The first two sections have the flags that many "
+        "commands share."
     )
     for title, shared in groups.items():
         yield from (f"## {title}", listing(shared))

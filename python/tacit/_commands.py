@@ -68,7 +68,7 @@ def _one_of_several(val: object) -> str:
 
 
 def evaluate(load: StrPath, *, communicator: Any = None, **settings: object) -> Evaluation:
-    """Scores a run as its training does, as `tacit eval` does. `val` may be a list of paths, or a dict of them by name."""
+    """Scores a run as `tacit eval` does. `val` may be a list of paths, or a dict of them by name."""
     val = settings.get("val")
     if isinstance(val, Mapping):
         settings["val"] = ",".join(f"{name}={_one_of_several(path)}" for name, path in val.items())
@@ -80,7 +80,7 @@ def evaluate(load: StrPath, *, communicator: Any = None, **settings: object) -> 
 
 
 def embed(data: StrPath, *, load: StrPath, out: StrPath, communicator: Any = None, **settings: object) -> Embedded:
-    """Writes each image's features to a .npy file, as `tacit embed` does. `load(...).embed(...)` returns them instead."""
+    """Writes each image's features to a .npy file, as `tacit embed` does. `Encoder.embed` returns them instead."""
     texts = _arguments.settings(settings | {"data": data, "load": load, "out": out})
     rows, features, skipped, path = _core.embed(texts, _arguments.communicator(communicator))
     return Embedded(rows, features, skipped, Path(path))

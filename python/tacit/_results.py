@@ -99,7 +99,7 @@ class Split:
 
 @dataclass(frozen=True)
 class DataCheck:
-    """What a data set holds. `skipped` gives each unreadable image's reason, and `overlap` has pairs of (train, val)."""
+    """What a data set holds. `skipped` gives each unreadable image's reason, and `overlap` has (train, val) pairs."""
 
     classes: list[str]
     train: Split
