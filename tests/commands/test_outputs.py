@@ -1,17 +1,18 @@
 """Every command replaces only its own files, alone, whole and together, and says when it cannot write."""
 
+import fcntl
 import os
 import shutil
 import signal
 import stat
+import struct
 import subprocess
-import time
 
 import numpy as np
 import pytest
 from conftest import CPU, Tacit
 from PIL import Image
-from runs import rows_of
+from runs import at_rename, rows_of, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -86,15 +87,21 @@ def test_a_link_is_followed_and_a_marked_picture_is_a_valid_png(tacit, commands)
     assert Image.open(tacit.folder / "z.png").text == {"Software": "tacit check"}
 
 
+def is_locked(path):
+    """Asks without taking the lock, which would turn its rightful owner away."""
+    query = struct.pack("hhqqi4x", fcntl.F_RDLCK, 0, 0, 0, 0)  # A struct flock for the whole file.
+    with open(path) as file:
+        return struct.unpack_from("h", fcntl.fcntl(file, fcntl.F_OFD_GETLK, query)) != (fcntl.F_UNLCK,)
+
+
 @pytest.mark.parametrize("name", ["embed", "predict"])
 def test_a_second_command_with_the_same_output_is_refused_until_the_first_has_gone(tacit, commands, stripes, name):
     command, files = commands[name]
     slow = tacit.command(*command, files[0], "--data", stripes, "--device", "reference", "--image-size", 200)
     with subprocess.Popen(slow, cwd=tacit.folder, stderr=subprocess.DEVNULL) as first:
         try:
-            while str(tacit.folder) not in "".join(map(os.path.realpath, os.scandir(f"/proc/{first.pid}/fd"))):
-                assert first.poll() is None
-            time.sleep(0.2)
+            draft = tacit.folder / f"{files[0]}.tacit-partial"
+            wait_until(lambda: draft.exists() and is_locked(draft), first)
             first.send_signal(signal.SIGSTOP)
             assert "being written by another command" in tacit.refusal(*command, files[0])
         finally:
@@ -108,19 +115,10 @@ def test_a_second_command_with_the_same_output_is_refused_until_the_first_has_go
 def test_a_kill_at_any_rename_leaves_no_pair_that_disagrees_and_the_retry_works(
     tacit, trunk, stripes, earlier, renames
 ):
-    source = tacit.folder / "kill.cpp"
-    source.write_text(f"""#include <csignal>
-extern "C" int renameat(int, const char*, int, const char*);
-extern "C" int rename(const char* from, const char* to) {{
-  static int count = 0;
-  if (++count == {renames}) std::raise(SIGKILL);
-  return renameat(-100, from, -100, to);
-}}""")
-    subprocess.run([shutil.which("c++"), "-shared", "-fPIC", source, "-o", tacit.folder / "kill.so"], check=True)
     embed = ("embed", "--load", trunk, "--out", "z.npy", *CPU, "--data")
     if earlier:
         tacit.run(*embed, stripes / "val")
-    tacit.env = {"LD_PRELOAD": str(tacit.folder / "kill.so")}
+    tacit.env = at_rename(tacit, f"if (++count == {renames}) std::raise(SIGKILL);")
     tacit.run(*embed, stripes / "train", status=-signal.SIGKILL)
     assert not (tacit.folder / "z.npy").exists()
     tacit.env = {}

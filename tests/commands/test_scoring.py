@@ -3,12 +3,12 @@
 import csv
 import json
 import math
+import os
 import re
 import shutil
 import signal
 import struct
 import subprocess
-import time
 from collections import Counter
 
 import numpy as np
@@ -18,6 +18,7 @@ import torch.nn.functional as F
 from conftest import BUILD, Tacit
 from PIL import Image
 from pytorch_oracle import narrow_resnet, relative_error, under
+from runs import at_rename
 from safetensors.torch import load_file
 from sklearn.metrics import top_k_accuracy_score
 from sklearn.metrics.pairwise import cosine_similarity
@@ -342,8 +343,8 @@ def background(tacit):
     """Starts the program, and ends what is left of it after the test."""
     processes = []
 
-    def start(*arguments):
-        pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    def start(*arguments, env=None):
+        pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env)
         processes.append(subprocess.Popen(tacit.command(*arguments), cwd=tacit.folder, **pipes))
         return processes[-1]
 
@@ -364,13 +365,11 @@ def test_a_watcher_follows_a_live_run_past_a_damaged_checkpoint(tacit, swatches,
     early.send_signal(signal.SIGSTOP)
 
     trainer = background(
-        *tacit.tiny(swatches, "run", "--epochs", 60, "--save-steps", 30, "--precision", "fp32", "--json")
+        *tacit.tiny(swatches, "run", "--epochs", 60, "--save-steps", 30, "--precision", "fp32", "--json"),
+        env=os.environ | at_rename(tacit, 'if (std::strstr(to, "step-00000060") && !count++) std::raise(SIGSTOP);'),
     )
+    assert os.waitid(os.P_PID, trainer.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
     first = tacit.folder / "run/step-00000030.safetensors"
-    while not first.exists():
-        assert trainer.poll() is None
-        time.sleep(0.002)
-    trainer.send_signal(signal.SIGSTOP)
     first.write_bytes(first.read_bytes()[:-100])
 
     # With no patience at all, only the live training keeps this one waiting.

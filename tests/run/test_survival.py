@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from kill_and_resume import kill_and_resume, rank_processes
 from PIL import Image, ImageFilter
-from runs import column, latest, started, wait_for_rows
+from runs import column, latest, row_count, started, wait_for_rows
 from safetensors import safe_open
 
 
@@ -123,7 +123,7 @@ def test_a_paused_rank_is_named_and_all_end(tacit, stripes, device, victim):
                 for process in ranks.values():
                     os.kill(process, number)
                 time.sleep(seconds)
-            wait_for_rows(tacit, run, "run", len(column(tacit, "run", "step")) + 1)
+            wait_for_rows(tacit, run, "run", row_count(tacit.folder / "run") + 1)
         os.kill(ranks[victim], signal.SIGSTOP)
         messages = run.communicate(timeout=60)[1]
     assert run.returncode == 1 and messages.count("tacit: ") == 1

@@ -20,6 +20,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from runs import row_count
+
 TIMED_COLUMNS = {"images_per_s", "data_wait", "steps_per_s"}
 
 
@@ -37,10 +39,6 @@ def rank_processes(launcher):
                 if variable.startswith(b"OMPI_COMM_WORLD_RANK="):
                     ranks.setdefault(int(variable.partition(b"=")[2]), process)
     return ranks
-
-
-def row_count(run):
-    return (run / "metrics.csv").read_bytes().count(b"\n") - 1 if (run / "metrics.csv").exists() else 0
 
 
 def untimed_rows(run):

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import time
 from contextlib import contextmanager
@@ -17,11 +18,35 @@ def column(tacit, run, name):
         return [float(row[name]) for row in csv.DictReader(file)]
 
 
-def wait_for_rows(tacit, process, run, rows):
-    metrics, deadline = tacit.folder / run / "metrics.csv", time.monotonic() + 120
-    while not (metrics.exists() and metrics.read_text().count("\n") > rows):
+def row_count(run):
+    """Whole rows only, so the run may be writing one."""
+    return (run / "metrics.csv").read_bytes().count(b"\n") - 1 if (run / "metrics.csv").exists() else 0
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def wait_for_rows(tacit, process, run, rows):
+    wait_until(lambda: row_count(tacit.folder / run) >= rows, process)
+
+
+def at_rename(tacit, statement):
+    """The environment in which a program runs this C++ before each rename, so a signal needs no lucky timing."""
+    source = tacit.folder / "rename.cpp"
+    source.write_text(f"""#include <csignal>
+#include <cstring>
+extern "C" int renameat(int, const char*, int, const char*);
+extern "C" int rename(const char* from, const char* to) {{
+  static int count = 0;
+  {statement}
+  return renameat(-100, from, -100, to);
+}}""")
+    subprocess.run([shutil.which("c++"), "-shared", "-fPIC", source, "-o", source.with_suffix(".so")], check=True)
+    return {"LD_PRELOAD": str(source.with_suffix(".so"))}
 
 
 @contextmanager
