@@ -233,6 +233,8 @@ Splits scorable_part(const Splits& data) {
   return asked.size() > 1 ? Splits{data.val, nullptr, data.notes} : Splits();
 }
 
+DatasetPtr voting_images(const Splits& data) { return scorable_part(data).train == data.val ? data.val : data.train; }
+
 Scores knn_scores(const Session& session, const Splits& data, const Model& model, const Parameters& trunk,
                   int64_t batch) {
   const Splits scored = scorable_part(data);

@@ -67,6 +67,8 @@ Accuracy knn_accuracy(const Session& session, const Splits& data, const Features
 // What a vote can score: the data, or its validation images alone if none of the training images is of their classes.
 // Empty if there are not two classes.
 Splits scorable_part(const Splits& data);
+// The images whose labels vote: the training images, unless only the validation images can be scored.
+DatasetPtr voting_images(const Splits& data);
 // "knn_top1" of the trunk on the scorable part, with the default voting. `batch` is over all ranks.
 Scores knn_scores(const Session& session, const Splits& data, const Model& model, const Parameters& trunk,
                   int64_t batch);

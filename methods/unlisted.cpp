@@ -8,8 +8,7 @@ namespace tacit {
 namespace {
 
 Recipe recipe_without_steps(Settings& /*settings*/, const Splits& data, Ranks /*ranks*/) {
-  const DatasetPtr scored = scorable_part(data).train;
-  return {.data = data, .labelled = scored == data.val ? data.val : data.train};
+  return {.data = data, .labelled = voting_images(data)};
 }
 
 }  // namespace

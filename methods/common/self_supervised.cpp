@@ -5,6 +5,7 @@
 #include "engine/error.h"
 #include "evaluate/knn.h"
 #include "methods/common/batch.h"
+#include "methods/common/words.h"
 
 namespace tacit {
 
@@ -13,8 +14,8 @@ int64_t SelfSupervised::steps_per_epoch() const {
 }
 
 std::string SelfSupervised::in_words(const Settings& settings) const {
-  return fmt::format("batch {}, {} at rate {:g}, {} epochs of {} steps", batch, settings.identity().at("optimizer"),
-                     schedule.peak, schedule.epochs, schedule.steps_per_epoch);
+  return fmt::format("batch {}, {} at rate {:g}, {}", batch, settings.identity().at("optimizer"), schedule.peak,
+                     length_of(schedule));
 }
 
 Recipe SelfSupervised::recipe(const std::vector<std::string>& summary, const Chance& chance,
@@ -26,7 +27,7 @@ Recipe SelfSupervised::recipe(const std::vector<std::string>& summary, const Cha
                 .summary = summary,
                 .make_learner = std::move(make_learner),
                 .model = model.spec(),
-                .labelled = scored.train == data.val ? data.val : data.train,
+                .labelled = voting_images(data),
                 .chance = chance};
   if (scored.train && !has_labels(scored.val)) {
     recipe.summary.emplace_back(

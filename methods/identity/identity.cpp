@@ -8,6 +8,7 @@
 #include "engine/error.h"
 #include "methods/common/adaptation.h"
 #include "methods/common/batch.h"
+#include "methods/common/words.h"
 #include "methods/identity/losses.h"
 #include "methods/identity/protocol.h"
 #include "methods/identity/rule.h"
@@ -196,9 +197,9 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
       fmt::format("loss    {} over {} identities{}", settings.identity().at("loss"), losses.classes,
                   losses.sharded ? ", sharded over the ranks" : ""),
       fmt::format(
-          "train   batch {}{}, {} at rate {:g}, {} epochs of {} steps", plan.batch,
+          "train   batch {}{}, {} at rate {:g}, {}", plan.batch,
           per_identity > 0 ? fmt::format(" ({} identities of {} images)", plan.batch / per_identity, per_identity) : "",
-          optimizer, schedule.peak, schedule.epochs, schedule.steps_per_epoch)};
+          optimizer, schedule.peak, length_of(schedule))};
   adaptation.describe(summary);
   if (plan.protocol) summary.push_back("score   " + plan.protocol->description());
   return {.data = data,

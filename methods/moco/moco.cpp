@@ -9,6 +9,7 @@
 #include "methods/common/batch.h"
 #include "methods/common/self_supervised.h"
 #include "methods/common/views.h"
+#include "methods/common/words.h"
 #include "methods/method.h"
 #include "methods/moco/plan.h"
 #include "models/heads.h"
@@ -161,10 +162,9 @@ Recipe resolve_moco(Settings& settings, const Splits& data, Ranks ranks) {
 
   std::vector<std::string> summary{
       fmt::format("model   {}, {} head", model.description(), v.mlp_head ? "MLP" : "linear"),
-      fmt::format("moco    {}{}, queue {}, batch {}{}, rate {:g}, {} epochs of {} steps", name,
-                  v.moco.symmetric ? " symmetric" : "", queue, batch,
-                  gentle ? "" : fmt::format(" in {} batch-norm groups", v.moco.bn_groups), peak, task.schedule.epochs,
-                  task.steps_per_epoch())};
+      fmt::format("moco    {}{}, queue {}, batch {}{}, rate {:g}, {}", name, v.moco.symmetric ? " symmetric" : "",
+                  queue, batch, gentle ? "" : fmt::format(" in {} batch-norm groups", v.moco.bn_groups), peak,
+                  length_of(task.schedule))};
   adaptation.describe(summary);
   if (v.moco.bn_groups == 1 && !gentle) {
     summary.emplace_back(

@@ -10,6 +10,7 @@
 #include "methods/common/batch.h"
 #include "methods/common/labels.h"
 #include "methods/common/views.h"
+#include "methods/common/words.h"
 #include "methods/paws/lars.h"
 #include "methods/paws/learners.h"
 #include "methods/paws/supports.h"
@@ -89,10 +90,6 @@ void refuse_given(const Settings& settings, std::initializer_list<const char*> n
     if (!settings.given(name)) continue;
     throw InputError(fmt::format("{} has no effect on {}. Leave it out.", settings.origin(name), stage));
   }
-}
-
-std::string count_of(int64_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 // Resolves what the stages share, and then one of them.
@@ -273,10 +270,9 @@ class Resolver {
                                                        .warmup_epochs = settings_.real("warmup-epochs", warmup_epochs),
                                                        .start = settings_.real("start-lr", peak / 4),
                                                        .end = settings_.real("final-lr", peak * final_share)};
-    recipe_.summary.push_back(fmt::format("rate    {:.3g} after {:.0f} steps of warm-up, down to {:.3g}, in {} of {}",
-                                          peak, schedule.warmup_epochs * static_cast<double>(schedule.steps_per_epoch),
-                                          schedule.end, count_of(epochs, "epoch"),
-                                          count_of(schedule.steps_per_epoch, "step")));
+    recipe_.summary.push_back(fmt::format("rate    {:.3g} after {:.0f} steps of warm-up, down to {:.3g}, in {}", peak,
+                                          schedule.warmup_epochs * static_cast<double>(schedule.steps_per_epoch),
+                                          schedule.end, length_of(schedule)));
     return {settings_.real("momentum", 0.9), settings_.real("weight-decay", weight_decay), settings_.flag("nesterov")};
   }
 

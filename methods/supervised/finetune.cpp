@@ -4,6 +4,7 @@
 
 #include "methods/common/adaptation.h"
 #include "methods/common/batch.h"
+#include "methods/common/words.h"
 #include "methods/inherit.h"
 #include "methods/supervised/supervised.h"
 
@@ -62,10 +63,10 @@ Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
       task,
       {training_view(task.model.image_size, thumbnails), batch, schedule, adaptation.applied_to(optimizer), false,
        bn_groups},
-      fmt::format("train   {}, rate {:g}{}, {} epochs of {} steps",
+      fmt::format("train   {}, rate {:g}{}, {}",
                   gentle ? fmt::format("batch {}", batch)
                          : fmt::format("every layer, batch {} in {} batch-norm groups", batch, bn_groups),
-                  schedule.peak, lars ? " with LARS" : "", epochs, schedule.steps_per_epoch));
+                  schedule.peak, lars ? " with LARS" : "", length_of(schedule)));
   adaptation.describe(recipe.summary);
   recipe.score_epochs = settings.integer("score-epochs", ceil_div(epochs, 10));
   return recipe;

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "methods/common/batch.h"
+#include "methods/common/words.h"
 #include "methods/inherit.h"
 #include "methods/supervised/fast_probe.h"
 #include "methods/supervised/supervised.h"
@@ -21,10 +22,9 @@ Recipe standard_recipe(Settings& settings, const SupervisedTask& task, Ranks ran
       .epochs = settings.integer("epochs", published_epochs),
       .steps_per_epoch = task.steps_per_epoch(batch),
       .drops = {60, 70, 80, 90}};
-  Recipe recipe = supervised_recipe(
-      task, {{task.model.image_size, RandomCrop{0.08}, 0.5}, batch, schedule, {}, true},
-      fmt::format("probe   standard protocol: frozen trunk, batch {}, rate {:g}, {} epochs of {} steps", batch,
-                  schedule.peak, schedule.epochs, schedule.steps_per_epoch));
+  Recipe recipe = supervised_recipe(task, {{task.model.image_size, RandomCrop{0.08}, 0.5}, batch, schedule, {}, true},
+                                    fmt::format("probe   standard protocol: frozen trunk, batch {}, rate {:g}, {}",
+                                                batch, schedule.peak, length_of(schedule)));
   recipe.score_epochs = settings.integer("score-epochs", 1);
   return recipe;
 }
@@ -43,9 +43,9 @@ Recipe fast_recipe(Settings& settings, const SupervisedTask& task) {
       .steps_per_epoch = steps_per_epoch};
   return supervised_recipe(
       task, {task.model.centre_view(), batch, schedule, {}, true},
-      fmt::format("probe   fast protocol: cached, standardised features without augmentation, batch {}, {} epochs\n"
+      fmt::format("probe   fast protocol: cached, standardised features without augmentation, batch {}, {}\n"
                   "        its accuracy is not comparable with the standard protocol's, or with published figures",
-                  batch, schedule.epochs));
+                  batch, count_of(schedule.epochs, "epoch")));
 }
 
 Recipe resolve_probe(Settings& settings, const Splits& data, Ranks ranks) {
