@@ -26,6 +26,8 @@ bool is_data_in_place(const SettingSpec& spec) { return spec.positional && spec.
 void add_command(CLI::App& app, const Subcommand& command) {
   CLI::App& sub = *app.add_subcommand(command.name, command.summary);
   sub.footer("Examples:\n" + command.examples);
+  // tacit reads --config itself. Newer CLI11s refuse both "data" and "--data" if their own config files may set them.
+  sub.option_defaults()->configurable(false);
   sub.add_option("--config", "A YAML or JSON file of these settings; flags override it")->type_name("PATH");
   for (const SettingSpec& spec : flags_of(command)) {
     if (spec.type == SettingSpec::Type::flag) {
