@@ -120,7 +120,7 @@ template <class Visit>
 HWY_INLINE void for_each_vector(int64_t begin, int64_t end, const Visit& visit) {
   int64_t i = begin;
   for (; i + lanes <= end; i += lanes) visit(i, Whole{});
-  if (HWY_UNLIKELY(i < end)) visit(i, end - i);
+  if (HWY_UNLIKELY(i < end)) visit(i, (end - i) & (lanes - 1));  // The mask shows GCC that no copy overflows.
 }
 
 // Calls visit(T{}), where T is how `dtype`, fp32 or bf16, is stored.
