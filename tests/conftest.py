@@ -16,7 +16,9 @@ sys.path.insert(0, str(BUILD / "python"))
 os.environ["OMPI_MCA_orte_execute_quiet"] = "1"  # noqa: SIM112 (Open MPI spells it so)
 OPEN_MPIS_OWN_WORDS = re.compile(
     r"^-{70,}\nprterun detected that one or more processes exited (?s:.*?)^-{70,}\n"
-    r"|^\[\S+\](\[btl_tcp_proc\.c| PMIX ERROR).*\n",
+    r"|^\[\S+\] PMIX ERROR.*\n"
+    # Each rank writes this one in three pieces, which interleave with other ranks'.
+    r"|^(\[\S+\]\[btl_tcp_proc\.c\S+ (Unable to find reachable pairing between local and remote interfaces|\n)*)+",
     re.MULTILINE,
 )
 

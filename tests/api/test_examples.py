@@ -90,7 +90,7 @@ def test_two_threads_train_as_if_alone(run, stripes):
 
 
 def test_the_library_exports_only_its_interface(tacit):
-    command = ["nm", "--dynamic", "--defined-only", "--demangle", tacit.build / "lib/libtacit.so"]
+    command = ["nm", "--dynamic", "--extern-only", "--defined-only", "--demangle", tacit.build / "lib/libtacit.so"]
     names = [line.split(maxsplit=2)[2] for line in subprocess.check_output(command, text=True).splitlines()]
     assert names and all(name.startswith("tacit::v2::") and "Access" not in name for name in names), names
     for header in (ROOT / "api/tacit").iterdir():

@@ -138,7 +138,12 @@ def hosts(tacit):
             for link in ("lo", "wire"):
                 ip("-n", name, "link", "set", link, "up")
         agent = tacit.folder / "agent"
-        agent.write_text(f'#!/bin/sh\nshift\nexec ip netns exec {names[1]} sh -c "$*"\n')
+        # Open MPI 5, whose daemon is prted, cannot itself run on two machines of one name.
+        agent.write_text(f"""#!/bin/sh
+shift
+case "$*" in *prted*) rename="hostname second;" ;; esac
+exec ip netns exec {names[1]} unshare --uts sh -c "$rename $*"
+""")
         agent.chmod(0o755)
         (tacit.folder / "hosts").write_text("192.0.2.1 slots=1\n192.0.2.2 slots=1\n")
         tacit.env = {
