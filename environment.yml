@@ -24,6 +24,8 @@ dependencies:
   - fmt
   - eigen
   - wxwidgets>=3.2
+  - libcurl
+  - libmd
   # The Python package
   - python>=3.10
   - pip

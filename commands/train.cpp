@@ -56,7 +56,7 @@ AutomaticResult run_train(Settings& flags, Watchdog& world, Observer& observer) 
   together(world, [&] {
     if (writes) require_room_for_results(flags.path("logdir"));
   });
-  TrainingPlan plan = plan_training(flags, world);
+  TrainingPlan plan = plan_training(flags, world, observer);
   const fs::path run = plan.settings.path("logdir");
   for (const std::string& reason : plan.reasons) observer.note(reason);
 

@@ -210,7 +210,7 @@ SettingSpecs automatic_settings() {
   return specs;
 }
 
-TrainingPlan plan_training(Settings& flags, Communicator& world) {
+TrainingPlan plan_training(Settings& flags, Communicator& world, Observer& observer) {
   const Method method = listed_method(flags.given("labeled") ? "paws" : "moco");
   TrainingPlan plan{method, Settings(training_settings(method))};
   SettingTexts earlier;
@@ -227,6 +227,7 @@ TrainingPlan plan_training(Settings& flags, Communicator& world) {
   });
   broadcast(world, earlier);
   if (earlier.empty()) {
+    find_hub_start(plan.settings, "init", world, observer);
     Observer silence;  // The training will say it all again.
     Session session(flags, world, silence);
     session.saving = {static_cast<int>(flags.integer("accumulate", 1)), flags.flag("recompute")};

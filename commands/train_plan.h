@@ -15,7 +15,7 @@ struct TrainingPlan {
 };
 
 // What `flags` give stands. If the run folder has a config.json, that has the rest; otherwise a few steps are timed.
-// It writes nothing. All ranks call it together. Throws InputError.
-TrainingPlan plan_training(Settings& flags, Communicator& world);
+// It writes no run. All ranks call it together. Throws InputError.
+TrainingPlan plan_training(Settings& flags, Communicator& world, Observer& observer);
 
 }  // namespace tacit

@@ -24,11 +24,13 @@ bool adopt_logdir(const Trainable& method, Settings& settings, Communicator& wor
   return true;
 }
 
-Checkpoint adopt_load(Settings& settings, Communicator& world) {
+Checkpoint adopt_load(Settings& settings, Communicator& world, Observer& observer) {
+  const std::optional<HubStart> from_hub = find_hub_start(settings, "load", world, observer);
+  const std::filesystem::path load = from_hub ? from_hub->snapshot.folder : settings.path("load");
   Observer quiet;  // The training reads --load again, and says what there is to say.
-  Checkpoint weights = load_weights_on_all_ranks(settings.path("load"), "--load", world, quiet);
+  Checkpoint weights = load_weights_on_all_ranks(load, "--load", world, quiet);
   const Method method = method_named(weights.method).value_or(unlisted_method(weights));  // Any run's trunk serves.
-  const SettingTexts recorded = recorded_settings(method, settings.path("load"), weights, world);
+  const SettingTexts recorded = recorded_settings(method, load, weights, world);
   const bool takes_images = !settings.given("data") && !settings.flag("fake");
   if (takes_images && recorded.contains("labels-per-class") && recorded.contains("seed") && settings.given("seed") &&
       std::to_string(settings.integer("seed", 0)) != recorded.at("seed")) {

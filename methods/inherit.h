@@ -8,6 +8,6 @@ namespace tacit {
 // False if --logdir holds no such run of this method.
 bool adopt_logdir(const Trainable& method, Settings& settings, Communicator& world);
 // Makes the model of --load the default, and its run's images too if no others are named. Returns its weights.
-Checkpoint adopt_load(Settings& settings, Communicator& world);
+Checkpoint adopt_load(Settings& settings, Communicator& world, Observer& observer);
 
 }  // namespace tacit

@@ -8,11 +8,14 @@
 
 #include "engine/error.h"
 #include "io/edit_distance.h"
+#include "run/hub_name.h"
 
 namespace tacit {
 namespace {
 
 using Type = SettingSpec::Type;
+
+bool takes_weights(const std::string& name) { return name == "load" || name == "init" || name == "teacher"; }
 
 template <class T>
 T parse_number(const SettingSpec& spec, const std::string& text, const std::string& origin) {
@@ -134,7 +137,13 @@ std::string Settings::text(const std::string& name, const std::string& fallback)
 
 std::filesystem::path Settings::path(const std::string& name) {
   if (!given(name)) return {};
+  const auto resolved = resolved_.find(name);
+  const std::string earlier = resolved == resolved_.end() ? "" : to_text(resolved->second);
   std::filesystem::path path = text(name);
+  if (takes_weights(name) && is_hub_name(path)) {
+    resolved_[name] = is_hub_name(earlier) ? earlier : path.string();  // It keeps the commit that it has come to.
+    return to_text(resolved_[name]);
+  }
   resolved_[name] = std::filesystem::absolute(path).lexically_normal().string();
   return path;
 }

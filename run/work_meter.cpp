@@ -30,6 +30,10 @@ std::optional<std::string> WorkLines::line_for(const WorkDone& work) {
   return fmt::format("{}  {}/{}  {} left", work.what, work.done, work.total, duration_text(left));
 }
 
+std::string size_text(double bytes) {
+  return bytes < 999e6 ? fmt::format("{:.3g} MB", bytes / 1e6) : fmt::format("{:.1f} GB", bytes / 1e9);
+}
+
 std::string duration_text(double seconds) {
   const auto whole = std::llround(seconds);
   if (whole >= 86400) return fmt::format("{}d{:02}h", whole / 86400, whole / 3600 % 24);

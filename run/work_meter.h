@@ -34,6 +34,8 @@ class WorkLines {
   std::optional<std::chrono::steady_clock::time_point> shown_at_;
 };
 
+// As in "88.2 MB" or "4.5 GB".
+std::string size_text(double bytes);
 // As in "3m05s" or "2h10m".
 std::string duration_text(double seconds);
 

@@ -13,6 +13,7 @@
 #include "run/migrations.h"
 #include "run/same_data.h"
 #include "run/scored_set.h"
+#include "run/work_meter.h"
 #include "train/trainer.h"
 
 namespace tacit {
@@ -61,10 +62,6 @@ std::string digest_of_data(const Recipe& recipe) {
     if (stream.images != recipe.data.train) sets.push_back(stream.images);
   }
   return fmt::format("{:016x}", digest_of(sets));
-}
-
-std::string size_text(double bytes) {
-  return bytes < 999e6 ? fmt::format("{:.3g} MB", bytes / 1e6) : fmt::format("{:.1f} GB", bytes / 1e9);
 }
 
 // A run that resumes without its starting weights goes on naming them, so that its config still repeats it.
@@ -199,11 +196,11 @@ TuningRecord RunRecord::tuning() const {
 }
 
 void RunRecord::restore(State& state, uint64_t seed) {
-  const StartingWeights start = std::exchange(start_, {});
   NamedArrays arrays = std::exchange(checkpoint_.tensors, {});
   together(world_, [&] {
-    if (world_.ranks().rank == 0 && step() == 0) arrays = start.initial_values(state, seed);
+    if (world_.ranks().rank == 0 && step() == 0) arrays = start_.initial_values(state, seed);
   });
+  start_.run = {};
   broadcast(world_, arrays);
   together(world_, [&] { state.write(arrays); });
 }
@@ -225,6 +222,7 @@ void RunRecord::begin(const Settings& settings, const Session& session, const st
     if (!folder_) return;
     folder_->begin(settings.resolved(), step() > 0 ? checkpoint_names(checkpoint_.finished) : RunFolder::Names(),
                    [&] { keep_scores_with_their_set(path_, recipe_.data.val.get(), settings, session.observer); });
+    if (start_.from_hub) start_.from_hub->keep_in(path_);
     log_.emplace(path_, metric_names, step());
   });
   if (const auto& log = recipe_.rank_log; log && !path_.empty()) {

@@ -65,11 +65,12 @@ void give_model_of(const ModelSpec& model, Settings& settings) {
 
 StartingWeights load_starting_weights(Settings& settings, const std::string& name, Communicator& world,
                                       Observer& observer) {
-  StartingWeights start{"--" + name, settings.path(name)};
+  StartingWeights start{.flag = "--" + name, .from_hub = find_hub_start(settings, name, world, observer)};
+  start.path = settings.path(name);
   if (!settings.given(name)) return start;
   together(world, [&] {
     if (world.ranks().rank != 0) return;
-    start.run = load_weights(start.path, start.flag, observer);
+    start.run = load_weights(start.from_hub ? start.from_hub->snapshot.folder : start.path, start.flag, observer);
     start.fingerprint = fingerprint_of(start.run.tensors);
   });
   broadcast(world, start.fingerprint);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/state.h"
+#include "weights/hub_start.h"
 #include "weights/weights.h"
 
 namespace tacit {
@@ -16,8 +17,9 @@ void give_model_of(const ModelSpec& model, Settings& settings);
 struct StartingWeights {
   std::string flag;  // That named them, as "--init" does.
   std::filesystem::path path;
-  std::string fingerprint;  // Empty if there are none.
-  Checkpoint run;           // It has tensors on rank 0 alone.
+  std::string fingerprint;           // Empty if there are none.
+  Checkpoint run;                    // It has tensors on rank 0 alone.
+  std::optional<HubStart> from_hub;  // On rank 0, if they were given by name.
 
   // The state's initial values, with these weights where there are any. The two trunks must have the same tensors, and
   // otherwise it throws InputError. Each head but a classifier comes along if all of it fits.

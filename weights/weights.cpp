@@ -5,6 +5,7 @@
 #include "dist/together.h"
 #include "engine/host_memory.h"
 #include "run/run_folder.h"
+#include "weights/hub.h"
 #include "weights/import.h"
 #include "weights/model_folder.h"
 #include "weights/tensor_file.h"
@@ -23,6 +24,12 @@ void require_room_to_read(const fs::path& path, const std::string& flag) {
   if (absent || size <= available / 2) return;
   throw OutOfMemory(fmt::format("{}: reading {} needs {} MiB of main memory, and {} MiB is free.", flag, file.string(),
                                 size >> 19, available >> 20));
+}
+
+fs::path path_of_weights(const fs::path& named, const std::string& flag, Observer& observer) try {
+  return is_hub_name(named) ? fetch_from_hub(HubName::parse(named), observer).folder : named;
+} catch (const InputError& error) {
+  throw InputError(flag + ": " + error.what());
 }
 
 // Nothing for a run folder.
@@ -44,13 +51,14 @@ std::optional<Checkpoint> read_file_of_weights(fs::path path, Observer& observer
 
 }  // namespace
 
-Checkpoint load_weights(const fs::path& path, const std::string& flag, Observer& observer) {
-  if (path.empty()) throw InputError(flag + " is missing. Name a run folder, a checkpoint or pretrained weights.");
+Checkpoint load_weights(const fs::path& named, const std::string& flag, Observer& observer) {
+  if (named.empty()) throw InputError(flag + " is missing. Name a run folder, a checkpoint or pretrained weights.");
+  const fs::path path = path_of_weights(named, flag, observer);
   require_room_to_read(path, flag);
   try {
     if (std::optional<Checkpoint> weights = read_file_of_weights(path, observer)) return std::move(*weights);
   } catch (const InputError& error) {
-    throw InputError(flag + ": " + error.what());
+    throw InputError(flag + ": " + error.what() + hub_name_hint(path));
   }
   return load_checkpoint(path, flag, observer);
 }
@@ -68,7 +76,7 @@ Checkpoint load_weights_on_all_ranks(const fs::path& path, const std::string& fl
 
 SettingSpecs load_settings() {
   SettingSpecs specs{{"load", SettingSpec::Type::path, SettingSpec::Role::launch,
-                      "A run folder, a checkpoint, or pretrained weights"}};
+                      "A run folder, a checkpoint, or pretrained weights: a path, dinov2-small or hf:OWNER/REPO"}};
   for (SettingSpec spec : model_settings()) {
     if (spec.name == "image-size") spec.help = "N or HxW; default: the size that --load records";
     if (spec.name == "image-size" || spec.name == "pixel-statistics" || spec.name == "framing") specs.push_back(spec);

@@ -8,9 +8,9 @@
 namespace tacit {
 
 // From a run folder, a checkpoint, or another framework's file or model folder, which is recognised by its content.
-// The network's tensors are called "encoder.*". `method` is empty for an import.
+// A name on the hub is downloaded first. The network's tensors are called "encoder.*". `method` is empty for an import.
 // Throws InputError, which starts with `flag`.
-Checkpoint load_weights(const std::filesystem::path& path, const std::string& flag, Observer& observer);
+Checkpoint load_weights(const std::filesystem::path& named, const std::string& flag, Observer& observer);
 // Rank 0 reads them, and all ranks get them, or the same error.
 Checkpoint load_weights_on_all_ranks(const std::filesystem::path& path, const std::string& flag, Communicator& world,
                                      Observer& observer);

@@ -50,14 +50,14 @@ void give_device(Settings& settings, Ranks ranks) {
 
 // ---- The stages ----
 
-void prepare_neighbour_fine_tuning(const Method& paws, Settings& settings, Communicator& world) {
+void prepare_neighbour_fine_tuning(const Method& paws, Settings& settings, Communicator& world, Observer& observer) {
   if (settings.given("init")) settings.give("load", settings.path("init"), settings.origin("init"));
   if (!settings.given("load")) {
     if (adopt_logdir(paws, settings, world)) return;
     throw Shared<InputError>("--sel snn_fine_tune needs --load: the PAWS run to start from.");
   }
   settings.give("init", settings.path("load"), settings.origin("load"));
-  const Checkpoint start = adopt_load(settings, world);
+  const Checkpoint start = adopt_load(settings, world, observer);
   together(world, [&] {
     const std::string path = settings.path("load");
     const Head& head = start.model.head;
@@ -100,7 +100,7 @@ TrainingResult train_with_supports(Method method, const std::string& stage, Sett
     });
   }
   if (stage == "snn_fine_tune") {
-    prepare_neighbour_fine_tuning(method, settings, world);
+    prepare_neighbour_fine_tuning(method, settings, world, observer);
   } else if (settings.given("load")) {
     throw Shared<InputError>(
         "--load is for the fine-tunings, which --sel picks. To pre-train from weights, use --init.");

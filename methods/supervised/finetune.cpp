@@ -80,7 +80,7 @@ bool has_hidden_layer(const Checkpoint& weights) {
 
 TrainingResult run_finetune(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
   take_labeled_for_data(settings);
-  if (settings.given("load") && has_hidden_layer(adopt_load(settings, world))) {
+  if (settings.given("load") && has_hidden_layer(adopt_load(settings, world, observer))) {
     settings.give("hidden-layer", "true", "the loaded head");
   }
   return train_or_resume(method, settings, world, observer);

@@ -56,7 +56,7 @@ Recipe resolve_probe(Settings& settings, const Splits& data, Ranks ranks) {
 TrainingResult run_probe(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
   take_labeled_for_data(settings);
   if (settings.given("load") || !(settings.flag("fake") || adopt_logdir(method, settings, world))) {
-    adopt_load(settings, world);
+    adopt_load(settings, world, observer);
   }
   const bool fast = settings.flag("fast");
   TrainingResult result =

@@ -41,6 +41,15 @@ size_t terminal_columns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 100;
 }
 
+// As much of both as the terminal has room for.
+std::string with_bar(std::string line, int64_t done, int64_t total) {
+  const auto columns = static_cast<int64_t>(terminal_columns()) - 1;
+  if (const int64_t width = std::min<int64_t>(columns - std::ssize(line) - 3, 30); width >= 5) {
+    line = fmt::format("[{:<{}}] {}", std::string(width * done / total, '='), width, line);
+  }
+  return line.substr(0, columns);
+}
+
 }  // namespace
 
 Console::Console(Ranks ranks) : speaks_(ranks.rank == 0), terminal_(isatty(STDERR_FILENO) != 0) {}
@@ -89,10 +98,8 @@ void Console::progress(const Progress& progress) {
   line += pace;
   if (!terminal_) return print(line);
 
-  if (const int64_t width = std::min<int64_t>(columns - std::ssize(line) - 3, 30); width >= 5) {
-    line = fmt::format("[{:<{}}] {}", std::string(width * progress.step / progress.last_step, '='), width, line);
-  }
-  std::fputs(fmt::format("\r\033[K{}{}", line.substr(0, columns), last ? "\n" : "").c_str(), stderr);
+  std::fputs(fmt::format("\r\033[K{}{}", with_bar(line, progress.step, progress.last_step), last ? "\n" : "").c_str(),
+             stderr);
   bar_shown_ = !last;
 }
 
@@ -101,7 +108,7 @@ void Console::working(const WorkDone& work) {
   const std::optional<std::string> line = work_lines_.line_for(work);
   if (!terminal_) return line ? print(*line) : void();
   if (!line && !(work_shown_ && work.done == work.total)) return;
-  std::fputs(fmt::format("\r\033[K{}", line.value_or("").substr(0, terminal_columns() - 1)).c_str(), stderr);
+  std::fputs(fmt::format("\r\033[K{}", line ? with_bar(*line, work.done, work.total) : "").c_str(), stderr);
   bar_shown_ = work_shown_ = line.has_value();
 }
 
