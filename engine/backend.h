@@ -33,6 +33,7 @@ struct Schedule {
     void* scratch;
     std::string phase;  // "forward", "backward", "update", ...: for profilers.
     int beside = 0;     // So many of the next steps may run while this one does.
+    bool once = false;  // Its results never change, and last, so later runs may leave it out.
   };
   std::vector<Step> steps;
   std::vector<std::span<std::byte>> inputs, outputs;  // Device memory.
@@ -81,6 +82,8 @@ class Backend {
   virtual bool asynchronous() const { return true; }
   // Whether it runs the kernels of kernels/cuda, and so gets the passes that are made for them.
   virtual bool has_gpu_kernels() const { return asynchronous(); }
+  // The same for kernels/cpu.
+  virtual bool has_cpu_kernels() const { return false; }
 
   // Whether activations may have this floating type, and the fastest one here.
   virtual bool supports(DType precision) const = 0;

@@ -26,7 +26,9 @@ class HostExecutable final : public Executable {
 
   void launch(std::span<const std::span<const std::byte>> feeds) override {
     for (size_t i = 0; i < feeds.size(); ++i) copy_bytes(feeds[i], schedule_.inputs[i].data());
-    for (const Schedule::Step& step : schedule_.steps) step.kernel.run(step.op, step.scratch);
+    for (const Schedule::Step& step : schedule_.steps) {
+      if (!step.once || launched_ == 0) step.kernel.run(step.op, step.scratch);
+    }
     auto& slot = slots_[launched_++ % slots_.size()];
     for (size_t i = 0; i < slot.size(); ++i) copy_bytes(schedule_.outputs[i], slot[i].data());
   }

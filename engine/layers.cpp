@@ -93,4 +93,15 @@ Tensor linear(const Scope& scope, const Tensor& x, int64_t features, const Linea
   return matmul(cast(x, weight.dtype()), weight, {.b = true}) + bias;
 }
 
+Tensor layer_norm(const Scope& scope, const Tensor& x, double epsilon, DType dtype) {
+  const Tensor gamma = scope.parameter("weight", {x.size(-1)}, Initializer::constant(1), Variable::Role::norm);
+  const Tensor beta = scope.parameter("bias", {x.size(-1)}, Initializer::constant(0), Variable::Role::norm);
+  return layer_norm(x, gamma, beta, epsilon, dtype);
+}
+
+Projection token_linear(const Scope& scope, const Tensor& x, int64_t features) {
+  return {project(x, scope.weight("weight", {features, x.size(-1)}, Initializer::normal(0.02))),
+          scope.parameter("bias", {features}, Initializer::constant(0))};
+}
+
 }  // namespace tacit

@@ -44,4 +44,14 @@ struct LinearOptions {
 // [N, in] -> fp32 [N, features], with a bias.
 Tensor linear(const Scope& scope, const Tensor& x, int64_t features, const LinearOptions& options = {});
 
+// Over the last axis of the fp32 `x`. The result has the type `dtype`.
+Tensor layer_norm(const Scope& scope, const Tensor& x, double epsilon, DType dtype);
+
+// A linear layer on tokens, at the activations' precision. Its bias is left for the next op to add as it reads.
+struct Projection {
+  Tensor product;  // [..., features]
+  Tensor bias;     // fp32 [features]
+};
+Projection token_linear(const Scope& scope, const Tensor& x, int64_t features);
+
 }  // namespace tacit

@@ -6,16 +6,20 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/ops/add_norm.h"
+#include "kernels/ops/attention.h"
 #include "kernels/ops/batch_norm.h"
 #include "kernels/ops/bias.h"
 #include "kernels/ops/contrastive.h"
 #include "kernels/ops/dense.h"
 #include "kernels/ops/embeddings.h"
+#include "kernels/ops/gelu.h"
 #include "kernels/ops/gpu_fusions.h"
 #include "kernels/ops/image.h"
 #include "kernels/ops/margin.h"
 #include "kernels/ops/neighbours.h"
 #include "kernels/ops/optimizer.h"
+#include "kernels/ops/packed_linear.h"
 #include "kernels/ops/plain.h"
 #include "kernels/ops/prelu.h"
 #include "kernels/ops/soft_labels.h"
@@ -57,17 +61,20 @@ struct AllToAll {
 
 }  // namespace op
 
-using Op = std::variant<
-    op::Fill, op::Cast, op::Unary, op::Binary, op::Reduce, op::Broadcast, op::Slice, op::Concat, op::GatherRows,
-    op::ScatterAddRows, op::Matmul, op::RenderViews, op::Standardize, op::Conv, op::ConvDataGrad, op::ConvWeightGrad,
-    op::MaxPool, op::MaxPoolGrad, op::MeanPool, op::MeanPoolGrad, op::BatchNormMoments, op::BatchNorm,
-    op::BatchNormGradSums, op::BatchNormGrad, op::L2Normalize, op::L2NormalizeGrad, op::InfoNce, op::Assign,
-    op::QueuePush, op::AllFinite, op::Bias, op::BiasGrad, op::SoftAssign, op::SoftAssignGrad, op::Sharpen,
-    op::SharpenGrad, op::CrossEntropy, op::CrossEntropyGrad, op::MeMax, op::MeMaxGrad, op::TrustRatios, op::Optimize,
-    op::Prelu, op::PreluGrad, op::MarginSums, op::MarginLoss, op::MarginGrad, op::LookUpRows, op::AddToRows,
-    op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad, op::DenseGeodesic,
-    op::DenseGeodesicGrad, op::TopK, op::CountRivals, op::PairedBatchNorm, op::PairedBatchNormGradSums,
-    op::SignedMaxPool, op::Casts, op::AllReduce, op::AwaitCollectives, op::AllGather, op::AllToAll>;
+using Op =
+    std::variant<op::Fill, op::Cast, op::Unary, op::Binary, op::Reduce, op::Broadcast, op::Slice, op::Concat,
+                 op::GatherRows, op::ScatterAddRows, op::Matmul, op::RenderViews, op::Standardize, op::Conv,
+                 op::ConvDataGrad, op::ConvWeightGrad, op::MaxPool, op::MaxPoolGrad, op::MeanPool, op::MeanPoolGrad,
+                 op::BatchNormMoments, op::BatchNorm, op::BatchNormGradSums, op::BatchNormGrad, op::L2Normalize,
+                 op::L2NormalizeGrad, op::InfoNce, op::Assign, op::QueuePush, op::AllFinite, op::Bias, op::BiasGrad,
+                 op::SoftAssign, op::SoftAssignGrad, op::Sharpen, op::SharpenGrad, op::CrossEntropy,
+                 op::CrossEntropyGrad, op::MeMax, op::MeMaxGrad, op::TrustRatios, op::Optimize, op::Prelu,
+                 op::PreluGrad, op::MarginSums, op::MarginLoss, op::MarginGrad, op::LookUpRows, op::AddToRows,
+                 op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad,
+                 op::DenseGeodesic, op::DenseGeodesicGrad, op::TopK, op::CountRivals, op::AddNorm, op::AddNormGrad,
+                 op::Gelu, op::GeluGrad, op::Swiglu, op::SwigluGrad, op::Attention, op::AttentionGrad, op::PackWeights,
+                 op::PackedLinear, op::PairedBatchNorm, op::PairedBatchNormGradSums, op::SignedMaxPool, op::Casts,
+                 op::AllReduce, op::AwaitCollectives, op::AllGather, op::AllToAll>;
 
 template <class T>
 concept Collective = std::same_as<T, op::AllReduce> || std::same_as<T, op::AwaitCollectives> ||
@@ -80,6 +87,9 @@ concept Convolution =
 template <class T>
 concept GpuFusion = std::same_as<T, op::PairedBatchNorm> || std::same_as<T, op::PairedBatchNormGradSums> ||
     std::same_as<T, op::SignedMaxPool> || std::same_as<T, op::Casts>;
+
+template <class T>
+concept CpuFusion = std::same_as<T, op::PackWeights> || std::same_as<T, op::PackedLinear>;
 
 bool is_collective(const Op& op);
 

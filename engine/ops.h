@@ -78,6 +78,7 @@ Tensor standardize(const Tensor& pixels, const PixelStatistics& statistics, DTyp
 enum class Padding : uint8_t {
   even,  // size / 2 on every side, as in PyTorch's networks.
   same,  // TensorFlow's: the least that gives ceil(side / stride) outputs, with its odd pixel at the bottom or right.
+  none,  // Pixels that fill no whole window are left out.
 };
 // `filters` is [out, size, size, in].
 Tensor conv2d(const Tensor& x, const Tensor& filters, int stride, Padding padding = Padding::even);
@@ -123,6 +124,33 @@ Tensor instance_norm(const Tensor& x, const InstanceNormArgs& args = {});
 
 // Repeats each pixel of `x` 2 x 2, and appends the channels of `skip`, which has that size.
 Tensor upsample_concat(const Tensor& x, const Tensor& skip);
+
+// ---- Transformers. The residual stream is fp32, and its branches have any one floating type. ----
+
+// [..., in], [out, in] -> [..., out], all of one type.
+Tensor project(const Tensor& x, const Tensor& weight);
+
+// Over the last axis of fp32 `x`, with an fp32 gamma and beta. The result has the type `dtype`.
+Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon, DType dtype = DType::f32);
+
+// Each is optional, and fp32.
+struct BranchArgs {
+  Tensor bias;   // [C]
+  Tensor scale;  // [C]: LayerScale.
+  Tensor keep;   // [N], without a gradient: see `drop_path`.
+};
+// x + keep * scale * (branch + bias), for [N, ..., C].
+Tensor add_branch(const Tensor& x, const Tensor& branch, const BranchArgs& args = {});
+// Stochastic depth (Huang et al. 2016): 0 where a draw from [0, 1) is below the rate, and otherwise 1 / (1 - rate).
+Tensor drop_path(const Tensor& draws, double rate);
+
+// Of x + bias, where the fp32 bias is optional. SwiGLU halves the last axis.
+Tensor gelu(const Tensor& x, const Tensor& bias = {});
+Tensor swiglu(const Tensor& x, const Tensor& bias = {});
+
+// [N, tokens, 3 * D] -> [N, queries, D]: what the first `queries` tokens gather from all. The last axis holds q, k and
+// v in turn, each head by head.
+Tensor attention(const Tensor& qkv, int64_t heads, int64_t queries);
 
 // ---- Contrastive learning ----
 

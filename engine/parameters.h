@@ -34,6 +34,13 @@ struct Mode {
   Statistics statistics = Statistics::tracked;
   bool folded = false;  // For inference: `conv_norm` finds its batch norm folded into its convolution.
 
+  // Stochastic depth in training, for a trunk that has it. The rate rises over the blocks, from 0 to `rate`.
+  struct DropPath {
+    double rate = 0;
+    Tensor draws;  // fp32 [this rank's images, Trunk::branches], uniform in [0, 1)
+  };
+  DropPath drop_path{};
+
   bool batch_statistics() const { return training && statistics != Statistics::frozen; }
   bool tracks_statistics() const { return training && statistics == Statistics::tracked; }
 };

@@ -4,8 +4,8 @@
 
 #include <stdexcept>
 
+#include "engine/cpu_passes.h"
 #include "engine/gpu_passes.h"
-#include "engine/renormalize.h"
 #include "engine/state.h"
 
 namespace tacit {
@@ -35,6 +35,10 @@ Program::Program(const Graph& graph, const std::vector<Tensor>& outputs, Backend
     : backend_(&backend), options_(options), trace_(optimize(graph, outputs, options, backend.has_gpu_kernels())) {
   // The extra pass is small beside a CPU's convolutions. A GPU is bound by memory, and would pay dearly for it.
   if (options.fuse && !backend.has_gpu_kernels()) renormalize(trace_);
+  if (options.fuse && backend.has_cpu_kernels()) {
+    pack_linear_layers(trace_);
+    hoist_frozen(trace_);
+  }
   for (Value& value : trace_.values) {
     value.dtype = backend.storage(value.dtype);
     value_bytes_.push_back(value.count * size_of(value.dtype));
@@ -74,7 +78,7 @@ void Program::load() {
     Op op = trace_.nodes[i].op;
     for_each_operand(op, [&](Operand& operand, Access) { operand.data = memory_of(operand.value).data(); });
     schedule.steps.push_back({std::move(op), kernels_[i], place(plan_.scratch_offsets[i], kernels_[i].scratch_bytes),
-                              trace_.nodes[i].phase, trace_.nodes[i].beside});
+                              trace_.nodes[i].phase, trace_.nodes[i].beside, trace_.nodes[i].once});
   }
   for (const int value : trace_.inputs) schedule.inputs.push_back(memory_of(value));
   for (const int value : trace_.outputs) schedule.outputs.push_back(memory_of(value));

@@ -183,8 +183,13 @@ NamedArrays State::initial_values(uint64_t seed, NamedArrays given) const {
   return arrays;
 }
 
+void State::freeze() {
+  for (VariableGroup& group : groups_) group.frozen_ = true;
+}
+
 void State::write(const NamedArrays& arrays) {
   for (const VariableGroup& group : groups_) {
+    if (group.frozen_) throw std::logic_error("frozen state cannot be written");
     if (!group.saved()) continue;
     for (const Variable& variable : group.variables()) {
       const std::string name = group.name_ + "." + variable.name;

@@ -29,8 +29,8 @@ struct Variable {
   // What a trained variable does. Optimisers may spare all but the weights their decay and adaptation.
   enum class Role : uint8_t {
     weight,  // Filters and matrices.
-    bias,
-    norm,  // Batch norm's gamma and beta.
+    bias,    // Also a transformer's tokens and positions.
+    norm,    // A norm's gamma and beta, and LayerScale.
   };
 
   std::string name;
@@ -73,6 +73,8 @@ class VariableGroup {
   // The group that this one mirrors, or null.
   const VariableGroup* source() const { return source_; }
   DType dtype() const { return dtype_; }
+  // Whether its contents will never change again.
+  bool frozen() const { return frozen_; }
   // Throws before the state's first `write`.
   std::byte* data() const;
 
@@ -90,6 +92,7 @@ class VariableGroup {
   std::string name_;
   DType dtype_ = DType::none;
   Role role_ = Role::own;
+  bool frozen_ = false;
   const VariableGroup* source_ = nullptr;
   std::shared_ptr<Layout> layout_;
   Buffer memory_;
@@ -119,6 +122,8 @@ class State {
   NamedArrays initial_values(uint64_t seed, NamedArrays given = {}) const;
   // Allocates on first use. Throws InputError, before it changes anything, for a missing or mis-shaped array.
   void write(const NamedArrays& arrays);
+  // Ends all writing, so that programs may work out once what follows from the state alone.
+  void freeze();
   // Leaves out the sharded variables.
   NamedArrays read() const;
   // With them. All ranks call it together, and those that do not `keep` the result get nothing.

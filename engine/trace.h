@@ -31,7 +31,8 @@ struct Value {
 struct Node {
   Op op;
   std::string phase;
-  int beside = 0;  // So many of the next nodes may run while this one does.
+  int beside = 0;     // So many of the next nodes may run while this one does.
+  bool once = false;  // It reads only constants and frozen state, and what it writes lasts from run to run.
 };
 
 // Nodes run in the order listed.

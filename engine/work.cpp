@@ -16,6 +16,11 @@ int64_t flops_of_one(const T& op) {
     return 2 * op.m * op.n * op.k;
   } else if constexpr (std::same_as<T, op::InfoNce>) {
     return 4 * op.rows * op.keys * op.width;
+  } else if constexpr (std::same_as<T, op::PackedLinear>) {
+    return 2 * op.rows * op.inputs * op.outputs;
+  } else if constexpr (std::same_as<T, op::Attention> || std::same_as<T, op::AttentionGrad>) {
+    const op::AttentionShape& s = op.shape;  // Finding the scores again is not counted as work.
+    return (std::same_as<T, op::Attention> ? 4 : 8) * s.images * s.heads * s.queries * s.tokens * s.head_width;
   }
   return 0;
 }
@@ -31,6 +36,11 @@ std::string named_sizes(const T& op) {
     return fmt::format("{}x{} by {}x{}", op.m, op.k, op.k, op.n);
   } else if constexpr (std::same_as<T, op::InfoNce>) {
     return fmt::format("{}x{}, {} keys", op.rows, op.width, op.keys);
+  } else if constexpr (std::same_as<T, op::PackedLinear>) {
+    return fmt::format("{}x{} to {}{}", op.rows, op.inputs, op.outputs, op.gelu ? ", GELU" : "");
+  } else if constexpr (std::same_as<T, op::Attention> || std::same_as<T, op::AttentionGrad>) {
+    const op::AttentionShape& s = op.shape;
+    return fmt::format("{}x{} heads of {}, {} by {} tokens", s.images, s.heads, s.head_width, s.queries, s.tokens);
   } else if constexpr (requires { op.segments; }) {
     return fmt::format("{}x{}", op.segments.count * op.segments.rows, op.segments.channels);
   }

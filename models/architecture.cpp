@@ -10,7 +10,8 @@
 #define TACIT_ARCHITECTURES(X) \
   X(resnet)                    \
   X(wide_resnet)               \
-  X(sphere_net)
+  X(sphere_net)                \
+  X(vit)
 
 namespace tacit {
 

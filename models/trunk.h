@@ -24,12 +24,20 @@ struct Trunk {
   int64_t feature_width = 0;
   int stages = 0;
   std::function<Tensor(const Scope&, const Tensor&)> forward;
+
+  // The rest is a transformer's. Its stages are its blocks, and its last norm has the stage after them.
+  std::function<Tensor(const Scope&, const Tensor&)> patches;  // As `forward`, to fp32 [N, rows, columns, F].
+  int patch = 0;                                               // Pixels on a side.
+  int branches = 0;                                            // That drop path may drop.
+  std::string details;  // `TrunkOptions::details` that make this network again, whatever the image's size.
 };
 
 struct TrunkOptions {
-  double width = 1;         // Scales every layer's channels.
-  bool small_stem = false;  // For images of about 32 pixels.
-  bool parity = false;      // Keep the slips of the code that the network was published with.
+  double width = 1;                           // Scales every layer's channels.
+  bool small_stem = false;                    // For images of about 32 pixels.
+  bool parity = false;                        // Keep the slips of the code that the network was published with.
+  std::string details;                        // As --arch-options has them: "KEY=VALUE,...".
+  int image_height = 224, image_width = 224;  // What a new network is made for.
 };
 
 // A family of trunks.
@@ -41,6 +49,7 @@ struct Architecture {
   bool has_stems = false;                          // Otherwise it has only the small one.
   bool one_image_size = false;                     // Its variables' shapes depend on the image's.
   bool ends_in_embedding = false;                  // Its features need no head to tell identities apart.
+  bool has_details = false;                        // It reads `TrunkOptions::details`.
   std::string_view pixel_statistics = "imagenet";  // That it was published with.
 };
 

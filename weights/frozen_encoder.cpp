@@ -62,6 +62,7 @@ FrozenEncoder::FrozenEncoder(Backend& backend, DType precision, Model model, Hea
   Graph declares;
   (*this)(declares.input(DType::u8, {1, model_.image_size.height, model_.image_size.width, 3}));
   state_.write(folded_weights(parameters_, weights));
+  state_.freeze();
 }
 
 Tensor FrozenEncoder::operator()(const Tensor& images) const {

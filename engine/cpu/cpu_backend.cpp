@@ -11,6 +11,7 @@
 #include "engine/cpu/widen.h"
 #include "engine/host_backend.h"
 #include "kernels/cpu/dot_products.h"
+#include "kernels/cpu/outer_products.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/threads.h"
 
@@ -54,6 +55,7 @@ class CpuBackend final : public HostBackend {
                        threads_ == 1 ? "" : "s");
   }
 
+  bool has_cpu_kernels() const override { return true; }
   bool supports(DType precision) const override { return precision == DType::f32 || precision == DType::bf16; }
   DType best_precision() const override { return native_bf16_ ? DType::bf16 : DType::f32; }
 
@@ -82,6 +84,7 @@ class CpuBackend final : public HostBackend {
     } else if constexpr (GpuFusion<T>) {
       throw std::logic_error("an op that was fused for a GPU has no CPU kernel");
     } else if constexpr (std::same_as<T, op::Matmul>) {
+      if (cpu::OuterProducts::suits(op)) return own_kernel<cpu::OuterProducts>(op);
       return cpu::DotProducts::suits(op) ? own_kernel<cpu::DotProducts>(op) : by_onednn(op);
     } else if constexpr (std::convertible_to<T, cpu::ConvPass>) {
       const std::string_view algorithm = choose_algorithm(op);

@@ -200,13 +200,14 @@ Kernel OneDnn::lower(const op::ConvWeightGrad& op) {
 }
 
 Kernel OneDnn::lower(const op::Matmul& op) {
-  return state_->kernel_for(op, {op.m, op.n, op.k, op.transpose_a, op.transpose_b}, [&] {
-    const Layout a({op.m, op.k}, type_of(op.a), op.transpose_a ? Tag::ba : Tag::ab);
-    const Layout b({op.k, op.n}, type_of(op.b), op.transpose_b ? Tag::ba : Tag::ab);
-    const Layout y({op.m, op.n}, type_of(op.y), Tag::ab);
-    return Call(describe<dnnl::matmul>(state_->engine, std::tuple(a, b, y)),
-                {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}, b);
-  });
+  return state_->kernel_for(op, {op.m, op.n, op.k, op.transpose_a, op.transpose_b, static_cast<int64_t>(op.y.dtype)},
+                            [&] {
+                              const Layout a({op.m, op.k}, type_of(op.a), op.transpose_a ? Tag::ba : Tag::ab);
+                              const Layout b({op.k, op.n}, type_of(op.b), op.transpose_b ? Tag::ba : Tag::ab);
+                              const Layout y({op.m, op.n}, type_of(op.y), Tag::ab);
+                              return Call(describe<dnnl::matmul>(state_->engine, std::tuple(a, b, y)),
+                                          {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}, b);
+                            });
 }
 
 }  // namespace tacit::cpu

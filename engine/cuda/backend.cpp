@@ -96,6 +96,11 @@ class CudaBackend final : public Backend {
 
   Kernel lower_one(const op::Matmul& op) { return matmuls_.lower(op); }
 
+  template <CpuFusion T>
+  Kernel lower_one(const T& /*op*/) {
+    throw std::logic_error("an op that was fused for a CPU has no CUDA kernel");
+  }
+
   template <Collective T>
   Kernel lower_one(const T& /*op*/) {
     return {0, [&nccl = device_.collectives()](const Op& placed, void* /*scratch*/) { nccl.run(std::get<T>(placed)); }};

@@ -9,10 +9,11 @@ void require_images(std::string_view name, const Tensor& x) {
   require(x.rank() == 4 && is_floating(x.dtype()), name, "floating-point images, [N, H, W, C]", {x});
 }
 
-op::Window window_over(std::string_view name, const Tensor& x, int64_t size, int64_t stride) {
+op::Window window_over(std::string_view name, const Tensor& x, int64_t size, int64_t stride, bool padded = true) {
   require_images(name, x);
   require(size >= 1 && stride >= 1, name, "a size and a stride of at least 1", {x});
-  const int64_t pad = size / 2;
+  require(padded || size <= std::min(x.size(1), x.size(2)), name, "images that hold a window", {x});
+  const int64_t pad = padded ? size / 2 : 0;
   const auto steps = [&](int64_t side) { return (side + 2 * pad - size) / stride + 1; };
   return {x.size(0), x.size(1), x.size(2), x.size(3), size, stride, pad, steps(x.size(1)), steps(x.size(2))};
 }
@@ -54,6 +55,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filters, int stride, Padding paddin
   Tensor images = x;  // SAME padding may widen them.
   op::Window window = window_over("conv2d", images, filters.size(1), stride);
   if (padding == Padding::same) window = same_window_over(images, filters.size(1), stride);
+  if (padding == Padding::none) window = window_over("conv2d", images, filters.size(1), stride, false);
   const int64_t count = filters.size(0);
   const Tensor y = images.graph().make(images.dtype(), {window.batch, window.out_height, window.out_width, count});
   images.graph().emit(op::Conv{window, count, images, filters, y});

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "engine/passes.h"
 
 namespace tacit {
@@ -25,12 +27,53 @@ void mask_again(Trace& trace, const std::vector<Uses>& uses, const op::BatchNorm
   gradient->mask = sums.mask;
 }
 
+// A branch joins the stream, and the next node normalises the sum.
+void join_norm(op::AddNorm& add, Op& next) {
+  auto* norm = std::get_if<op::AddNorm>(&next);
+  if (norm == nullptr || add.y || norm->branch.values || norm->x.value != add.sum.value ||
+      norm->channels != add.channels || (norm->y.dtype != DType::f32 && norm->y.dtype != add.branch.values.dtype)) {
+    return;
+  }
+  norm->x = add.x;
+  norm->branch = add.branch;
+  norm->sum = std::exchange(add.sum, {});
+}
+
+// The same backwards: the norm's gradient, its sum with the rest of the stream's, and the branch's share of that.
+void join_norm_gradient(Trace& trace, const std::vector<Uses>& uses, int node, op::AddNormGrad& norm) {
+  const auto after = [&]<class T>(int steps, T /*kind*/) {
+    return node + steps < std::ssize(trace.nodes) ? std::get_if<T>(&trace.nodes[node + steps].op) : nullptr;
+  };
+  if (!norm.dy || !norm.dx || norm.dsum || norm.dbranch) return;
+  int joined = 1;
+  if (auto* total = after(1, op::Binary()); total && total->kind == op::Binary::Kind::add &&
+                                            total->b.value == norm.dx.value &&
+                                            uses[norm.dx.value].only_read_by(node + 1)) {
+    norm.dsum = total->a;
+    norm.dx = {std::exchange(total->y, {})};
+    ++joined;
+  }
+  auto* add = after(joined, op::AddNormGrad());
+  if (add == nullptr || add->dy || add->dsum.value != norm.dx.value || add->channels != norm.channels) return;
+  const DType branch = add->dbranch ? add->dbranch.dtype : add->branch.values.dtype;
+  if (norm.dy.dtype != DType::f32 && norm.dy.dtype != branch) return;
+  norm.branch = add->branch;
+  norm.dbranch = std::exchange(add->dbranch, {});
+  norm.dbias = std::exchange(add->dbias, {});
+  norm.dscale = std::exchange(add->dscale, {});
+}
+
 }  // namespace
 
 void fuse(Trace& trace) {
   const std::vector<Uses> uses = find_uses(trace);
   for (int node = 0; node < std::ssize(trace.nodes); ++node) {
-    if (auto* sums = std::get_if<op::BatchNormGradSums>(&trace.nodes[node].op)) {
+    Op& op = trace.nodes[node].op;
+    if (auto* add = std::get_if<op::AddNorm>(&op); add && node + 1 < std::ssize(trace.nodes)) {
+      join_norm(*add, trace.nodes[node + 1].op);
+    } else if (auto* norm = std::get_if<op::AddNormGrad>(&op)) {
+      join_norm_gradient(trace, uses, node, *norm);
+    } else if (auto* sums = std::get_if<op::BatchNormGradSums>(&op)) {
       fold_addition(trace, uses, node, *sums);
       mask_again(trace, uses, *sums);
     }

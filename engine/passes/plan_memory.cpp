@@ -51,10 +51,12 @@ MemoryPlan plan_memory(const Trace& trace, const std::vector<size_t>& value_byte
     const bool computed = kind == Value::Kind::computed;
     const bool absent =
         kind == Value::Kind::state || kind == Value::Kind::resident || (computed && use.writers.empty());
-    const int first = computed && !absent ? use.writers.front() : -1;
-    const int last = use.is_output || kind == Value::Kind::constant ? end
-                     : use.readers.empty()                          ? first
-                                                                    : use.readers.back();
+    const auto runs_once = [&](int node) { return trace.nodes[node].once; };
+    const bool lasts =
+        kind == Value::Kind::constant || (std::ranges::any_of(use.writers, runs_once) &&
+                                          (use.is_output || !std::ranges::all_of(use.readers, runs_once)));
+    const int first = computed && !absent && !lasts ? use.writers.front() : -1;
+    const int last = use.is_output || lasts ? end : use.readers.empty() ? first : use.readers.back();
     blocks.push_back({absent ? 0 : value_bytes[i], first, last});
   }
   for (int node = 0; node < end; ++node) blocks.push_back({scratch_bytes[node], node, node});
@@ -75,7 +77,7 @@ MemoryPlan plan_memory(const Trace& trace, const std::vector<size_t>& value_byte
     const auto [output, input] = in_place_pair(trace.nodes[node].op);
     if (output < 0 || std::ranges::count(uses[input].readers, node) != 1) continue;
     Block &from = blocks[block_of[input]], &to = blocks[output];
-    if (from.last != node || from.bytes != to.bytes || to.bytes == 0) continue;
+    if (from.last != node || to.first != node || from.bytes != to.bytes || to.bytes == 0) continue;
     from.last = to.last;
     to.bytes = 0;
     block_of[output] = block_of[input];

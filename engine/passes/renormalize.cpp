@@ -1,6 +1,7 @@
-#include "engine/renormalize.h"
-
 #include <algorithm>
+#include <optional>
+
+#include "engine/cpu_passes.h"
 
 namespace tacit {
 namespace {
@@ -26,7 +27,7 @@ class Renormalizer {
   bool is_backward(int node) const { return trace_.nodes[node].phase == "backward"; }
 
   // Whether it lives until the current node in any case.
-  bool is_kept(int value) const { return uses_[value].readers.back() >= node_; }
+  bool is_kept(int value) const { return !uses_[value].readers.empty() && uses_[value].readers.back() >= node_; }
 
   bool changed_since(int node, int value) const {
     const auto is_between = [&](int writer) { return node < writer && writer < node_; };
@@ -37,34 +38,64 @@ class Renormalizer {
     return false;
   }
 
-  // The forward pass's batch norm that made this value, if running it again here keeps nothing large alive for longer.
-  const op::BatchNorm* repeatable_maker(int value) const {
+  // The op that makes just this value again, if it is the output of a norm or an activation.
+  static std::optional<Op> repeat_of(const Op& maker, int value) {
+    if (const auto* batch = std::get_if<op::BatchNorm>(&maker); batch && batch->y.value == value) {
+      op::BatchNorm again = *batch;
+      again.running_mean = again.running_var = {};
+      again.mask = again.saved = {};
+      return again;
+    }
+    if (const auto* layer = std::get_if<op::AddNorm>(&maker); layer && layer->y.value == value) {
+      op::AddNorm again = *layer;
+      if (layer->branch.values) again.x = {layer->sum};
+      again.branch = {};
+      again.sum = {};
+      return again.x ? std::optional<Op>(again) : std::nullopt;
+    }
+    const bool activation = std::holds_alternative<op::Gelu>(maker) || std::holds_alternative<op::Swiglu>(maker);
+    return activation ? std::optional(maker) : std::nullopt;
+  }
+
+  // The same for a value of the forward pass, if running it here keeps nothing large alive for longer.
+  std::optional<Op> affordable_repeat(int value) const {
     const Uses& use = uses_[value];
     if (trace_.values[value].group || use.is_output || use.writers.size() != 1 || is_backward(use.writers[0])) {
-      return nullptr;
+      return std::nullopt;
     }
-    const auto* norm = std::get_if<op::BatchNorm>(&trace_.nodes[use.writers[0]].op);
-    if (norm == nullptr || norm->y.value != value || !is_kept(norm->x.value)) return nullptr;
-    for (const In& input : {norm->x, norm->moments, norm->gamma, norm->beta, norm->residual}) {
-      if (input && changed_since(use.writers[0], input.value)) return nullptr;
-    }
-    const int residual = norm->residual.value;
-    return !norm->residual || is_kept(residual) || repeatable_maker(residual) != nullptr ? norm : nullptr;
+    const std::optional<Op> again = repeat_of(trace_.nodes[use.writers[0]].op, value);
+    if (!again) return std::nullopt;
+    const int residual = residual_of(*again);
+    bool affordable = true;
+    for_each_operand(*again, [&](const Operand& input, Access access) {
+      if (access != Access::read || !affordable) return;
+      const bool large =
+          trace_.values[input.value].count >= trace_.values[value].count && !trace_.values[input.value].group;
+      affordable = !changed_since(use.writers[0], input.value) &&
+                   (!large || is_kept(input.value) || (input.value == residual && affordable_repeat(residual)));
+    });
+    return affordable ? again : std::nullopt;
+  }
+
+  static int residual_of(const Op& op) {
+    const auto* norm = std::get_if<op::BatchNorm>(&op);
+    return norm && norm->residual ? norm->residual.value : -1;
   }
 
   // A copy of the value that is made in the backward pass, or failing that the value itself.
   int renewed(int value) {
     if (copies_[value] >= 0) return copies_[value];
-    const op::BatchNorm* maker = repeatable_maker(value);
-    if (maker == nullptr) return value;
-    op::BatchNorm again = *maker;
-    again.running_mean = again.running_var = {};
-    again.mask = again.saved = {};
-    if (again.residual) again.residual.value = renewed(again.residual.value);
-    again.y.value = copies_[value] = static_cast<int>(trace_.values.size());
+    std::optional<Op> again = affordable_repeat(value);
+    if (!again) return value;
+    if (const int residual = residual_of(*again); residual >= 0)
+      std::get<op::BatchNorm>(*again).residual.value = renewed(residual);
+    copies_[value] = static_cast<int>(trace_.values.size());
     trace_.values.push_back({Value::Kind::computed, trace_.values[value].dtype, trace_.values[value].count});
-    nodes_.push_back({again, trace_.nodes[node_].phase});
-    return again.y.value;
+    for_each_operand(*again, [&](Operand& operand, Access access) {
+      if (access != Access::read) operand.value = copies_[value];
+    });
+    nodes_.push_back({std::move(*again), trace_.nodes[node_].phase});
+    return copies_[value];
   }
 
   Trace& trace_;

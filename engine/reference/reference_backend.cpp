@@ -22,8 +22,8 @@ class ReferenceBackend final : public HostBackend {
         [&]<class T>(const T& /*typed*/) -> Kernel {
           if constexpr (Collective<T>) {
             return lower_collective(op);
-          } else if constexpr (GpuFusion<T>) {
-            throw std::logic_error("an op that was fused for a GPU has no reference kernel");
+          } else if constexpr (GpuFusion<T> || CpuFusion<T>) {
+            throw std::logic_error("an op that was fused for one device has no reference kernel");
           } else {
             return {.run = [](const Op& bound, void* /*scratch*/) { reference::run(std::get<T>(bound)); }};
           }

@@ -22,9 +22,8 @@ HWY_INLINE Vec exponential(Vec x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(floats, hn::Min(x, splat(104))));  // Already infinite at 104.
 }
 
-// 2^x for x <= 0, to within 3e-7, in half the instructions. Zero from -127 down. A NaN stays a NaN.
-HWY_INLINE Vec falling_exp2(Vec x) {
-  x = hn::IfThenElse(x < splat(-127), splat(-127), x);
+// 2^x for |x| <= 127, to within 3e-7, in half the instructions. A NaN stays a NaN.
+HWY_INLINE Vec moderate_exp2(Vec x) {
   const Vec rounder = splat(0x1.8p23F + 127), biased = x + rounder;  // Its low bits are now the biased exponent.
   const Vec fraction = x - (biased - rounder);
   Vec power = splat(0.00132647273F);  // A minimax fit between -1/2 and 1/2.
@@ -32,6 +31,9 @@ HWY_INLINE Vec falling_exp2(Vec x) {
       hn::MulAdd(power, fraction, splat(term));
   return power * hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(words, biased)));
 }
+
+// The same for any x <= 0. Zero from -127 down.
+HWY_INLINE Vec falling_exp2(Vec x) { return moderate_exp2(hn::IfThenElse(x < splat(-127), splat(-127), x)); }
 
 HWY_INLINE Vec logarithm(Vec x) {
   const Vec undefined = hn::IfThenElse(x == zeros(), splat(-infinity), splat(std::numeric_limits<float>::quiet_NaN()));

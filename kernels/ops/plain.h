@@ -94,7 +94,7 @@ struct Matmul {
   bool transpose_a, transpose_b;
   In a;                // float [m, k], or [k, m] if transposed
   In b;                // float [k, n], or [n, k] if transposed
-  Out y;               // fp32 [m, n]
+  Out y;               // fp32, or as a: [m, n]
   bool exact = false;  // Whether fp32 factors keep all their digits even under --precision tf32.
   auto operands() { return std::tie(a, b, y); }
 };

@@ -1,9 +1,9 @@
 // Gradients against finite differences, and the passes against the graph as it was traced.
 #include <set>
 
+#include "engine/cpu_passes.h"
 #include "engine/layers.h"
 #include "engine/reference/reference_backend.h"
-#include "engine/renormalize.h"
 #include "models/architecture.h"
 #include "tests/support/catch.h"
 #include "tests/support/tiny_moco.h"

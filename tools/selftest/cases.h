@@ -24,6 +24,7 @@ inline Tensor matrix(Inputs& in, int64_t rows, const std::vector<double>& values
 void add_identity_cases(Cases& cases);
 void add_dense_cases(Cases& cases);
 void add_neighbour_cases(Cases& cases);
+void add_transformer_cases(Cases& cases);
 void add_fusion_cases(Cases& cases);
 
 }  // namespace tacit::selftest

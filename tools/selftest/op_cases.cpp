@@ -490,7 +490,7 @@ std::vector<Case> op_cases() {
   Cases cases;
   for (const auto add : {add_arithmetic, add_rearranging, add_images, add_batch_norm, add_biases, add_contrastive,
                          add_soft_labels, add_identity_cases, add_dense_cases, add_neighbour_cases, add_fusion_cases,
-                         add_optimizers, add_updates, add_nan_cases}) {
+                         add_transformer_cases, add_optimizers, add_updates, add_nan_cases}) {
     add(cases);
   }
   return cases;

@@ -20,6 +20,7 @@ class GuardedBackend final : public HostBackend {
 
   std::string name() const override { return inner_->name(); }
   std::string description() const override { return inner_->description(); }
+  bool has_cpu_kernels() const override { return true; }
   bool supports(DType precision) const override { return inner_->supports(precision); }
   DType best_precision() const override { return inner_->best_precision(); }
   Kernel lower(const Op& op) override { return inner_->lower(op); }

@@ -68,6 +68,8 @@ class EmulatedBackend final : public HostBackend {
         [&]<class T>(const T& typed) -> Kernel {
           if constexpr (Collective<T>) {
             return lower_collective(op);
+          } else if constexpr (CpuFusion<T>) {
+            throw std::logic_error("an op that was fused for a CPU has no CUDA kernel");
           } else if constexpr (cuda::HasKernel<T>) {
             return {cuda::scratch_bytes(typed, device_), [this](const Op& placed, void* scratch) {
                       cuda::run(std::get<T>(placed),

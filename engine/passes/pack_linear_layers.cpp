@@ -1,0 +1,63 @@
+#include "engine/cpu_passes.h"
+#include "engine/state.h"
+
+namespace tacit {
+namespace {
+
+constexpr int64_t rows_that_repay_packing = 128;
+
+bool is_linear_layer(const Trace& trace, const op::Matmul& op) {
+  const VariableGroup* weights = trace.values[op.b.value].group;
+  return weights != nullptr && op.a.dtype == DType::f32 && !op.transpose_a && op.n % op::PackWeights::grain == 0 &&
+         (op.m >= rows_that_repay_packing || weights->frozen());
+}
+
+// Whether the layer has taken over the work of the op that follows it.
+bool absorb(op::PackedLinear& layer, const Op& next, const Uses& product) {
+  const bool read_later = product.is_output || product.readers.size() > 1;
+  if (const auto* gelu = std::get_if<op::Gelu>(&next);
+      gelu && gelu->x.value == layer.y.value && gelu->channels == layer.outputs) {
+    if (read_later) layer.product = {layer.y};
+    layer.gelu = true;
+    layer.bias = gelu->bias;
+    layer.y = gelu->y;
+    return true;
+  }
+  const auto* bias = std::get_if<op::Bias>(&next);
+  if (!bias || bias->x.value != layer.y.value || bias->channels != layer.outputs || read_later || bias->residual ||
+      bias->activation != op::Activation::none) {
+    return false;
+  }
+  layer.bias = bias->bias;
+  layer.y = bias->y;
+  return true;
+}
+
+}  // namespace
+
+void pack_linear_layers(Trace& trace) {
+  const std::vector<Uses> uses = find_uses(trace);
+  std::vector<Node> nodes;
+  for (size_t i = 0; i < trace.nodes.size(); ++i) {
+    const Node& node = trace.nodes[i];
+    const auto* matmul = std::get_if<op::Matmul>(&node.op);
+    if (matmul == nullptr || !is_linear_layer(trace, *matmul)) {
+      nodes.push_back(node);
+      continue;
+    }
+    const Operand packed{.dtype = DType::f32, .value = static_cast<int>(trace.values.size())};
+    trace.values.push_back({Value::Kind::computed, DType::f32, matmul->k * matmul->n});
+    nodes.push_back({op::PackWeights{matmul->k, matmul->n, matmul->transpose_b, matmul->b, {packed}}, node.phase});
+    op::PackedLinear layer{.rows = matmul->m,
+                           .inputs = matmul->k,
+                           .outputs = matmul->n,
+                           .x = matmul->a,
+                           .packed = {packed},
+                           .y = matmul->y};
+    if (i + 1 < trace.nodes.size() && absorb(layer, trace.nodes[i + 1].op, uses[matmul->y.value])) ++i;
+    nodes.push_back({layer, node.phase});
+  }
+  trace.nodes = std::move(nodes);
+}
+
+}  // namespace tacit

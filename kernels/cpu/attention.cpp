@@ -1,0 +1,281 @@
+// Attention, with both products and the softmax fused, and its gradient with all five. Bound by the multipliers.
+// A thread packs one head's keys and values into L2, and takes whole rows of scores for a strip of queries at a time,
+// in fp32 for either type. In the backward pass it has the head to itself, so every sum has one order.
+#include "kernels/ops/attention.h"
+
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tacit::cpu::HWY_NAMESPACE {
+namespace {
+
+#ifndef AF
+#define AF 24
+#define AB 96
+#endif
+constexpr int64_t forward_strip = AF, backward_strip = AB;
+constexpr float log2e = std::numbers::log2e_v<float>;
+
+// One head of one image. Buffers have `keys` and `width` columns, which are whole panels padded with zeros.
+struct Head {
+  op::AttentionShape s;
+  int64_t keys, width, dim;
+  int64_t qkv, y, log_sums;  // Where it starts in each. Their tokens lie 3 * dim, dim and 1 apart.
+  float scale;
+
+  Head(const op::AttentionShape& shape, int64_t index)
+      : s(shape),
+        keys(round_up(s.tokens, 16)),
+        width(round_up(s.head_width, 16)),
+        dim(s.heads * s.head_width),
+        qkv(index / s.heads * s.tokens * 3 * dim + index % s.heads * s.head_width),
+        y(index / s.heads * s.queries * dim + index % s.heads * s.head_width),
+        log_sums(index * s.queries),
+        scale(1 / std::sqrt(static_cast<float>(s.head_width))) {}
+
+  // [rows, head_width] -> the B of a Product whose sums run over the rows.
+  template <class T>
+  void pack(const T* from, int64_t stride, int64_t rows, float* to) const {
+    const int64_t panel = panel_width(width), count = s.head_width;
+    if (count < width) std::fill_n(to, rows * width, 0.F);
+    for (int64_t row = 0; row < rows; ++row, from += stride) {
+      for (int64_t first = 0; first < count; first += panel) {
+        float* piece = to + first * rows + row * panel - first;
+        for_each_vector(first, std::min(count, first + panel),
+                        [=](int64_t c, auto n) { store(load(from + c, n), piece + c); });
+      }
+    }
+  }
+
+  // [tokens, head_width] -> the B of one whose sums run over the channels.
+  template <class T>
+  void pack_transposed(const T* from, float* to) const {
+    const int64_t panel = panel_width(keys);
+    std::fill_n(to + (keys - panel) * s.head_width, panel * s.head_width, 0.F);
+    for (int64_t first = 0; first < s.tokens; first += panel) {
+      transpose(from + first * 3 * dim, 3 * dim, std::min(panel, s.tokens - first), s.head_width,
+                to + first * s.head_width, panel);
+    }
+  }
+
+  // to[row] = from[row] * factor_of(row), between an operand and a buffer.
+  template <class From, class To, class Factor>
+  void copy(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t rows,
+            const Factor& factor_of) const {
+    for (int64_t row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
+      const Vec factor = splat(factor_of(row));
+      for_each_vector(0, s.head_width, [=](int64_t c, auto n) { store(load(from + c, n) * factor, to + c, n); });
+    }
+  }
+
+  // [rows, width] by what `pack_transposed` made -> [rows, keys]
+  void over_channels(const float* a, int64_t rows, const float* b, float* c) const {
+    multiply({.rows = rows,
+              .columns = keys,
+              .depth = s.head_width,
+              .a = a,
+              .a_stride = width,
+              .b = b,
+              .c = c,
+              .c_stride = keys});
+  }
+  // [rows, keys] by all tokens, packed -> [rows, width]
+  void over_keys(const float* a, int64_t rows, const float* b, float* c) const {
+    multiply({.rows = rows,
+              .columns = width,
+              .depth = s.tokens,
+              .a = a,
+              .a_stride = keys,
+              .b = b,
+              .c = c,
+              .c_stride = width});
+  }
+  // The transpose of [rows, keys] by those rows, packed -> [tokens, width], added to what earlier strips gave.
+  void over_queries(const float* a, int64_t rows, const float* b, float* c, bool first) const {
+    multiply({.rows = s.tokens,
+              .columns = width,
+              .depth = rows,
+              .a = a,
+              .a_stride = keys,
+              .a_transposed = true,
+              .b = b,
+              .c = c,
+              .c_stride = width,
+              .write = first ? Product::Write::set : Product::Write::add});
+  }
+};
+
+auto always(float factor) {
+  return [factor](int64_t /*row*/) { return factor; };
+}
+
+struct ForwardBuffers {
+  float *k, *v, *q, *scores;
+
+  ForwardBuffers(const Head& head, Scratch& scratch)
+      : k(scratch.take<float>(head.keys * head.width)),
+        v(scratch.take<float>(head.keys * head.width)),
+        q(scratch.take<float>(forward_strip * head.width)),
+        scores(scratch.take<float>(forward_strip * head.keys)) {}
+};
+
+struct BackwardBuffers {
+  float *k_transposed, *v_transposed, *k, *dk, *dv, *q, *dy, *packed, *p, *ds;
+
+  BackwardBuffers(const Head& head, Scratch& scratch) {
+    for (float** all : {&k_transposed, &v_transposed, &k, &dk, &dv}) *all = scratch.take<float>(head.keys * head.width);
+    for (float** strip : {&q, &dy, &packed}) *strip = scratch.take<float>(backward_strip * head.width);
+    for (float** scores : {&p, &ds}) *scores = scratch.take<float>(backward_strip * head.keys);
+  }
+};
+
+template <class Buffers>
+size_t bytes_per_thread(const op::AttentionShape& shape) {
+  Scratch scratch(nullptr);
+  const Buffers counted(Head(shape, 0), scratch);
+  return scratch.bytes();
+}
+
+template <class Buffers>
+Buffers own_buffers(const Head& head, void* memory) {
+  Scratch scratch(static_cast<std::byte*>(memory) + thread_index() * bytes_per_thread<Buffers>(head.s));
+  return Buffers(head, scratch);
+}
+
+struct RowSum {
+  float largest, sum;
+};
+
+// Scores are in powers of 2. They become 2^(score - largest).
+HWY_INLINE RowSum exponentiate(float* scores, int64_t tokens, int64_t keys) {
+  std::fill(scores + tokens, scores + keys, -infinity);
+  Vec largest = load(scores), other = largest, sum = zeros();
+  for (int64_t j = lanes; j < keys; j += lanes) largest = std::exchange(other, hn::Max(largest, load(scores + j)));
+  largest = hn::MaxOfLanes(floats, hn::Max(largest, other));
+  for (int64_t j = 0; j < tokens; j += lanes) {
+    const Vec p = falling_exp2(load(scores + j) - largest);
+    store(p, scores + j);
+    sum = sum + p;
+  }
+  return {hn::GetLane(largest), sum_of_lanes(sum)};
+}
+
+template <class T>
+void attend(const op::Attention& op, const Head& head, int64_t begin, int64_t end, const ForwardBuffers& own) {
+  const int64_t dim = head.dim;
+  const T* q = op.qkv.as<T>() + head.qkv;
+  head.pack_transposed(q + dim, own.k);
+  head.pack(q + 2 * dim, 3 * dim, head.s.tokens, own.v);
+  for (int64_t first = begin; first < end; first += forward_strip) {
+    const int64_t rows = std::min(forward_strip, end - first);
+    head.copy(q + first * 3 * dim, 3 * dim, own.q, head.width, rows, always(head.scale * log2e));
+    head.over_channels(own.q, rows, own.k, own.scores);
+    RowSum sums[forward_strip];
+    for (int64_t i = 0; i < rows; ++i) sums[i] = exponentiate(own.scores + i * head.keys, head.s.tokens, head.keys);
+    head.over_keys(own.scores, rows, own.v, own.q);
+    head.copy(own.q, head.width, op.y.as<T>() + head.y + first * dim, dim, rows,
+              [&](int64_t i) { return 1 / sums[i].sum; });
+    for (int64_t i = 0; op.log_sums && i < rows; ++i) {
+      op.log_sums.as<float>()[head.log_sums + first + i] = sums[i].largest / log2e + std::log(sums[i].sum);
+    }
+  }
+}
+
+template <class T>
+void differentiate_head(const op::AttentionGrad& op, const Head& head, const BackwardBuffers& own) {
+  const op::AttentionShape& s = head.s;
+  const int64_t dim = head.dim, width = head.width;
+  const T *q = op.qkv.as<T>() + head.qkv, *y = op.y.as<T>() + head.y, *dy = op.dy.as<T>() + head.y;
+  T* dq = op.dqkv.as<T>() + head.qkv;
+  head.pack_transposed(q + dim, own.k_transposed);
+  head.pack(q + dim, 3 * dim, s.tokens, own.k);
+  head.pack_transposed(q + 2 * dim, own.v_transposed);
+  for (int64_t first = 0; first < s.queries; first += backward_strip) {
+    const int64_t rows = std::min(backward_strip, s.queries - first);
+    head.copy(q + first * 3 * dim, 3 * dim, own.q, width, rows, always(head.scale * log2e));
+    head.copy(dy + first * dim, dim, own.dy, width, rows, always(1));
+    head.over_channels(own.q, rows, own.k_transposed, own.p);
+    head.over_channels(own.dy, rows, own.v_transposed, own.ds);
+    for (int64_t i = 0; i < rows; ++i) {
+      Vec products = zeros();
+      for_each_vector(0, s.head_width, [&](int64_t c, auto n) {
+        products = hn::MulAdd(load(own.dy + i * width + c, n), load(y + (first + i) * dim + c, n), products);
+      });
+      const Vec delta = hn::SumOfLanes(floats, products);
+      const Vec log_sum = splat(op.log_sums.as<float>()[head.log_sums + first + i] * log2e);
+      float *p = own.p + i * head.keys, *ds = own.ds + i * head.keys;
+      for (int64_t j = 0, tokens = s.tokens; j < tokens; j += lanes) {  // No product reads the padding.
+        const Vec probability = falling_exp2(load(p + j) - log_sum);
+        store(probability, p + j);
+        store(probability * (load(ds + j) - delta), ds + j);
+      }
+    }
+    head.pack(own.dy, width, rows, own.packed);
+    head.over_queries(own.p, rows, own.packed, own.dv, first == 0);
+    head.pack(own.q, width, rows, own.packed);
+    head.over_queries(own.ds, rows, own.packed, own.dk, first == 0);
+    head.over_keys(own.ds, rows, own.k, own.q);
+    head.copy(own.q, width, dq + first * 3 * dim, 3 * dim, rows, always(head.scale));
+  }
+  for (int64_t row = s.queries; row < s.tokens; ++row) std::fill_n(dq + row * 3 * dim, s.head_width, T{0});
+  head.copy(own.dk, width, dq + dim, 3 * dim, s.tokens, always(1 / log2e));  // The queries had scale * log2e.
+  head.copy(own.dv, width, dq + 2 * dim, 3 * dim, s.tokens, always(1));
+}
+
+// Threads share a head's queries only where there are too few heads to go round.
+void attention(const op::Attention& op, void* scratch) {
+  const op::AttentionShape& s = op.shape;
+  const int64_t heads = s.images * s.heads;
+  const int64_t rows = round_up(ceil_div(s.queries, ceil_div(thread_count(), heads)), forward_strip);
+  const int64_t parts = ceil_div(s.queries, rows);
+  with_float_type(op.qkv.dtype, [&]<class T>(T) {
+    parallel_for(heads * parts, [&](int64_t item) {
+      const Head head(s, item / parts);
+      const int64_t begin = item % parts * rows;
+      attend<T>(op, head, begin, std::min(s.queries, begin + rows), own_buffers<ForwardBuffers>(head, scratch));
+    });
+  });
+}
+
+void attention_grad(const op::AttentionGrad& op, void* scratch) {
+  with_float_type(op.qkv.dtype, [&]<class T>(T) {
+    parallel_for(op.shape.images * op.shape.heads, [&](int64_t item) {
+      const Head head(op.shape, item);
+      differentiate_head<T>(op, head, own_buffers<BackwardBuffers>(head, scratch));
+    });
+  });
+}
+
+size_t buffer_bytes(const op::AttentionShape& s, bool backward) {
+  if (!backward) return thread_count() * bytes_per_thread<ForwardBuffers>(s);
+  return std::min<int64_t>(thread_count(), s.images * s.heads) * bytes_per_thread<BackwardBuffers>(s);
+}
+
+}  // namespace
+}  // namespace tacit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tacit::cpu {
+
+TACIT_DISPATCH(Attention, attention)
+TACIT_DISPATCH(AttentionGrad, attention_grad)
+HWY_EXPORT(buffer_bytes);
+
+size_t scratch_bytes(const op::Attention& op) { return HWY_DYNAMIC_DISPATCH(buffer_bytes)(op.shape, false); }
+size_t scratch_bytes(const op::AttentionGrad& op) { return HWY_DYNAMIC_DISPATCH(buffer_bytes)(op.shape, true); }
+
+}  // namespace tacit::cpu
+#endif

@@ -1,0 +1,112 @@
+// Bound by the multipliers. A thread owns a block of y. It packs a few hundred rows of both factors at a time, as their
+// long strides would crowd into a few sets of the cache. No sum's order depends on the number of threads.
+#include "kernels/cpu/outer_products.h"
+
+#include "kernels/cpu/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/outer_products.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tacit::cpu::HWY_NAMESPACE {
+namespace {
+
+#ifndef OD
+#define OD 256
+#define OS 192
+#define OW 3
+#endif
+constexpr int64_t most_depth = OD, slice_columns = OS, strip_rows = OW * lanes;
+
+// Blocks are as few as will occupy the threads, since each packs its own factors.
+struct Blocks {
+  int64_t rows, columns, across, count;
+
+  explicit Blocks(const op::Matmul& op) : rows(op.m), columns(op.n) {
+    for (int64_t down = 1, over = 1;;) {
+      rows = round_up(ceil_div(op.m, down), strip_rows);
+      columns = round_up(ceil_div(op.n, over), slice_columns);
+      across = ceil_div(op.n, columns);
+      count = ceil_div(op.m, rows) * across;
+      const bool shorter = rows > strip_rows && (rows >= columns || columns == slice_columns);
+      if ((count >= thread_count() && std::max(rows, columns) <= 1024) || (!shorter && columns == slice_columns)) break;
+      (shorter ? down : over) *= 2;
+    }
+  }
+  int64_t floats_per_thread() const { return most_depth * (rows + columns); }
+};
+
+// [depth, count] -> [count / width, depth, width]
+HWY_INLINE void pack_row(const float* from, int64_t count, int64_t depth, int64_t width, float* to) {
+  for (int64_t first = 0; first < count; first += width, to += depth * width) {
+    for_each_vector(0, std::min(width, count - first),
+                    [=](int64_t i, auto n) { store(load(from + first + i, n), to + i); });
+  }
+}
+
+void multiply_block(const op::Matmul& op, const Blocks& blocks, int64_t item, float* a) {
+  const int64_t first_row = item / blocks.across * blocks.rows, rows = std::min(blocks.rows, op.m - first_row);
+  const int64_t first = item % blocks.across * blocks.columns, columns = std::min(blocks.columns, op.n - first);
+  const int64_t even_depth = ceil_div(op.k, ceil_div(op.k, most_depth));
+  const int64_t whole_panel = panel_width(slice_columns), last_panel = panel_width((columns - 1) % slice_columns + 1);
+  float* b = a + most_depth * blocks.rows;
+  for (int64_t start = 0; start < op.k; start += even_depth) {
+    const int64_t depth = std::min(even_depth, op.k - start);
+    for (int64_t k = 0; k < depth; ++k) {
+      pack_row(op.a.as<float>() + (start + k) * op.m + first_row, rows, depth, strip_rows, a + k * strip_rows);
+      for (int64_t column = 0; column < columns; column += slice_columns) {
+        const int64_t count = std::min(slice_columns, columns - column);
+        const int64_t panel = count == slice_columns ? whole_panel : last_panel;
+        pack_row(op.b.as<float>() + (start + k) * op.n + first + column, count, depth, panel,
+                 b + column * depth + k * panel);
+      }
+    }
+    for (int64_t column = 0; column < columns; column += slice_columns) {
+      for (int64_t row = 0; row < rows; row += strip_rows) {
+        const float* strip = a + row * depth;
+        multiply({.rows = std::min(strip_rows, rows - row),
+                  .columns = std::min(slice_columns, columns - column),
+                  .depth = depth,
+                  .a = strip,
+                  .a_stride = strip_rows,
+                  .a_transposed = true,
+                  .b = b + column * depth,
+                  .c = op.y.as<float>() + (first_row + row) * op.n + first + column,
+                  .c_stride = op.n,
+                  .write = start == 0 ? Product::Write::set : Product::Write::add,
+                  .prefetch = {std::as_bytes(std::span(strip + strip_rows * depth, strip_rows * depth))}});
+      }
+    }
+  }
+}
+
+void outer_products(const op::Matmul& op, void* scratch) {
+  const Blocks blocks(op);
+  parallel_for(blocks.count, [&](int64_t item) {
+    multiply_block(op, blocks, item, static_cast<float*>(scratch) + thread_index() * blocks.floats_per_thread());
+  });
+}
+
+size_t packed_bytes(const op::Matmul& op) {
+  const Blocks blocks(op);
+  return std::min<int64_t>(thread_count(), blocks.count) * blocks.floats_per_thread() * sizeof(float);
+}
+
+}  // namespace
+}  // namespace tacit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tacit::cpu {
+
+HWY_EXPORT(outer_products);
+HWY_EXPORT(packed_bytes);
+
+size_t OuterProducts::scratch_bytes(const op::Matmul& op) { return HWY_DYNAMIC_DISPATCH(packed_bytes)(op); }
+void OuterProducts::run(const op::Matmul& op, void* scratch) { HWY_DYNAMIC_DISPATCH(outer_products)(op, scratch); }
+
+}  // namespace tacit::cpu
+#endif

@@ -1,0 +1,155 @@
+// A Vision Transformer in words: its name, and the details of --arch-options.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "engine/error.h"
+#include "engine/layers.h"
+#include "models/vit.h"
+
+namespace tacit {
+namespace {
+
+struct VitSize {
+  std::string_view name;
+  int heads, depth;  // A head has 64 channels.
+};
+constexpr std::array<VitSize, 5> vit_sizes{
+    {{"tiny", 3, 12}, {"small", 6, 12}, {"base", 12, 12}, {"large", 16, 24}, {"giant", 24, 40}}};
+constexpr std::array<std::string_view, 3> resizing_names{"offset", "plain", "antialiased"};
+constexpr std::array<std::string_view, 2> mlp_names{"gelu", "swiglu"};
+
+// SwiGLU's has as many weights as GELU's.
+int64_t usual_mlp_dim(const Vit& vit) { return vit.swiglu ? round_up(vit.dim * 8 / 3, 8) : 4 * vit.dim; }
+
+// "KEY=VALUE,...". Of two values for a key, the later counts.
+class Details {
+ public:
+  explicit Details(std::string_view text) {
+    while (!text.empty()) {
+      const std::string_view item = text.substr(0, text.find(','));
+      const size_t equals = item.find('=');
+      if (equals == std::string_view::npos) throw InputError("--arch-options must be KEY=VALUE, with commas between.");
+      given_[item.substr(0, equals)] = item.substr(equals + 1);
+      text.remove_prefix(std::min(text.size(), item.size() + 1));
+    }
+  }
+
+  template <class Number>
+  Number number(std::string_view key, Number fallback, Number least, Number most) {
+    const auto text = take(key);
+    if (!text) return fallback;
+    Number value{};
+    const char *begin = text->data(), *end = begin + text->size();
+    const auto [stop, error] = std::from_chars(begin, end, value);
+    if (error == std::errc() && stop == end && value >= least && value <= most) return value;
+    refuse(key, fmt::format("a {}number from {} to {}", std::integral<Number> ? "whole " : "", least, most));
+  }
+
+  template <class Choice>
+  Choice choice(std::string_view key, Choice fallback, const auto& names) {
+    const auto text = take(key);
+    if (!text) return fallback;
+    const auto found = std::ranges::find(names, *text);
+    if (found == names.end()) refuse(key, fmt::format("one of {}", fmt::join(names, ", ")));
+    return static_cast<Choice>(found - names.begin());
+  }
+
+  Grid grid(std::string_view key, Grid fallback) {
+    const auto text = take(key);
+    if (!text) return fallback;
+    const size_t cross = text->find('x');
+    const Grid grid{number_in_name(text->substr(0, cross), 4096),
+                    number_in_name(cross == std::string_view::npos ? *text : text->substr(cross + 1), 4096)};
+    if (grid.count() == 0) refuse(key, "N or ROWSxCOLUMNS, with sides from 1 to 4096");
+    return grid;
+  }
+
+  void require_all_taken() const {
+    if (given_.empty()) return;
+    throw InputError(
+        fmt::format("--arch-options has a key that a ViT lacks. Choose from these: {}.", fmt::join(keys_, ", ")));
+  }
+
+ private:
+  std::optional<std::string_view> take(std::string_view key) {
+    keys_.push_back(key);
+    const auto found = given_.extract(key);
+    return found ? std::optional(found.mapped()) : std::nullopt;
+  }
+
+  [[noreturn]] static void refuse(std::string_view key, const std::string& wanted) {
+    throw InputError(fmt::format("in --arch-options, {} must be {}.", key, wanted));
+  }
+
+  std::map<std::string_view, std::string_view> given_;
+  std::vector<std::string_view> keys_;
+};
+
+// Without its grid.
+std::optional<Vit> plain_vit(std::string_view name, double width) {
+  for (const VitSize& size : vit_sizes) {
+    const std::string start = fmt::format("vit_{}_patch", size.name);
+    const int patch = name.starts_with(start) ? number_in_name(name.substr(start.size()), 64) : 0;
+    if (patch > 0) return Vit{patch, size.heads * scaled_channels(64, width), size.depth, size.heads};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Vit> Vit::named(std::string_view name, const TrunkOptions& options) {
+  const std::optional<Vit> plain = plain_vit(name, options.width);
+  if (!plain) return std::nullopt;
+  Vit vit = *plain;
+  Details details(options.details);
+  vit.dim = details.number<int64_t>("dim", vit.dim, 1, op::AddNorm::most_channels);
+  vit.depth = details.number("depth", vit.depth, 1, 256);
+  vit.heads = details.number("heads", vit.heads, 1, 256);
+  vit.swiglu = details.choice("mlp", false, mlp_names);
+  vit.mlp_dim = details.number<int64_t>("mlp-dim", usual_mlp_dim(vit), 1, 65536);
+  vit.registers = details.number("registers", 0, 0, 256);
+  vit.layer_scale = details.number("layer-scale", 0., 0., 10.);
+  vit.epsilon = details.number("epsilon", vit.epsilon, 1e-20, 1.);
+  vit.grid = details.grid(
+      "grid", {std::max(1, options.image_height / vit.patch), std::max(1, options.image_width / vit.patch)});
+  vit.resizing = details.choice("resizing", vit.resizing, resizing_names);
+  details.require_all_taken();
+
+  constexpr int64_t widest = op::AttentionShape::widest_head, most = op::AddNorm::most_channels;
+  if (vit.dim % vit.heads != 0 || vit.dim > vit.heads * widest || vit.dim > most) {
+    throw InputError(fmt::format(
+        "--arch {} would have {} channels in {} heads. The heads must share at most {} evenly, with at most {} "
+        "each. Change --width, or dim or heads in --arch-options.",
+        name, vit.dim, vit.heads, most, widest));
+  }
+  return vit;
+}
+
+std::string Vit::name() const {
+  const auto distance = [&](const VitSize& size) { return std::abs(dim - int64_t{64} * size.heads); };
+  return fmt::format("vit_{}_patch{}", std::ranges::min(vit_sizes, {}, distance).name, patch);
+}
+
+std::string Vit::details(std::string_view as_name, double width) const {
+  const Vit plain = plain_vit(as_name, width).value_or(Vit());
+  std::string text;
+  const auto state = [&](std::string_view key, const auto& value, bool unusual) {
+    if (unusual) text += fmt::format("{}={},", key, value);
+  };
+  state("dim", dim, dim != plain.dim);
+  state("depth", depth, depth != plain.depth);
+  state("heads", heads, heads != plain.heads);
+  state("mlp", mlp_names[1], swiglu);
+  state("mlp-dim", mlp_dim, mlp_dim != usual_mlp_dim(*this));
+  state("registers", registers, registers > 0);
+  state("layer-scale", layer_scale, layer_scale != 0);
+  state("epsilon", epsilon, epsilon != plain.epsilon);
+  state("resizing", resizing_names[static_cast<size_t>(resizing)], resizing != plain.resizing);
+  return text + fmt::format("grid={}x{}", grid.rows, grid.columns);
+}
+
+}  // namespace tacit
