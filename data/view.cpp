@@ -8,6 +8,10 @@ namespace {
 
 constexpr double widest_ratio = 4.0 / 3;  // Of a random crop's longer side to its shorter.
 
+// Shrinking while decoding averages blocks, which blurs and aliases. With so many pixels left for each of the view's,
+// a network's features are still those of the whole image.
+constexpr double faithful_scale = 4;
+
 // A stretch of one axis, in pixels of the whole image.
 struct Stretch {
   double begin, length;
@@ -47,8 +51,9 @@ double center_scale(const CenterCrop& crop, ImageSize image, ImageSize view) {
 Crop draw_crop(const CenterCrop& crop, ImageSize image, ImageSize view, Random& /*random*/) {
   const double scale = center_scale(crop, image, view);
   const auto axis = [&](int pixels, int view_pixels) {
-    const double resized = std::floor(pixels / scale + 1e-6), step = pixels / resized;
-    return Stretch{std::rint((resized - view_pixels) / 2) * step, view_pixels * step};
+    const double resized = std::floor((crop.stretched ? view_pixels / crop.fraction : pixels / scale) + 1e-6);
+    const double step = pixels / resized, margin = (resized - view_pixels) / 2;
+    return Stretch{(crop.rounds_down ? std::floor(margin) : std::rint(margin)) * step, view_pixels * step};
   };
   return {axis(image.height, view.height), axis(image.width, view.width), false};
 }
@@ -71,10 +76,10 @@ double least_scale(const RandomCrop& crop, ImageSize image, ImageSize view) {
   return std::min<double>({drawn_side, 1.0 * image.height, 1.0 * image.width}) / std::max(view.height, view.width);
 }
 
-// Sets `first` to the first pixel of the reduced image that the filter reads.
-SourceAxis place(Stretch stretch, bool hard_edges, int reduction, int reduced_pixels, int view_pixels, int& first) {
+// Sets `first` to the first pixel of the reduced image that the filter reads, which looks `radius` past the stretch.
+SourceAxis place(Stretch stretch, int radius, int reduction, int reduced_pixels, int view_pixels, int& first) {
   const double begin = stretch.begin / reduction, length = stretch.length / reduction;
-  const double margin = hard_edges ? 0 : std::max(length / view_pixels, 1.0);
+  const double margin = radius * std::max(length / view_pixels, 1.0);
   first = std::max(static_cast<int>(std::floor(begin - margin)), 0);
   const int end = std::min(static_cast<int>(std::ceil(begin + length + margin)), reduced_pixels);
   return {end - first, static_cast<float>(begin - first), static_cast<float>(length), stretch.shift};
@@ -158,7 +163,9 @@ void validate(const ViewRecipe& recipe) {
 int reduction_for(std::span<const ViewRecipe> recipes, ImageSize image) {
   double scale = std::max(image.height, image.width);
   for (const ViewRecipe& recipe : recipes) {
-    std::visit([&](const auto& crop) { scale = std::min(scale, least_scale(crop, image, recipe.size)); }, recipe.crop);
+    const double least =
+        std::visit([&](const auto& crop) { return least_scale(crop, image, recipe.size); }, recipe.crop);
+    scale = std::min(scale, recipe.filter == ResizeFilter::fast ? least : least / faithful_scale);
   }
   const auto too_long = [&](int reduction) {
     return std::max(image.height, image.width) > int64_t{reduction} * ViewPlan::max_source_side;
@@ -172,9 +179,11 @@ DrawnView draw_view(const ViewRecipe& recipe, ImageSize image, int reduction, Ra
   const Crop crop =
       std::visit([&](const auto& kind) { return draw_crop(kind, image, recipe.size, random); }, recipe.crop);
   const ImageSize reduced = image.reduced(reduction);
+  const int radius = crop.hard_edges ? 0 : recipe.filter == ResizeFilter::bicubic ? 2 : 1;
   DrawnView view{};
-  view.plan.y = place(crop.y, crop.hard_edges, reduction, reduced.height, recipe.size.height, view.source.top);
-  view.plan.x = place(crop.x, crop.hard_edges, reduction, reduced.width, recipe.size.width, view.source.left);
+  view.plan.filter = recipe.filter;
+  view.plan.y = place(crop.y, radius, reduction, reduced.height, recipe.size.height, view.source.top);
+  view.plan.x = place(crop.x, radius, reduction, reduced.width, recipe.size.width, view.source.left);
   view.source.size = {view.plan.y.pixels, view.plan.x.pixels};
   view.plan.mirrored = random.chance(recipe.flip_probability) ? 1 : 0;
   for (const auto& effect : recipe.effects) {

@@ -18,6 +18,8 @@ struct RandomCrop {
 // The largest centred box of the view's shape, times `fraction` on each side.
 struct CenterCrop {
   double fraction = 1;
+  bool rounds_down = false;  // An odd margin's half, as transformers does. torchvision rounds it to even.
+  bool stretched = false;    // The box has the image's shape instead, and is stretched to the view's.
 };
 
 // The whole image, stretched to the view's shape, and then moved by up to `max_shift` of the view's pixels along each
@@ -56,6 +58,7 @@ struct ViewRecipe {
   double flip_probability = 0;
   // At most one of each, in this order, but that a grey step may come before the jitter.
   std::vector<std::variant<ColorJitter, Grey, Blur, Solarize, Equalize>> effects;
+  ResizeFilter filter = ResizeFilter::fast;
 };
 
 inline ViewRecipe moco_v2_view(ImageSize size) {
@@ -66,7 +69,8 @@ inline ViewRecipe moco_v2_view(ImageSize size) {
 void validate(const ViewRecipe& recipe);
 
 // The largest power of two by which an image can be shrunk so that every crop that the recipes may draw
-// still has as many pixels as its view. It depends on no draw, so one decoded copy serves every epoch.
+// still has as many pixels as its view, or for Pillow's filters four times as many each way. It depends on no draw, so
+// one decoded copy serves every epoch.
 int reduction_for(std::span<const ViewRecipe> recipes, ImageSize image);
 
 // One view's random choices.

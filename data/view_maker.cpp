@@ -71,8 +71,9 @@ std::span<const ViewPlan> ViewMaker::pack(uint8_t* blob, std::atomic<size_t>& us
     plan.x = {width, 0, static_cast<float>(width)};
     plan.y = {height, 0, static_cast<float>(height)};
     plan.mirrored = 0;
+    plan.filter = ResizeFilter::fast;
     ViewPlan& resize = views_[i].plan;
-    resize = {.x = resize.x, .y = resize.y, .mirrored = resize.mirrored};
+    resize = {.x = resize.x, .y = resize.y, .mirrored = resize.mirrored, .filter = resize.filter};
     render(i, blob + plan.offset);
   }
   return packed_;

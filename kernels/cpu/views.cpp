@@ -27,12 +27,13 @@ struct Workspace {
     view_row = scratch.take<float>(3 * (width + 2 * ViewPlan::max_blur_radius) + slack);
     first_columns = scratch.take<int>(width);
     row_weights = scratch.take<float>(side);
-    column_weights = scratch.take<float>(2 * side + 4 * width);
-    source_row = scratch.take<float>(9 * side + slack);  // Padded taps may reach twice its width past a row.
+    column_weights = scratch.take<float>(4 * side + 5 * width);
+    source_row = scratch.take<float>(6 * side + slack);  // Padded taps may reach its own width past a row.
+    recent_rows = scratch.take<uint8_t>((3 * width + slack) * std::min(4 * side / height + 5, side));
   }
 
   Scratch scratch;
-  uint8_t* image;
+  uint8_t *image, *recent_rows;
   int* first_columns;
   float *view_row, *row_weights, *column_weights, *source_row;
 };
@@ -73,10 +74,11 @@ void sum_columns(const float* source, const int* first, const float* weights, in
 }
 
 // Gives every column of the view the same number of taps, by padding with zeros, and returns that number.
+template <class Taps>
 int tabulate_columns(const ViewPlan& plan, int width, int* first, float* weights) {
-  const int taps = ResizeTaps::most(plan.x, width);
+  const int taps = Taps::most(plan.x, width);
   for (int x = 0; x < width; ++x) {
-    const ResizeTaps column(plan.x, width, plan.mirrored != 0 ? width - 1 - x : x);
+    const Taps column(plan.x, width, plan.mirrored != 0 ? width - 1 - x : x);
     first[x] = column.first;
     for (int t = 0; t < taps; ++t) {
       weights[x * taps + t] = column.first + t < column.end ? column.weight(column.first + t) : 0;
@@ -85,13 +87,14 @@ int tabulate_columns(const ViewPlan& plan, int width, int* first, float* weights
   return taps;
 }
 
+// Down the columns first, which takes whole vectors and leaves fewer rows for the slower pass.
 HWY_FLATTEN void resize(const ViewPlan& plan, const uint8_t* source, int height, int width, const Workspace& space) {
-  const auto [scratch, image, first_columns, view_row, row_weights, column_weights, source_row] = space;
-  const int taps = tabulate_columns(plan, width, first_columns, column_weights);
+  const auto [scratch, image, recent_rows, first_columns, view_row, row_weights, column_weights, source_row] = space;
+  const int taps = tabulate_columns<LinearTaps>(plan, width, first_columns, column_weights);
   std::fill_n(source_row + 3 * plan.x.pixels, 3 * taps + 1, 0.F);
   std::fill_n(view_row + 3 * width, lanes, 0.F);
   for (int y = 0; y < height; ++y) {
-    const ResizeTaps rows(plan.y, height, y);
+    const LinearTaps rows(plan.y, height, y);
     for (int i = rows.first; i < rows.end; ++i) row_weights[i - rows.first] = rows.weight(i);
     sum_rows(source + int64_t{rows.first} * plan.row_bytes, plan.row_bytes, row_weights, rows.end - rows.first,
              3 * plan.x.pixels, source_row);
@@ -103,6 +106,36 @@ HWY_FLATTEN void resize(const ViewPlan& plan, const uint8_t* source, int height,
     }
     uint8_t* out = image + int64_t{3} * width * y;
     for (int i = 0; i < 3 * width; i += lanes) store(load(view_row + i), out + i);
+  }
+}
+
+HWY_INLINE void round_halves_up(const float* levels, int64_t count, uint8_t* out) {
+  for (int64_t i = 0; i < count; i += lanes) store(hn::Floor(load(levels + i) + splat(0.5F)), out + i);
+}
+
+// Each row of the source is resized once, into a ring that holds as many as one row of the view reads.
+template <class Taps>
+void resize_as_pillow(const ViewPlan& plan, const uint8_t* source, int height, int width, const Workspace& space) {
+  const auto [scratch, image, recent_rows, first_columns, view_row, row_weights, column_weights, source_row] = space;
+  const int taps = tabulate_columns<Taps>(plan, width, first_columns, column_weights);
+  const int64_t ring = Taps::most(plan.y, height), count = 3 * width;
+  std::fill_n(source_row + 3 * plan.x.pixels, 3 * taps + 1, 0.F);
+  std::fill_n(view_row + count, lanes, 0.F);
+  for (int y = 0, next = 0; y < height; ++y) {
+    const Taps rows(plan.y, height, y);
+    for (next = std::max(next, rows.first); next < rows.end; ++next) {
+      constexpr float whole = 1;
+      sum_rows(source + int64_t{next} * plan.row_bytes, 0, &whole, 1, 3 * plan.x.pixels, source_row);
+      sum_columns<0>(source_row, first_columns, column_weights, taps, width, view_row);
+      round_halves_up(view_row, count, recent_rows + next % ring * (count + lanes));
+    }
+    std::fill_n(view_row, count, 0.F);
+    for (int tap = rows.first; tap < rows.end; ++tap) {
+      const uint8_t* row = recent_rows + tap % ring * (count + lanes);
+      const Vec weight = splat(rows.weight(tap));
+      for (int i = 0; i < count; i += lanes) store(hn::MulAdd(weight, load(row + i), load(view_row + i)), view_row + i);
+    }
+    round_halves_up(view_row, count, image + count * y);
   }
 }
 
@@ -237,7 +270,12 @@ size_t workspace_bytes(int height, int width) { return Workspace(nullptr, height
 void render(const ViewPlan& plan, const uint8_t* pixels, int height, int width, uint8_t* view, void* scratch) {
   const Workspace space(scratch, height, width);
   const int64_t count = int64_t{height} * width;
-  resize(plan, pixels + plan.offset, height, width, space);
+  const uint8_t* source = pixels + plan.offset;
+  switch (plan.filter) {
+    case ResizeFilter::fast: resize(plan, source, height, width, space); break;
+    case ResizeFilter::bilinear: resize_as_pillow<LinearTaps>(plan, source, height, width, space); break;
+    case ResizeFilter::bicubic: resize_as_pillow<CubicTaps>(plan, source, height, width, space); break;
+  }
   if (plan.color_steps > 0) recolor(plan, space.image, count);
   if (plan.blur_sigma > 0) {
     blur<ViewPlan::max_blur_radius>(plan, space.image, height, width, space.view_row, view);

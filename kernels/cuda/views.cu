@@ -99,13 +99,15 @@ struct Place {
   int top, left, height, width;
 };
 
+template <class Taps>
 struct ResizeShared {
-  ResizeTaps rows[tile], columns[tile];
+  Taps rows[tile], columns[tile];
   float sums[block_warps];
 };
+static_assert(sizeof(ResizeShared<CubicTaps>) == sizeof(ResizeShared<LinearTaps>));
 
-__device__ __forceinline__ uint32_t resize_pixel(const uint8_t* source, int row_bytes, const ResizeTaps& rows,
-                                                 const ResizeTaps& columns) {
+__device__ __forceinline__ uint32_t resize_pixel(const uint8_t* source, int row_bytes, const LinearTaps& rows,
+                                                 const LinearTaps& columns) {
   Rgb sum{};
   for (int x = columns.first; x < columns.end; ++x) {
     Rgb column{};
@@ -118,32 +120,66 @@ __device__ __forceinline__ uint32_t resize_pixel(const uint8_t* source, int row_
   return pack(sum);
 }
 
-// Fuses crop, resize, mirror and the tile's sum of the luma that the contrast step will meet. Neighbouring
-// threads read overlapping bytes, so each line of the source comes from memory once and then from L1.
-__global__ void __launch_bounds__(block_threads) resize_tiles(Views views, const uint8_t* __restrict__ pixels) {
-  const Place place(views);
-  const ViewPlan& plan = views.plans[place.row];
-  if (plan.blank()) return;
-  auto& shared = *shared_memory<ResizeShared>();
+__device__ __forceinline__ Rgb round_halves_up(const Rgb& p) {
+  return {clamp(floorf(p.r + 0.5F), 255), clamp(floorf(p.g + 0.5F), 255), clamp(floorf(p.b + 0.5F), 255)};
+}
+
+template <class Taps>
+__device__ __forceinline__ uint32_t resize_pixel_as_pillow(const uint8_t* source, int row_bytes, const Taps& rows,
+                                                           const Taps& columns) {
+  Rgb sum{};
+  for (int y = rows.first; y < rows.end; ++y) {
+    Rgb row{};
+    const uint8_t* tap = source + int64_t{y} * row_bytes + 3 * columns.first;
+    for (int x = columns.first; x < columns.end; ++x, tap += 3) {
+      row.add(columns.weight(x), {widen(tap[0]), widen(tap[1]), widen(tap[2])});
+    }
+    sum.add(rows.weight(y), round_halves_up(row));
+  }
+  return pack(round_halves_up(sum));
+}
+
+template <class Taps, bool as_pillow>
+__device__ __forceinline__ void resize_tile(const Views& views, const Place& place, const ViewPlan& plan,
+                                            const uint8_t* source) {
+  auto& shared = *shared_memory<ResizeShared<Taps>>();
   const int lane = threadIdx.x % warp_lanes, warp = threadIdx.x / warp_lanes;
   // Taps past the edge of the view are never read.
-  if (warp == 0) shared.rows[lane] = ResizeTaps(plan.y, views.height, place.top + lane);
+  if (warp == 0) shared.rows[lane] = Taps(plan.y, views.height, place.top + lane);
   if (warp == 1) {
     const int x = place.left + lane;
-    shared.columns[lane] = ResizeTaps(plan.x, views.width, plan.mirrored != 0 ? views.width - 1 - x : x);
+    shared.columns[lane] = Taps(plan.x, views.width, plan.mirrored != 0 ? views.width - 1 - x : x);
   }
   __syncthreads();
 
   const int contrast = plan.contrast_step();
   float luma = 0;
   for (int y = warp; y < place.height && lane < place.width; y += block_warps) {
-    const uint32_t word = resize_pixel(pixels + plan.offset, plan.row_bytes, shared.rows[y], shared.columns[lane]);
+    uint32_t word;
+    if constexpr (as_pillow) {
+      word = resize_pixel_as_pillow(source, plan.row_bytes, shared.rows[y], shared.columns[lane]);
+    } else {
+      word = resize_pixel(source, plan.row_bytes, shared.rows[y], shared.columns[lane]);
+    }
     views.resized[(place.row * views.height + place.top + y) * views.width + place.left + lane] = word;
     if (contrast >= 0) luma += recolor(unpack(word), plan, contrast, 0).luma();
   }
   if (contrast < 0) return;
   luma = block_sum(luma, shared.sums);
   if (threadIdx.x == 0) views.luma_sums[blockIdx.x] = luma;
+}
+
+// Fuses crop, resize, mirror and the tile's sum of the luma that the contrast step will meet. Neighbouring
+// threads read overlapping bytes, so each line of the source comes from memory once and then from L1.
+__global__ void __launch_bounds__(block_threads) resize_tiles(Views views, const uint8_t* __restrict__ pixels) {
+  const Place place(views);
+  const ViewPlan& plan = views.plans[place.row];
+  if (plan.blank()) return;
+  switch (plan.filter) {
+    case ResizeFilter::fast: return resize_tile<LinearTaps, false>(views, place, plan, pixels + plan.offset);
+    case ResizeFilter::bilinear: return resize_tile<LinearTaps, true>(views, place, plan, pixels + plan.offset);
+    case ResizeFilter::bicubic: return resize_tile<CubicTaps, true>(views, place, plan, pixels + plan.offset);
+  }
 }
 
 struct FinishShared {
@@ -282,7 +318,7 @@ void run(const op::RenderViews& op, const Launch& launch) {
                     .resized = resized,
                     .luma_sums = reinterpret_cast<float*>(resized + op.rows * op.height * op.width)};
   const dim3 blocks(op.rows * views.tiles);
-  launch_kernel(resize_tiles, {.blocks = blocks, .shared_bytes = sizeof(ResizeShared)}, launch, views,
+  launch_kernel(resize_tiles, {.blocks = blocks, .shared_bytes = sizeof(ResizeShared<LinearTaps>)}, launch, views,
                 op.pixels.as<uint8_t>());
   launch_kernel(finish_tiles, {.blocks = blocks, .shared_bytes = sizeof(FinishShared)}, launch, views,
                 op.views.as<uint8_t>());

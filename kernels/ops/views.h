@@ -1,7 +1,7 @@
 // Augmentation as arithmetic: a plan holds every choice made for one view, and a kernel carries it out.
 //
 // There are four stages, and each rounds to 8 bits, ties to even:
-//   1. resize a box of the source with Pillow's antialiased bilinear filter, and perhaps shift and mirror it;
+//   1. resize a box of the source with one of Pillow's antialiased filters, and perhaps shift and mirror it;
 //   2. change colours, clamping to 0 ... 255 after each step;
 //   3. blur with a Gaussian, reflecting the view about its outermost pixels;
 //   4. solarise and then equalise, as Pillow does: a table of levels for each channel.
@@ -29,6 +29,13 @@ struct ColorStep {
   float amount;
 };
 
+enum class ResizeFilter : int32_t {
+  fast,  // Bilinear, rounded once.
+  // As Pillow resizes: along the rows and then down the columns, with halves rounded up to 8 bits after each.
+  bilinear,
+  bicubic,
+};
+
 // The stretch of one axis of the source that fills the view, in pixels. Pixel i covers [i, i + 1).
 struct SourceAxis {
   int32_t pixels;  // The filter reads no others. At most `ViewPlan::max_source_side`.
@@ -51,6 +58,7 @@ struct ViewPlan {
   std::array<ColorStep, max_color_steps> color;
   int32_t solarized_levels;  // Each of this many highest levels x becomes 255 - x.
   int32_t equalized;
+  ResizeFilter filter;
 
   TACIT_HOST_DEVICE bool blank() const { return x.pixels == 0; }
   TACIT_HOST_DEVICE bool maps_levels() const { return solarized_levels > 0 || equalized != 0; }
@@ -82,40 +90,51 @@ struct RenderViews {
 }  // namespace op
 
 // The source pixels `first` ... `end` - 1 that make one position of the view, and their weights.
-// The CPU and CUDA kernels both sum down the columns and then along the row, in fused multiply-adds with
-// these weights, so their resized pixels are the same bits and a loader may resize on either.
+// The CPU and CUDA kernels both sum in the same order, in fused multiply-adds with these weights, so their resized
+// pixels are the same bits and a loader may resize on either. The filter is a triangle or a cubic, and reaches `radius`
+// pixels of the source or of the view, whichever are larger.
+template <int radius>
 class ResizeTaps {
  public:
   TACIT_HOST_DEVICE ResizeTaps(const SourceAxis& axis, int view_pixels, int position) {
     const float scale = axis.length / static_cast<float>(view_pixels);
-    const float reach = std::max(scale, 1.F);
+    const float reach = radius * std::max(scale, 1.F);
     position = std::clamp(position + axis.shift, 0, view_pixels - 1);
     center_ = fmaf(static_cast<float>(position) + 0.5F, scale, axis.begin - 0.5F);
-    slope_ = 1 / reach;
+    slope_ = radius / reach;
     first = std::clamp(static_cast<int>(floorf(center_ - reach)) + 1, 0, axis.pixels - 1);
     end = std::clamp(static_cast<int>(ceilf(center_ + reach)), first + 1,
                      std::min(first + most(axis, view_pixels), axis.pixels));
     float total = 0;
-    for (int i = first; i < end; ++i) total += triangle(i);
+    for (int i = first; i < end; ++i) total += curve(i);
     normalizer_ = 1 / total;
   }
 
   // No position has more taps than this.
   TACIT_HOST_DEVICE static int most(const SourceAxis& axis, int view_pixels) {
-    return static_cast<int>(ceilf(2 * std::max(axis.length / static_cast<float>(view_pixels), 1.F)));
+    const float scale = axis.length / static_cast<float>(view_pixels);
+    return std::min(static_cast<int>(ceilf(2 * radius * std::max(scale, 1.F))), axis.pixels);
   }
 
-  TACIT_HOST_DEVICE float weight(int pixel) const { return triangle(pixel) * normalizer_; }
+  TACIT_HOST_DEVICE float weight(int pixel) const { return curve(pixel) * normalizer_; }
 
   int first, end;
 
  private:
-  TACIT_HOST_DEVICE float triangle(int pixel) const {
-    return std::max(fmaf(-fabsf(static_cast<float>(pixel) - center_), slope_, 1.F), 0.F);
+  TACIT_HOST_DEVICE float curve(int pixel) const {
+    const float distance = fabsf(static_cast<float>(pixel) - center_);
+    if constexpr (radius == 1) {
+      return std::max(fmaf(-distance, slope_, 1.F), 0.F);
+    } else {  // Keys's, with a = -0.5.
+      const float x = std::min(distance * slope_, 2.F);
+      return x < 1 ? fmaf(fmaf(1.5F, x, -2.5F) * x, x, 1.F) : fmaf(fmaf(fmaf(-0.5F, x, 2.5F), x, -4.F), x, 2.F);
+    }
   }
 
   float center_, slope_, normalizer_;
 };
+using LinearTaps = ResizeTaps<1>;
+using CubicTaps = ResizeTaps<2>;
 
 // Folds any position into 0 ... count - 1, as in 2 1 | 0 1 2 3 | 2 1.
 TACIT_HOST_DEVICE inline int reflect(int position, int count) {

@@ -20,15 +20,21 @@ struct Tap {
   double weight;
 };
 
-// The triangle filter's taps for each position of the view, before normalising.
-std::vector<std::vector<Tap>> resize_taps(const SourceAxis& axis, int view_pixels) {
+double filter_weight(ResizeFilter kind, double x) {
+  if (kind != ResizeFilter::bicubic) return std::max(1 - x, 0.0);
+  constexpr double a = -0.5;
+  return x < 1 ? (a + 2) * x * x * x - (a + 3) * x * x + 1 : x < 2 ? a * (x * x * x - 5 * x * x + 8 * x - 4) : 0;
+}
+
+// The filter's taps for each position of the view, before normalising.
+std::vector<std::vector<Tap>> resize_taps(ResizeFilter kind, const SourceAxis& axis, int view_pixels) {
   const double scale = double{axis.length} / view_pixels;
   std::vector<std::vector<Tap>> taps(view_pixels);
   for (int position = 0; position < view_pixels; ++position) {
     const double center = axis.begin + (std::clamp(position + axis.shift, 0, view_pixels - 1) + 0.5) * scale;
     for (int pixel = 0; pixel < axis.pixels; ++pixel) {
-      const double weight = 1 - std::abs(pixel + 0.5 - center) / std::max(scale, 1.0);
-      if (weight > 0) taps[position].push_back({pixel, weight});
+      const double weight = filter_weight(kind, std::abs(pixel + 0.5 - center) / std::max(scale, 1.0));
+      if (weight != 0) taps[position].push_back({pixel, weight});
     }
   }
   return taps;
@@ -62,6 +68,32 @@ Image filter(const std::vector<std::vector<Tap>>& rows, const std::vector<std::v
     }
   }
   round_to_bytes(image);
+  return image;
+}
+
+// One axis of Pillow's resizing. `source(pixel)` gives one value.
+double rounded_mean(const std::vector<Tap>& taps, auto source) {
+  double sum = 0, total = 0;
+  for (const Tap& tap : taps) sum += tap.weight * source(tap.pixel), total += tap.weight;
+  return std::clamp(std::floor(sum / total + 0.5), 0.0, 255.0);
+}
+
+Image resize(const ViewPlan& plan, const uint8_t* pixels, int height, int width) {
+  const auto rows = resize_taps(plan.filter, plan.y, height);
+  auto columns = resize_taps(plan.filter, plan.x, width);
+  if (plan.mirrored != 0) std::reverse(columns.begin(), columns.end());
+  const auto source = [&](int64_t y, int64_t x, int c) { return pixels[plan.offset + y * plan.row_bytes + 3 * x + c]; };
+  if (plan.filter == ResizeFilter::fast) return filter(rows, columns, source);
+  Image image;
+  for (const auto& row_taps : rows) {
+    for (const auto& column_taps : columns) {
+      Rgb& pixel = image.emplace_back();
+      for (int c = 0; c < 3; ++c) {
+        pixel[c] = rounded_mean(
+            row_taps, [&](int y) { return rounded_mean(column_taps, [&](int x) { return source(y, x, c); }); });
+      }
+    }
+  }
   return image;
 }
 
@@ -118,11 +150,7 @@ void equalize(int channel, Image& image) {
 
 Image render(const ViewPlan& plan, const uint8_t* pixels, int height, int width) {
   if (plan.blank()) return Image(int64_t{height} * width);
-  auto columns = resize_taps(plan.x, width);
-  if (plan.mirrored != 0) std::reverse(columns.begin(), columns.end());
-  Image image = filter(resize_taps(plan.y, height), columns, [&](int64_t y, int64_t x, int c) {
-    return pixels[plan.offset + y * plan.row_bytes + 3 * x + c];
-  });
+  Image image = resize(plan, pixels, height, width);
   for (int i = 0; i < plan.color_steps; ++i) apply(plan.color[i], image);
   round_to_bytes(image);
   if (plan.blur_sigma > 0) {

@@ -9,6 +9,9 @@ RenderCase::RenderCase(ImageSize view) : size(view), plans(1) {
       {view, RandomCrop{0.05}, 0.5, {Grey{0.2}, ColorJitter{1, 0.8, 0.8, 0.8, 0.5}, Blur{0.7, 1, 2}}},
       {view, CenterCrop{0.875}},
       {view, WholeImage{2}, 0.5},
+      {view, CenterCrop{0.875}, 0.5, {}, ResizeFilter::bicubic},
+      {view, WholeImage{2}, 0.5, {}, ResizeFilter::bicubic},
+      {view, CenterCrop{0.9, true, true}, 0.5, {}, ResizeFilter::bilinear},
       {view, RandomCrop{1}, 0.5}};
   for (const ImageSize source : {ImageSize{1, 1}, {5, 3}, view, {9 * view.height + 1, 7 * view.width}, {61, 47}}) {
     const auto offset = std::ssize(pixels);

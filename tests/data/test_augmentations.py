@@ -45,6 +45,18 @@ def test_crop_resize_and_flip(box, size, mirrored):
     assert distance(ours, transform(Image.fromarray(IMAGE))) <= 1
 
 
+@pytest.mark.parametrize("box", [(0, 0, 150, 200), (13, 21, 100, 77), (140, 3, 9, 12), (7, 199, 1, 1)])
+@pytest.mark.parametrize("size", [(224, 224), (32, 32), (75, 100), (5, 160)])
+@pytest.mark.parametrize("resize", ["bilinear", "bicubic"])
+def test_pillows_filters_give_its_levels(box, size, resize):
+    top, left, height, width = box
+    cropped = Image.fromarray(IMAGE[top : top + height, left : left + width])
+    theirs = np.asarray(cropped.resize(size[::-1], Image.Resampling[resize.upper()]))
+    ours = render(IMAGE, size, box, resize=resize)
+    assert distance(ours, theirs) <= 1
+    assert np.mean(ours != theirs) < 0.02  # Only a half may round the other way.
+
+
 @pytest.mark.parametrize(
     ("kind", "amount"),
     [*itertools.product([BRIGHTNESS, CONTRAST, SATURATION], [0, 0.6, 1.4, 1.8])]

@@ -28,7 +28,9 @@ PLAN = np.dtype(
         ("color", STEP, 6),
         ("solarized_levels", "i4"),
         ("equalized", "i4"),
-    ]
+        ("filter", "i4"),
+    ],
+    align=True,
 )
 DRAWN_VIEW = np.dtype([("box", "i4", 4), ("plan", PLAN)])
 
@@ -63,15 +65,16 @@ def render(
     shift=(0, 0),
     solarized=0,
     equalized=False,
+    resize="fast",
 ) -> np.ndarray:
     top, left, height, width = box or (0, 0, *image.shape[:2])
     size = size or (height, width)
     row_bytes = 3 * image.shape[1]
     steps = [*color, *[(0, 0)] * (6 - len(color))]
     axes = (width, 0, width, shift[1]), (height, 0, height, shift[0])
-    plan = np.array(
-        [(top * row_bytes + 3 * left, row_bytes, *axes, mirrored, len(color), sigma, steps, solarized, equalized)], PLAN
-    )
+    effects = mirrored, len(color), sigma, steps, solarized, equalized
+    kind = ("fast", "bilinear", "bicubic").index(resize)
+    plan = np.array([(top * row_bytes + 3 * left, row_bytes, *axes, *effects, kind)], PLAN)
     return np.frombuffer(call("render", plan.tobytes(), image.tobytes(), *size), np.uint8).reshape(*size, 3)
 
 

@@ -69,6 +69,14 @@ void add_rearranging(Cases& cases) {
   }
 }
 
+Tensor views_by_plans(Inputs& in, const Tensor& pixels, const std::array<ViewPlan, 4>& plans, int64_t side) {
+  Array bytes(DType::u8, {4, sizeof(ViewPlan)});
+  std::memcpy(bytes.bytes.data(), plans.data(), sizeof plans);
+  Tensor views = in.graph.make(DType::u8, {4, side, side, 3});
+  in.graph.emit(op::RenderViews{4, side, side, pixels, in.given(bytes), views});
+  return views;
+}
+
 void add_images(Cases& cases) {
   for (const int64_t side : {37, 48}) {
     cases.push_back({fmt::format("render views of {}", side),
@@ -77,6 +85,15 @@ void add_images(Cases& cases) {
                      },
                      !mixed, large});
   }
+  cases.push_back({"render views with Pillow's filters", [](Inputs& in) -> Tensors {
+                     constexpr int32_t side = 37;
+                     constexpr SourceAxis shrunk{61, 0.37F, 59.87F}, enlarged{61, 11.3F, 23.9F};
+                     std::array<ViewPlan, 4> plans{};
+                     plans.fill({.row_bytes = 3 * 61, .x = shrunk, .y = enlarged, .filter = ResizeFilter::bicubic});
+                     plans[0].filter = plans[1].filter = ResizeFilter::bilinear;
+                     for (const int i : {1, 3}) std::swap(plans[i].x, plans[i].y);
+                     return {views_by_plans(in, in.pixels({61, 61, 3}), plans, side)};
+                   }});
   // Pixels are copied exactly, because solarising and equalising would magnify a difference in rounding.
   cases.push_back({"render views that are solarised, equalised and shifted", [](Inputs& in) -> Tensors {
                      constexpr int32_t side = 19;
@@ -86,11 +103,7 @@ void add_images(Cases& cases) {
                      plans[0].solarized_levels = plans[1].solarized_levels = 100;
                      plans[1].equalized = plans[2].equalized = 1;
                      plans[3].x.shift = 2;
-                     Array bytes(DType::u8, {4, sizeof(ViewPlan)});
-                     std::memcpy(bytes.bytes.data(), plans.data(), sizeof plans);
-                     const Tensor views = in.graph.make(DType::u8, {4, side, side, 3});
-                     in.graph.emit(op::RenderViews{4, side, side, in.pixels({side, side, 3}), in.given(bytes), views});
-                     return {views};
+                     return {views_by_plans(in, in.pixels({side, side, 3}), plans, side)};
                    }});
   for (const Shape& shape : {Shape{1, 1, 1, 3}, Shape{3, 37, 41, 3}}) {
     cases.push_back({"standardize " + to_string(shape),
