@@ -27,6 +27,7 @@ struct Libcurl {
   }
 
   void* library = open_libcurl();
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name.
 #define TACIT_CURL(name) decltype(&curl_##name) name = reinterpret_cast<decltype(&curl_##name)>(find("curl_" #name))
   TACIT_CURL(global_init);
   TACIT_CURL(easy_init);

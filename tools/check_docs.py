@@ -93,6 +93,13 @@ def weights(file: Path) -> None:
         file.with_suffix(".safetensors").rename(file / "model.safetensors")
 
 
+def named_weights(name: Path) -> None:
+    """An existing path wins over a name on the hub, so a small model stands in and nothing is downloaded."""
+    folder = name.parents[1 if name.parent.name.startswith("hf:") else 0]
+    provide(["resnet50"], folder)
+    shutil.copytree(folder / "resnet50", name)
+
+
 def suncet_example(file: Path) -> None:
     if not (file.parents[2] / "datasets").exists():
         cifar(file.parents[2] / "datasets/cifar10/cifar-10-batches-bin")
@@ -110,6 +117,7 @@ INPUTS: dict[str, Callable[[Path], object]] = {
     r"cifar-10-batches-bin": cifar,
     r"examples/paws/\w+\.yaml": suncet_example,
     r"resnet50(\.\w+)?": weights,
+    r"hf:[\w.-]+/[\w.@-]+|dinov2-[a-z-]+": named_weights,
     r"runs/(v2|mine)": by("tacit moco --v2 --data photos/ --steps 2 --logdir runs/{}"),
     r"pairs/\w+": lambda folder: run_line(f"tacit synth --out pairs/{folder.name}", folder.parents[1]),
     r"makehuman": lambda folder: shutil.copytree(ROOT / "tests/data/stick-figure", folder),

@@ -202,7 +202,7 @@ void HubServer::download(const HubFile& file, OutputFile& out, bool announced) {
       if (error.kind != HttpError::Kind::network) throw hub_unreachable(origin_ + "'s storage", error);
       cause = error.what();
     }
-    if (receiver.received() > furthest) fruitless = 0;
+    if (receiver.received() > furthest) fruitless = -1;  // The count starts again.
     furthest = std::max(furthest, receiver.received());
   }
   throw InputError(
