@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "engine/parameters.h"
+#include "objectives/per_step.h"
 
 namespace tacit {
 
@@ -48,9 +49,6 @@ struct IdentityOptions {
   double classifier_deviation = 0.001;  // Of its starting weights.
   int bn_groups = 1;                    // Over the batch of all ranks.
 };
-
-// Adds an input to the graph, which `fill` writes on the host before each step. Steps count from 0.
-using PerStep = std::function<Tensor(DType, Shape, std::function<void(int64_t step, Array& values)> fill)>;
 
 struct IdentityLosses {
   // Means over this rank's rows: "loss", the weighted sum; each loss under its name, without its weight; then

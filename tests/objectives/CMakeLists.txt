@@ -1,4 +1,4 @@
-tacit_test(objectives_test)
+tacit_test(objectives_test LIBRARIES tacit_engine_cpu)
 
 # Records whole steps for the comparisons with PyTorch.
 add_executable(record_steps record_steps.cpp)

@@ -10,6 +10,7 @@
 #include "tests/support/tiny_moco.h"
 #include "tests/support/tiny_paws.h"
 #include "tests/support/tiny_simclr.h"
+#include "tests/support/tiny_vit.h"
 
 namespace tacit {
 namespace {
@@ -99,6 +100,13 @@ testing::TinySimclr simclr_named(const std::string& variant) {
           .rate = 0.003};
 }
 
+testing::TinyVit vit_named(const std::string& variant, const std::string& device) {
+  testing::TinyVit tiny;
+  if (device == "reference") tiny.optimizer.epsilon = OptimizerOptions().epsilon;
+  if (variant == "swiglu") return tiny.with_swiglu();
+  return variant == "wide-heads" ? tiny.with_wide_heads() : tiny;
+}
+
 void record(auto tiny, const std::string& device, int steps, const std::string& path) {
   SingleProcess alone;
   const auto backend = device == "cpu" ? make_cpu_backend(alone, {.threads = 2}) : make_reference_backend(alone);
@@ -133,6 +141,9 @@ int main(int argc, char** argv) try {
     tacit::testing::TinySimclr simclr = tacit::simclr_named(variant.substr(variant.find('-') + 1));
     simclr.kink_margin = std::string_view(argv[1]) == "cpu" ? 4 : 0;
     tacit::record(simclr, argv[1], std::stoi(argv[3]), argv[4]);
+  } else if (variant.starts_with("vit-")) {
+    tacit::record(tacit::vit_named(variant.substr(variant.find('-') + 1), argv[1]), argv[1], std::stoi(argv[3]),
+                  argv[4]);
   } else if (variant.starts_with("dense-")) {
     tacit::record(tacit::dense_named(variant.substr(variant.find('-') + 1)), argv[1], std::stoi(argv[3]), argv[4]);
   } else {

@@ -1,6 +1,7 @@
 // Whole steps of each loss: neither ranks, nor saving memory, nor loss scaling changes them.
 #include <cmath>
 
+#include "engine/cpu/cpu_backend.h"
 #include "engine/ops.h"
 #include "engine/reference/reference_backend.h"
 #include "tests/support/catch.h"
@@ -10,6 +11,7 @@
 #include "tests/support/tiny_moco.h"
 #include "tests/support/tiny_paws.h"
 #include "tests/support/tiny_simclr.h"
+#include "tests/support/tiny_vit.h"
 #include "tools/selftest/selftest.h"
 
 namespace tacit {
@@ -20,6 +22,7 @@ using testing::TinyIdentity;
 using testing::TinyMoco;
 using testing::TinyPaws;
 using testing::TinyResult;
+using testing::TinyVit;
 
 std::vector<TinyResult> run_on_ranks(const auto& tiny, int ranks) {
   std::vector<TinyResult> results(ranks);
@@ -132,6 +135,34 @@ TEST_CASE("neither ranks nor saving memory change a dense run, though the ranks 
   const TinyResult expected = run_on_ranks(plain, 1)[0];
   CHECK(largest_difference(run_on_ranks(plain, 2)[0], expected) < 1e-9);
   CHECK(largest_difference(run_on_ranks(thrifty, 1)[0], expected) < 1e-9);
+}
+
+TEST_CASE("neither ranks, nor saving memory, nor fusion changes a ViT's run, or which branches it drops") {
+  const TinyVit plain = GENERATE(TinyVit(), TinyVit().with_swiglu());
+  const TinyResult expected = run_on_ranks(plain, 1)[0];
+  const auto [ranks, parts, recompute, fuse] = GENERATE(table<int, int, bool, bool>(
+      {{2, 1, false, true}, {1, 2, false, true}, {1, 1, true, true}, {2, 3, true, true}, {1, 1, false, false}}));
+  CAPTURE(plain.vit.swiglu, ranks, parts, recompute, fuse);
+  TinyVit other = plain;
+  other.saving = {parts, recompute};
+  other.program = {.fuse = fuse, .reuse_memory = fuse};
+  const std::vector<TinyResult> results = run_on_ranks(other, ranks);
+  CHECK(largest_difference(results[0], expected) < 1e-9);
+  CHECK((results[0].after == results.back().after));
+}
+
+TEST_CASE("a ViT's steps on the CPU match the reference, and repeat exactly") {
+  TinyVit tiny = GENERATE(TinyVit(), TinyVit().with_swiglu(), TinyVit().with_wide_heads());
+  const TinyResult expected = run_on_ranks(tiny, 1)[0];
+  SingleProcess alone;
+  for (const auto& [precision, tolerance] : {std::pair(DType::f32, 1e-4), std::pair(DType::bf16, 2e-2)}) {
+    CAPTURE(tiny.vit.details(), tolerance);
+    tiny.precision = precision;
+    const TinyResult result = tiny.run(*make_cpu_backend(alone, {.threads = 2}));
+    CHECK(largest_difference(result, expected) < tolerance);
+    CHECK(largest_scale_error(result, expected) < tolerance);
+    CHECK((tiny.run(*make_cpu_backend(alone, {.threads = 2})).after == result.after));
+  }
 }
 
 TEST_CASE("an identity step that overflows moves no centre") {

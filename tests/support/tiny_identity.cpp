@@ -42,10 +42,7 @@ TinyResult TinyIdentity::run(Backend& backend, Communicator* world) const {
 
   const auto trace = [&](const std::vector<Tensor>& images, const Tensor& step_rate) {
     Graph& graph = step_rate.graph();
-    const PerStep per_step = [&](DType dtype, const Shape& shape, const auto& fill) {
-      tiny.per_step.push_back({Array(dtype, shape), fill});
-      return graph.input(dtype, shape);
-    };
+    const PerStep per_step = tiny.inputs_of(graph);
     const int64_t rows = images[0].size(0), first = graph.ranks().rank * rows;
     const Tensor labels = per_step(DType::i32, {rows}, [=, this](int64_t step, Array& values) {
       std::vector<int32_t> own;

@@ -72,6 +72,13 @@ Array TinyView::images(int step, int view) const {
   return Array::of({batch, side, width, 3}, pixels);
 }
 
+PerStep TinySteps::inputs_of(Graph& graph) {
+  return [&](DType dtype, const Shape& shape, const auto& fill) {
+    per_step.push_back({Array(dtype, shape), fill});
+    return graph.input(dtype, shape);
+  };
+}
+
 TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, const Tracer& trace) const {
   SingleProcess alone;
   Communicator& peers = world != nullptr ? *world : alone;
@@ -98,6 +105,7 @@ TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, c
   start["loss_scale.scale"] = Array::of<double>({}, {loss_scale});
   if (used_statistics) disturb_statistics(start);
   if (kink_margin > 0) move_clear_of_kinks(start, static_cast<float>(kink_margin));
+  if (adjust_start) adjust_start(start);
   state.write(start);
   result.before = state.gather(peers);
   const auto collect = [&] {

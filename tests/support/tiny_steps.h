@@ -3,6 +3,7 @@
 
 #include "engine/optimizer.h"
 #include "engine/program.h"
+#include "objectives/per_step.h"
 
 namespace tacit::testing {
 
@@ -42,6 +43,7 @@ struct TinySteps {
   // Rounding flips the ReLUs whose input is near 0, and each flip changes the gradient by far more than the rounding.
   // With a margin, biases hold each channel that many deviations on or off, and a PReLU bends little.
   double kink_margin = 0;
+  std::function<void(NamedArrays&)> adjust_start;  // Optional.
 
   // The further inputs that `trace` has added to the graph.
   struct Computed {
@@ -49,6 +51,8 @@ struct TinySteps {
     std::function<void(int64_t step, Array& values)> fill;
   };
   std::vector<Computed> per_step;
+  // Adds them.
+  PerStep inputs_of(Graph& graph);
 
   // Keeps two steps in flight. `trace` is given this rank's rows of the views. Without `world` there is one rank.
   using Tracer = std::function<TinyStep(const std::vector<Tensor>& views, const Tensor& rate)>;
