@@ -1,6 +1,7 @@
 #include "engine/profiler.h"
 
 #include <chrono>
+#include <utility>
 
 namespace tacit {
 
@@ -11,9 +12,10 @@ std::unique_ptr<Executable> Profiler::load(Schedule schedule) {
   current_.resize(schedule.steps.size());
   for (size_t node = 0; node < schedule.steps.size(); ++node) {
     Kernel& kernel = schedule.steps[node].kernel;
-    kernel.run = [this, node, now, run = kernel.run](const Op& op, void* scratch) {
+    const bool once = std::exchange(schedule.steps[node].once, false);  // Skipped here instead, and so timed as nothing.
+    kernel.run = [this, node, once, now, run = kernel.run](const Op& op, void* scratch) {
       current_[node].begin = now();
-      run(op, scratch);
+      if (!once || runs_finished_ == 0) run(op, scratch);
       current_[node].end = now();
       if (node + 1 == current_.size()) finish_run();
     };

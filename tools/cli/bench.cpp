@@ -1,4 +1,4 @@
-// Times what training runs, the way benchmarks/peer/torch_speed.py times PyTorch.
+// Times what training runs, the way the scripts of benchmarks/peer time PyTorch.
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 
 #include "dist/together.h"
 #include "engine/ops.h"
+#include "engine/random.h"
 #include "tools/cli/bench_loader.h"
 #include "tools/cli/command.h"
 #include "tools/cli/json_output.h"
@@ -14,6 +15,7 @@
 #include "train/profile.h"
 #include "train/step_runner.h"
 #include "train/trainer.h"
+#include "weights/frozen_encoder.h"
 
 namespace tacit::cli {
 namespace {
@@ -104,6 +106,23 @@ Measurement time_info_nce(const Session& session, const Timing& timing, Profiler
   return measure_pipelined(timing, session, profiler, free_before, program, std::vector<Feed>());
 }
 
+// What `tacit embed` runs once its images are decoded, with random weights.
+Measurement time_embedding(const Session& session, const Timing& timing, Profiler* profiler, int64_t batch) {
+  const size_t free_before = session.backend->free_bytes();
+  const Model model = embedding_workload();
+  const Shape shape{ceil_div(batch, session.world.ranks().count), model.image_size.height, model.image_size.width, 3};
+  State state(*session.backend);
+  Graph declares, graph;
+  model.features(Scope(declares, Parameters(state, "encoder", DType::f32), {}), declares.input(DType::u8, shape));
+  const FrozenEncoder encoder(*session.backend, session.precision, model, {}, state.initial_values(0));
+
+  Program program(graph, {encoder(graph.input(DType::u8, shape))}, profiler ? *profiler : *session.backend, session.program);
+  session.require_memory(program.bytes(), [](size_t /*available*/) { return "Lower --batch."; });
+  Array images(DType::u8, shape);
+  std::ranges::generate(images.bytes, [noise = Random(0, "bench")]() mutable { return static_cast<std::byte>(noise.bits()); });
+  return measure_pipelined(timing, session, profiler, free_before, program, std::vector<Feed>{images});
+}
+
 int run_bench(Settings& settings, Watchdog& world, Observer& observer, bool /*json*/) {
   const std::string workload = settings.text("workload");
   const bool loader = workload == "loader-224";
@@ -123,6 +142,8 @@ int run_bench(Settings& settings, Watchdog& world, Observer& observer, bool /*js
     result.seconds = timing.measure(loader_workload(settings.path("data"), batch, cache));
   } else if (workload == "infonce") {
     result = time_info_nce(session, timing, profiler.get(), batch);
+  } else if (workload == "embed-vits14") {
+    result = time_embedding(session, timing, profiler.get(), batch);
   } else {
     const int64_t groups = settings.integer("bn-groups", default_bn_groups(workload, world.ranks()));
     result = time_training(session, timing, profiler.get(),
@@ -159,7 +180,7 @@ Subcommand bench_command() {
                  .type = text,
                  .role = launch,
                  .help = "What to time",
-                 .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "loader-224"},
+                 .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "embed-vits14", "finetune-vits14", "loader-224"},
                  .positional = true},
                 {"batch", integer, launch, "Images a step, over all ranks", 1},
                 {"steps", integer, launch, "Timings to take the median of (5)", 1},

@@ -99,7 +99,7 @@ Subcommand plan_command() {
              .type = text,
              .role = launch,
              .help = "What to count",
-             .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32"},
+             .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "finetune-vits14"},
              .positional = true},
             {"batch", integer, launch, "Images a step, over all GPUs (256)", 1},
             {"gpus", integer, launch, "Count the first of so many ranks, and list its collectives (1)", 1, 4096},

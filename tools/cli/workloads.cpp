@@ -23,20 +23,34 @@ SettingTexts paws_settings(bool with_data) {
   return settings;
 }
 
+// DINOv2-small's shape, with its positions stored at the size that it is given.
+SettingTexts vit_settings() {
+  return {{"arch", "vit_small_patch14"}, {"arch-options", "layer-scale=1e-5"}, {"image-size", "224"}};
+}
+
+SettingTexts settings_of_workload(const std::string& name, int64_t batch, int64_t bn_groups, bool with_data) {
+  if (name == "finetune-vits14") {
+    SettingTexts settings{{"optimizer", "adamw"}, {"lr", "1e-5"}, {"clip-norm", "3"}, {"drop-path", "0"}};
+    settings.merge(vit_settings());
+    return settings;
+  }
+  SettingTexts settings = name == "paws-wrn-32" ? paws_settings(with_data) : moco_settings(name == "moco-r18-32", batch);
+  settings.insert({{"lr", "0.03"}, {"bn-groups", std::to_string(bn_groups)}});
+  return settings;
+}
+
 }  // namespace
+
+Model embedding_workload() { return Model(ModelSpec::of_settings(vit_settings())); }
 
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data) {
-  const bool paws = name == "paws-wrn-32";
-  const Method method = listed_method(paws ? "paws" : "moco");
+  const Method method = listed_method(name.substr(0, name.find('-')));
   Settings settings(training_settings(method));
-  for (const auto& [setting, text] :
-       paws ? paws_settings(!data.empty()) : moco_settings(name == "moco-r18-32", batch)) {
+  for (const auto& [setting, text] : settings_of_workload(name, batch, bn_groups, !data.empty())) {
     settings.give_flag(setting, text);
   }
-  settings.give_flag("lr", "0.03");
   settings.give_flag("batch", std::to_string(batch));
-  settings.give_flag("bn-groups", std::to_string(bn_groups));
   settings.give_flag(data.empty() ? "fake" : "data", data.empty() ? "true" : data.string());
   return {method, settings};
 }
@@ -60,6 +74,7 @@ int64_t default_batch(const std::string& workload, bool on_gpu) {
   if (workload == "loader-224") return 64;
   if (on_gpu || workload == "infonce") return 256;
   if (workload == "paws-wrn-32") return 64;
+  if (workload == "finetune-vits14") return 16;
   return workload == "moco-r18-32" ? 128 : 32;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "train/recipe.h"
+#include "weights/model.h"
 
 namespace tacit::cli {
 
@@ -13,6 +14,9 @@ struct TrainingWorkload {
 // Without `data` it trains on noise.
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data);
+
+// The network of embed-vits14.
+Model embedding_workload();
 
 // The step of the first rank as a GPU runs it. Its variables are declared in `state`, and nothing is allocated.
 Trace gpu_step(TrainingWorkload workload, State& state, Ranks ranks, DType precision, const ProgramOptions& options);

@@ -3,15 +3,18 @@
 #include <hwy/targets.h>
 
 #include <cmath>
+#include <numbers>
 #include <set>
 #include <thread>
 
 #include "engine/cpu/algorithms.h"
+#include "engine/layers.h"
 #include "engine/reference/reference_backend.h"
 #include "guarded_backend.h"
 #include "kernels/cpu/threads.h"
 #include "tests/support/catch.h"
 #include "tests/support/tiny_moco.h"
+#include "tests/support/vit_trial.h"
 #include "tools/selftest/selftest.h"
 
 namespace tacit {
@@ -245,6 +248,77 @@ TEST_CASE("whole MoCo steps match the reference and repeat exactly", "[onednn]")
   const auto narrow = moco.run(*backend);
   CHECK(narrow.losses.front() == Approx(result.losses.front()).epsilon(0.05));
   CHECK((moco.run(*backend).after == narrow.after));
+}
+
+TEST_CASE("packed linear layers and their gradients match the reference across their blocks, on any threads alike") {
+  const auto [rows, inputs, outputs] =
+      GENERATE(table<int64_t, int64_t, int64_t>({{131, 16, 16}, {139, 811, 240}, {771, 48, 400}, {129, 1104, 48}}));
+  const auto results = [rows = rows, inputs = inputs, outputs = outputs](Backend& backend, const ProgramOptions& options) {
+    testing::VitTrial trial(backend, "");
+    const Scope scope = trial.scope({});
+    const Tensor x = trial.in.real({rows, inputs}, {.deviation = 0.5});
+    const Projection first = token_linear(scope / 0, x, outputs);
+    const Tensor activated = gelu(first.product, first.bias);
+    const Projection second = token_linear(scope / 1, x, outputs);
+    const Tensor biased = add_bias(second.product, second.bias), y = activated * biased;
+    const std::vector<Tensor> wanted{activated, biased, trial.gradient(y), trial.graph.gradients(sum(y), {x})[0]};
+    trial.draw_weights();
+    Program program(trial.graph, wanted, backend, options);
+    const auto is_packed = [](const Node& node) { return name_of(node.op) == "PackedLinear"; };
+    CHECK(std::ranges::any_of(program.trace().nodes, is_packed) == options.fuse);
+    return program.run(trial.feeds());
+  };
+  SingleProcess alone;
+  const std::vector<Array> expected = results(*make_reference_backend(alone), {.fuse = false});
+  std::vector<Array> on_one_thread;
+  on_every_target([&](int threads) {
+    testing::GuardedBackend backend(alone, {.threads = threads});
+    const std::vector<Array> actual = results(backend, {.reuse_memory = false});
+    CHECK(backend.overruns() == 0);
+    for (size_t i = 0; i < actual.size(); ++i) CHECK(selftest::relative_error(actual[i], expected[i]) < 1e-5);
+    if (threads == 1) on_one_thread = actual;
+    if (actual[3].shape[1] % 16 == 0) CHECK((actual == on_one_thread));  // Otherwise oneDNN has the gradients.
+  });
+}
+
+TEST_CASE("a frozen ViT keeps what it has worked out once, from run to run") {
+  const auto features = [](Backend& backend) {
+    testing::VitTrial trial(backend, "dim=32,heads=2,depth=2,grid=5,layer-scale=1,registers=1");
+    const Tensor y = trial.vit(trial.scope({.training = false}), trial.in.fixed({3, 24, 17, 3}));
+    trial.draw_weights();
+    trial.state.freeze();
+    Program program(trial.graph, {y}, backend);
+    const Array blank(DType::f32, {3, 24, 17, 3});
+    for (int run = 0; run < 2; ++run) program.run({blank});
+    return program.run(trial.feeds())[0];
+  };
+  SingleProcess alone;
+  const Array expected = features(*make_reference_backend(alone));
+  CHECK(selftest::relative_error(features(*make_cpu_backend(alone, {.threads = 2})), expected) < 1e-5);
+}
+
+TEST_CASE("GELU and its slope are close to the true ones everywhere, and keep a NaN") {
+  std::vector<double> points{-1e30, -300, 300, 1e30};
+  for (int i = -800; i <= 800; ++i) points.push_back(i / 100.);
+  points.push_back(NAN);
+  Graph graph;
+  const Tensor x = graph.constant(Array::of({1, std::ssize(points)}, points)).with_gradient(), y = gelu(x);
+  const Tensor slope = graph.gradients(sum(y), {x})[0];
+  SingleProcess alone;
+  on_every_target([&](int threads) {
+    const auto backend = make_cpu_backend(alone, {.threads = threads});
+    const std::vector<Array> out = Program(graph, {y, slope}, *backend).run({});
+    const std::vector<double> values = out[0].values<double>(), slopes = out[1].values<double>();
+    double worst = 0;
+    for (size_t i = 0; i + 1 < points.size(); ++i) {
+      const double z = points[i], phi = std::erfc(-z / std::numbers::sqrt2) / 2;
+      const double density = std::exp(-z * z / 2) / std::sqrt(2 * std::numbers::pi);
+      const double error = std::abs(values[i] - z * phi) / std::max(1., z) + std::abs(slopes[i] - phi - z * density);
+      worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+    }
+    CHECK(worst < 1e-6);
+    CHECK(std::isnan(values.back()));
+  });
 }
 
 TEST_CASE("measured choices are recorded, and followed by the next back end") {
