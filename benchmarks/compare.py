@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what docs/performance.md reports, with tacit and tuned PyTorch in turn, and prints it as Markdown.
 
-Run it with a Python that has torch and torchvision, on an idle machine:
+Run it with a Python that has torch, torchvision and timm, on an idle machine:
 
     benchmarks/compare.py
     benchmarks/compare.py speed --workloads moco-r18-32 --precisions fp32 --compile
@@ -9,6 +9,8 @@ Run it with a Python that has torch and torchvision, on an idle machine:
 """
 
 import argparse
+import importlib.util
+import itertools
 import json
 import os
 import random
@@ -22,7 +24,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ["moco-r18-32", "paws-wrn-32", "moco-r50-224", "infonce"]
+WORKLOADS = ["moco-r18-32", "paws-wrn-32", "moco-r50-224", "infonce", "embed-vits14", "finetune-vits14"]
+RUNTIMES = {"torch": "PyTorch", "onnx": "ONNX Runtime", "openvino": "OpenVINO"}
 CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
 
 Command = list[str | int | Path]
@@ -61,7 +64,8 @@ def fastest_in_turn(commands: list[Command], rounds: int) -> list[Figures]:
 
 def both_sides(args: argparse.Namespace, workload: str, precision: str, steps: int) -> tuple[Command, Command]:
     flags: Command = [workload, "--device", args.device, "--precision", precision, "--steps", steps]
-    return [args.tacit, "bench", *flags], [sys.executable, HERE / "peer/torch_speed.py", *flags]
+    peer = "torch_vit.py" if "-vit" in workload else "torch_speed.py"
+    return [args.tacit, "bench", *flags], [sys.executable, HERE / "peer" / peer, *flags]
 
 
 def peak_flops(args: argparse.Namespace) -> dict[str, float]:
@@ -98,15 +102,25 @@ def speed(args: argparse.Namespace) -> Rows:
             yield [f"`{workload}`", precision.upper(), str(ours["batch"]), *rates, share]
 
 
-def memory(args: argparse.Namespace) -> Rows:
-    """Peak memory on `moco-r50-224`"""
-    yield ["Precision", "tacit, MiB", "PyTorch with `--stock-malloc`", "Ratio"]
-    key = "peak_rss_mib" if args.device == "cpu" else "peak_gpu_mib"
+def runtimes(args: argparse.Namespace) -> Rows:
+    """`embed-vits14` in other runtimes, in images/s"""
+    yield ["Precision", "tacit", *(RUNTIMES[name] for name in args.runtimes), "Ratio to the fastest"]
     for precision in args.precisions:
-        bench, eager = both_sides(args, "moco-r50-224", precision, 1)
-        ours = (args.timed.get(("moco-r50-224", precision)) or run(bench))[key]
+        bench, peer = both_sides(args, "embed-vits14", precision, args.steps)
+        sides = [bench, *([*peer, "--runtime", name] for name in args.runtimes)]
+        rates = [figures["images_per_s"] for figures in fastest_in_turn(sides, args.rounds)]
+        yield [precision.upper(), *(f"{rate:,.1f}" for rate in rates), f"{rates[0] / max(rates[1:]):.2f}"]
+
+
+def memory(args: argparse.Namespace) -> Rows:
+    """Peak memory"""
+    yield ["Workload", "Precision", "tacit, MiB", "PyTorch with `--stock-malloc`", "Ratio"]
+    key = "peak_rss_mib" if args.device == "cpu" else "peak_gpu_mib"
+    for workload, precision in itertools.product(("moco-r50-224", "finetune-vits14"), args.precisions):
+        bench, eager = both_sides(args, workload, precision, 1)
+        ours = (args.timed.get((workload, precision)) or run(bench))[key]
         theirs = run([*eager, "--stock-malloc"])[key]
-        yield [precision.upper(), f"{ours:,}", f"{theirs:,}", f"{ours / theirs:.2f}"]
+        yield [f"`{workload}`", precision.upper(), f"{ours:,}", f"{theirs:,}", f"{ours / theirs:.2f}"]
 
 
 def write_noise_as_cifar(folder: Path, images: int) -> Path:
@@ -194,7 +208,7 @@ def cifar(args: argparse.Namespace) -> Rows:
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], Rows]] = {
-    part.__name__: part for part in (speed, memory, launch, ranks, growth, loader, cifar)
+    part.__name__: part for part in (speed, runtimes, memory, launch, ranks, growth, loader, cifar)
 }
 
 
@@ -209,6 +223,7 @@ def parse_arguments() -> argparse.Namespace:
         help="default: fp32, and bf16 where the device has it; launch, growth and cifar take the last",
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="ranks, loader and cifar use the CPU")
+    parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, help="for runtimes; default: those installed")
     parser.add_argument("--compile", action="store_true", help="also time the networks under torch.compile")
     parser.add_argument("--rounds", type=int, default=1, help="turns for each side, of which the best counts")
     parser.add_argument("--steps", type=int, default=3, help="timings to take the median of")
@@ -225,6 +240,12 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"{part} is none of the parts {', '.join(PARTS)}")
         if part in data and not (data[part][1] and data[part][1].is_dir()):
             parser.error(f"{part} needs a folder as {data[part][0]}")
+    if not args.runtimes:
+        others = {"onnx": "onnxruntime", "openvino": "openvino"} if args.device == "cpu" else {}
+        installed = [
+            name for name, package in others.items() if all(map(importlib.util.find_spec, (package, "onnxscript")))
+        ]
+        args.runtimes = ["torch", *installed]
     if min(args.rounds, args.steps) < 1:
         parser.error("--rounds and --steps must be at least 1")
     if not args.tacit.is_file():

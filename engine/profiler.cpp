@@ -12,7 +12,8 @@ std::unique_ptr<Executable> Profiler::load(Schedule schedule) {
   current_.resize(schedule.steps.size());
   for (size_t node = 0; node < schedule.steps.size(); ++node) {
     Kernel& kernel = schedule.steps[node].kernel;
-    const bool once = std::exchange(schedule.steps[node].once, false);  // Skipped here instead, and so timed as nothing.
+    const bool once =
+        std::exchange(schedule.steps[node].once, false);  // Skipped here instead, and so timed as nothing.
     kernel.run = [this, node, once, now, run = kernel.run](const Op& op, void* scratch) {
       current_[node].begin = now();
       if (!once || runs_finished_ == 0) run(op, scratch);

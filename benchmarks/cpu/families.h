@@ -12,6 +12,7 @@ void add_image_ops();
 void add_optimizer_ops();
 void add_plain_ops();
 void add_soft_label_ops();
+void add_transformer_ops();
 void add_view_ops();
 
 }  // namespace tacit::cpu_benchmark

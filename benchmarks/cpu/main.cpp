@@ -27,6 +27,7 @@ int main(int argc, char** argv) {
   add_optimizer_ops();
   add_plain_ops();
   add_soft_label_ops();
+  add_transformer_ops();
   add_view_ops();
   benchmark::RunSpecifiedBenchmarks();
 }

@@ -20,7 +20,9 @@ using testing::VitTrial;
 struct PlainVit {
   Vit vit;
 
-  static Tensor variable(const Scope& s, const std::string& name, const Shape& shape) { return s.parameter(name, shape, {}); }
+  static Tensor variable(const Scope& s, const std::string& name, const Shape& shape) {
+    return s.parameter(name, shape, {});
+  }
 
   static Tensor linear(const Scope& s, const Tensor& x, int64_t outputs) {
     return matmul(x, variable(s, "weight", {outputs, x.size(1)}), {.b = true}) + variable(s, "bias", {outputs});

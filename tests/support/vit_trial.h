@@ -21,7 +21,8 @@ struct VitTrial {
   // Of the sum of `y`, by all the variables in a row.
   Tensor gradient(const Tensor& y) {
     std::vector<Tensor> leaves;
-    for (const Variable& variable : parameters.weights->variables()) leaves.push_back(graph.variable(*parameters.weights, variable));
+    for (const Variable& variable : parameters.weights->variables())
+      leaves.push_back(graph.variable(*parameters.weights, variable));
     Tensor all;
     for (const Tensor& each : graph.gradients(sum(y), leaves)) {
       all = all ? concat(all, each.reshaped({each.count()}), 0) : each.reshaped({each.count()});

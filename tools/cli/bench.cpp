@@ -113,13 +113,15 @@ Measurement time_embedding(const Session& session, const Timing& timing, Profile
   const Shape shape{ceil_div(batch, session.world.ranks().count), model.image_size.height, model.image_size.width, 3};
   State state(*session.backend);
   Graph declares, graph;
-  model.features(Scope(declares, Parameters(state, "encoder", DType::f32), {}), declares.input(DType::u8, shape));
+  trace_embedding(declares, state, DType::f32, 1);
   const FrozenEncoder encoder(*session.backend, session.precision, model, {}, state.initial_values(0));
 
-  Program program(graph, {encoder(graph.input(DType::u8, shape))}, profiler ? *profiler : *session.backend, session.program);
+  Program program(graph, {encoder(graph.input(DType::u8, shape))}, profiler ? *profiler : *session.backend,
+                  session.program);
   session.require_memory(program.bytes(), [](size_t /*available*/) { return "Lower --batch."; });
   Array images(DType::u8, shape);
-  std::ranges::generate(images.bytes, [noise = Random(0, "bench")]() mutable { return static_cast<std::byte>(noise.bits()); });
+  std::ranges::generate(images.bytes,
+                        [noise = Random(0, "bench")]() mutable { return static_cast<std::byte>(noise.bits()); });
   return measure_pipelined(timing, session, profiler, free_before, program, std::vector<Feed>{images});
 }
 
@@ -180,7 +182,8 @@ Subcommand bench_command() {
                  .type = text,
                  .role = launch,
                  .help = "What to time",
-                 .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "embed-vits14", "finetune-vits14", "loader-224"},
+                 .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "embed-vits14", "finetune-vits14",
+                             "loader-224"},
                  .positional = true},
                 {"batch", integer, launch, "Images a step, over all ranks", 1},
                 {"steps", integer, launch, "Timings to take the median of (5)", 1},

@@ -47,11 +47,14 @@ Trace trace_workload(Settings& settings, State& state) {
   if (workload.empty()) throw InputError("plan needs a workload. See `tacit plan --help`.");
   const Ranks ranks{0, static_cast<int>(settings.integer("gpus", 1))};
   const int64_t groups = settings.integer("bn-groups", default_bn_groups(workload, ranks));
-  return gpu_step(training_workload(workload, settings.integer("batch", 256), groups, {}), state, ranks,
-                  precision == "bf16"   ? DType::bf16
-                  : precision == "fp16" ? DType::f16
-                                        : DType::f32,
-                  {.fuse = !settings.flag("no-fusion"), .speedups = speedups_of(settings)});
+  const int64_t batch = settings.integer("batch", 256);
+  const DType dtype = precision == "bf16" ? DType::bf16 : precision == "fp16" ? DType::f16 : DType::f32;
+  const ProgramOptions options{.fuse = !settings.flag("no-fusion"), .speedups = speedups_of(settings)};
+  if (workload == "embed-vits14") {
+    Graph graph;
+    return optimize(graph, {trace_embedding(graph, state, dtype, ceil_div(batch, ranks.count))}, options, true);
+  }
+  return gpu_step(training_workload(workload, batch, groups, {}), state, ranks, dtype, options);
 }
 
 int run_plan(Settings& settings, Watchdog& world, Observer& /*observer*/, bool /*json*/) {
@@ -99,7 +102,7 @@ Subcommand plan_command() {
              .type = text,
              .role = launch,
              .help = "What to count",
-             .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "finetune-vits14"},
+             .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "embed-vits14", "finetune-vits14"},
              .positional = true},
             {"batch", integer, launch, "Images a step, over all GPUs (256)", 1},
             {"gpus", integer, launch, "Count the first of so many ranks, and list its collectives (1)", 1, 4096},

@@ -34,7 +34,8 @@ SettingTexts settings_of_workload(const std::string& name, int64_t batch, int64_
     settings.merge(vit_settings());
     return settings;
   }
-  SettingTexts settings = name == "paws-wrn-32" ? paws_settings(with_data) : moco_settings(name == "moco-r18-32", batch);
+  SettingTexts settings =
+      name == "paws-wrn-32" ? paws_settings(with_data) : moco_settings(name == "moco-r18-32", batch);
   settings.insert({{"lr", "0.03"}, {"bn-groups", std::to_string(bn_groups)}});
   return settings;
 }
@@ -42,6 +43,12 @@ SettingTexts settings_of_workload(const std::string& name, int64_t batch, int64_
 }  // namespace
 
 Model embedding_workload() { return Model(ModelSpec::of_settings(vit_settings())); }
+
+Tensor trace_embedding(Graph& graph, State& state, DType precision, int64_t rows) {
+  const Model model = embedding_workload();
+  return model.features(Scope(graph, Parameters(state, "encoder", precision), {.training = false}),
+                        graph.input(DType::u8, {rows, model.image_size.height, model.image_size.width, 3}));
+}
 
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data) {

@@ -15,8 +15,9 @@ struct TrainingWorkload {
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data);
 
-// The network of embed-vits14.
+// The network of embed-vits14, and its features for a batch, with its variables declared in `state`.
 Model embedding_workload();
+Tensor trace_embedding(Graph& graph, State& state, DType precision, int64_t rows);
 
 // The step of the first rank as a GPU runs it. Its variables are declared in `state`, and nothing is allocated.
 Trace gpu_step(TrainingWorkload workload, State& state, Ranks ranks, DType precision, const ProgramOptions& options);

@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""What a user would run instead: the transformer workloads in tuned PyTorch, ONNX Runtime or OpenVINO.
+
+    embed-vits14     DINOv2 ViT-S/14's features at 224 pixels
+    finetune-vits14  one supervised AdamW step of the same network
+
+Prints one JSON line with the median images per second, on synthetic input. Needs torch, torchvision and timm.
+`--runtime onnx` also needs onnxscript and onnxruntime, and `--runtime openvino` onnxscript and openvino.
+"""
+
+import argparse
+import tempfile
+
+import timm
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_speed import Step, Workloads, autocast, compiled, measure, parser_for
+
+
+def dinov2_small(classes: int = 0) -> nn.Module:
+    net: nn.Module = timm.create_model("vit_small_patch14_dinov2", img_size=224, num_classes=classes)
+    return net
+
+
+def exported(args: argparse.Namespace, net: nn.Module, x: Tensor) -> Step:
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/vit.onnx"
+        torch.onnx.export(net, (x,), path, input_names=["x"], verbose=False)
+        if args.runtime == "onnx":
+            import onnxruntime
+
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = torch.get_num_threads()
+            session = onnxruntime.InferenceSession(path, options)
+            return lambda: session.run(None, {"x": x.numpy()})
+        import openvino
+
+        hints = {
+            "INFERENCE_PRECISION_HINT": "bf16" if args.precision == "bf16" else "f32",
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "ENABLE_HYPER_THREADING": True,
+        }
+        model = openvino.Core().compile_model(path, "CPU", hints)
+        return lambda: model(x.numpy())
+
+
+def embed(args: argparse.Namespace, batch: int) -> Step:
+    net, x = dinov2_small().eval(), torch.randn(batch, 3, 224, 224)
+    if args.runtime != "torch":
+        return exported(args, net, x)
+    dtype = torch.bfloat16 if args.precision == "bf16" else torch.float32
+    forward, x = compiled(args, net.to(dtype)), x.to(dtype)
+    return torch.inference_mode()(lambda: forward(x))
+
+
+def finetune(args: argparse.Namespace, batch: int) -> Step:
+    net, x, labels = dinov2_small(10), torch.randn(batch, 3, 224, 224), torch.randint(10, (batch,))
+    forward = compiled(args, net)
+    optimiser = torch.optim.AdamW(net.parameters(), 1e-5, fused=True)
+
+    def step() -> None:
+        with autocast(args):
+            loss = F.cross_entropy(forward(x), labels)
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(net.parameters(), 3.0)
+        optimiser.step()
+
+    return step
+
+
+WORKLOADS: Workloads = {"embed-vits14": (32, embed), "finetune-vits14": (16, finetune)}
+
+
+def main() -> None:
+    parser = parser_for(WORKLOADS, __doc__)
+    parser.add_argument("--runtime", choices=["torch", "onnx", "openvino"], default="torch")
+    args = parser.parse_args()
+    if args.runtime != "torch" and (args.workload != "embed-vits14" or args.device != "cpu"):
+        parser.error(f"--runtime {args.runtime} times only embed-vits14, on the CPU")
+    measure(WORKLOADS, args)
+
+
+if __name__ == "__main__":
+    main()
