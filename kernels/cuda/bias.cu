@@ -48,12 +48,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks) sum_bias_gradi
     if (op.dx) Access::store(op.dx, walk.place(pack), g);
   };
   if (walk.active()) walk.forwards(load, add);
-
-  Float8* shared = shared_memory<Float8>();
-  shared[thread_in_block()] = sum;
-  __syncthreads();
-  if (!owns_channel(segments)) return;
-  sums[blockIdx.y * op.channels + own_channel()] = own_channel_total(shared);
+  write_channel_sums<1>(segments, {sum}, sums);
 }
 
 }  // namespace

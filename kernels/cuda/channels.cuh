@@ -97,6 +97,21 @@ __device__ __forceinline__ float own_channel_total(const Float8* sums) {
   return total;
 }
 
+// Ends a kernel of `sum_by_channel`: adds up the block's packs into its split of `sums`. Every thread takes part.
+template <int Vectors>
+__device__ __forceinline__ void write_channel_sums(const op::Segments& segments, const Float8 (&own)[Vectors],
+                                                   float* sums) {
+  Float8* shared = shared_memory<Float8>();  // [vectors, threads]
+#pragma unroll
+  for (int v = 0; v < Vectors; ++v) shared[v * block_threads + thread_in_block()] = own[v];
+  __syncthreads();
+  if (!owns_channel(segments)) return;
+  for (int v = 0; v < Vectors; ++v) {
+    sums[(Vectors * blockIdx.y + v) * segments.channels + own_channel()] =
+        own_channel_total(shared + v * block_threads);
+  }
+}
+
 // The scratch of `sum_by_channel`.
 template <class Op>
 size_t channel_sums_bytes(const Op& op, int64_t vectors, const DeviceTraits& device) {

@@ -55,14 +55,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks) prelu_grad(op:
       Access::store(op.dx, walk.place(pack), g);
     });
   }
-
-  Float8* shared = shared_memory<Float8>();  // [2, threads]
-  shared[thread_in_block()] = dbias;
-  shared[block_threads + thread_in_block()] = dslopes;
-  __syncthreads();
-  if (!owns_channel(segments)) return;
-  sums[2 * blockIdx.y * op.channels + own_channel()] = own_channel_total(shared);
-  sums[(2 * blockIdx.y + 1) * op.channels + own_channel()] = own_channel_total(shared + block_threads);
+  write_channel_sums<2>(segments, {dbias, dslopes}, sums);
 }
 
 }  // namespace

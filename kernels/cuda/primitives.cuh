@@ -83,6 +83,20 @@ __device__ __forceinline__ float at_least(float x, float floor) {
 #endif
 }
 
+// These two are one instruction each, good to 2 units in the last place. They take a subnormal number for 0.
+
+__device__ __forceinline__ float fast_exp2(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
+__device__ __forceinline__ float fast_reciprocal(float x) {
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+  return reciprocal;
+}
+
 // Two 16-bit floats share a register, with the first in its low half.
 template <class Half>
 __device__ __forceinline__ float2 widen_pair(uint32_t pair) {

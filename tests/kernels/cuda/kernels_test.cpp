@@ -84,7 +84,7 @@ void check_everywhere(const Case& op_case) {
     trial.check_in_every_order(small_gpu, tolerance);
     trial.check(large_gpu, Order::shuffled, tolerance, true);
     if (op_case.name.starts_with("batch norm")) trial.check(large_gpu, Order::reverse, tolerance, false, false);
-    if (precision != DType::f32 && op_case.name.starts_with("InfoNCE")) {
+    if (precision != DType::f32 && (op_case.name.starts_with("InfoNCE") || op_case.name.starts_with("attention"))) {
       trial.check_in_every_order(without_mma, tolerance);
       trial.check(turing, Order::shuffled, tolerance);
     }
@@ -106,6 +106,9 @@ std::string_view tag_of(const std::string& name) {
   if (name.starts_with("render views")) return "views";
   if (name.starts_with("pooling")) return name.ends_with("batch norm") ? "stem" : "pool";
   if (name.starts_with("all finite") || name.starts_with("queue push")) return "update";
+  if (name.starts_with("attention")) return "attention";
+  if (name.starts_with("layer norm")) return "add_norm";
+  if (name.starts_with("GELU") || name.starts_with("SwiGLU")) return "gelu";
   return "plain";
 }
 
@@ -133,6 +136,9 @@ TEST_CASE("class tables and pairs match the reference", "[embeddings]") { check_
 TEST_CASE("dense correspondence's ops match the reference", "[dense]") { check_self_test_cases("dense"); }
 TEST_CASE("optimisers match the reference", "[optimizer]") { check_self_test_cases("optimizer"); }
 TEST_CASE("updates match the reference", "[update]") { check_self_test_cases("update"); }
+TEST_CASE("attention matches the reference", "[attention]") { check_self_test_cases("attention"); }
+TEST_CASE("layer norm and its branches match the reference", "[add_norm]") { check_self_test_cases("add_norm"); }
+TEST_CASE("GELU and SwiGLU match the reference", "[gelu]") { check_self_test_cases("gelu"); }
 
 TEST_CASE("searches match the reference to the last bit", "[neighbours]") {
   for (const Case& op_case : selftest::op_cases()) {

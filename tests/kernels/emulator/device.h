@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -86,6 +87,10 @@ T shuffle_xor(T value, int mask, const char* file = __builtin_FILE(), int line =
 }
 
 inline float at_least(float x, float floor) { return x < floor ? floor : x; }
+
+inline float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.F, x) : x; }
+inline float fast_exp2(float x) { return flushed(std::exp2(x)); }
+inline float fast_reciprocal(float x) { return flushed(1 / flushed(x)); }
 
 template <class Half>
 float2 widen_pair(uint32_t pair) {
