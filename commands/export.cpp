@@ -9,6 +9,7 @@
 #include "weights/model_folder.h"
 #include "weights/onnx.h"
 #include "weights/tensor_file.h"
+#include "weights/timm_export.h"
 
 namespace tacit {
 namespace {
@@ -30,7 +31,6 @@ bool is_checkpoint_name(const fs::path& file) {
 
 ExportResult write_export(Settings& settings, Observer& observer) {
   const fs::path out = settings.path("out");
-  const std::string format = settings.text("format", out.extension() == ".onnx" ? "onnx" : "torchvision");
   if (out.empty()) throw InputError("--out is missing. Name a .safetensors or .onnx file.");
   if (is_checkpoint_name(out)) {
     throw InputError(fmt::format("--out {} is named as a run's checkpoints are. Choose another name.", out.string()));
@@ -41,7 +41,20 @@ ExportResult write_export(Settings& settings, Observer& observer) {
   Checkpoint weights = load_weights(load, "--load", observer);
   override_input(weights.model, settings);
   const Model model(weights.model);
-  const Safetensors trunk = exported_trunk(model, weights.tensors);
+  const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
+  const std::string format = settings.text("format", out.extension() == ".onnx" ? "onnx"
+                                                     : vit                      ? "timm"
+                                                                                : "torchvision");
+  if (vit && format == "torchvision")
+    throw InputError("--format torchvision is for ResNets. For a ViT, use timm or onnx.");
+  Safetensors trunk = exported_trunk(model, std::move(weights.tensors));
+  if (vit && format == "timm") {
+    fit_to_timm(*vit, trunk);
+    if (const std::string difference = difference_in_timm(*vit, model.image_size); !difference.empty()) {
+      observer.warn(
+          fmt::format("timm {}, so its features will differ a little. --format onnx gives the same.", difference));
+    }
+  }
   format == "onnx" ? file[0].write(to_onnx(model, trunk)) : write_safetensors(file[0], trunk);
   file.commit();
 
@@ -63,8 +76,8 @@ Command export_command() {
                   {{.name = "format",
                     .type = text,
                     .role = launch,
-                    .help = "torchvision is safetensors under its names; default: by --out's ending",
-                    .choices = {"torchvision", "onnx"}},
+                    .help = "torchvision and timm are safetensors under their names; default: by --out's ending",
+                    .choices = {"torchvision", "timm", "onnx"}},
                    {"out", path, launch, "The file to write; it may replace only an earlier export"}}})};
 }
 

@@ -48,6 +48,7 @@ enum class Opcode : uint8_t {
   setitems = 'u',
   empty_dict = '}',
   proto = 0x80,
+  newobj = 0x81,
   tuple1 = 0x85,
   tuple2 = 0x86,
   tuple3 = 0x87,
@@ -60,6 +61,7 @@ enum class Opcode : uint8_t {
   empty_set = 0x8f,
   additems = 0x90,
   frozenset = 0x91,
+  newobj_ex = 0x92,
   stack_global = 0x93,
   memoize = 0x94,
   frame = 0x95,
@@ -128,12 +130,19 @@ std::string module_name(std::string_view module) {
 constexpr size_t max_values = 2'000'000;  // A checkpoint of ResNet-200 with its optimiser has about 40,000.
 constexpr size_t max_open_marks = 1000, max_name_bytes = 200;
 
+[[noreturn]] void refuse_object(std::string_view file, std::string_view name) {
+  throw InputError(
+      fmt::format("{} holds a Python object, {}. Only tensors and plain containers are read, so that nothing in a "
+                  "file is ever run. Save the tensors alone, as torch.save(model.state_dict(), ...) does.",
+                  file, printable(name)));
+}
+
 }  // namespace
 
 class Pickle::Machine {
  public:
-  Machine(Pickle& pickle, std::string_view file)
-      : pickle_(pickle), input_(pickle.rest_), file_(file), copy_allowance_(2 * input_.size()) {}
+  Machine(Pickle& pickle, std::string_view file, Objects objects)
+      : pickle_(pickle), input_(pickle.rest_), file_(file), objects_(objects), copy_allowance_(2 * input_.size()) {}
 
   const PickleValue* run() {
     if (static_cast<Opcode>(number(1)) != Opcode::proto || number(1) > 5) refuse("it is no pickle of protocol 2 to 5");
@@ -193,7 +202,9 @@ class Pickle::Machine {
 
       case global: return push_global(std::array{line(), line()});
       case stack_global: return push_global(texts(pop(2)));
-      case binpersid: return push_storage(list(pop(), 5));
+      case binpersid: return push_persistent(pop());
+      case newobj: return push(expect(pop(2)[0], Kind::object));
+      case newobj_ex: return push(expect(pop(3)[0], Kind::object));
       case reduce: return construct(pop(2));
       case build: return set_state(pop());
       default: refuse(fmt::format("its pickle has the unexpected opcode {:#04x}", static_cast<int>(opcode)));
@@ -201,12 +212,6 @@ class Pickle::Machine {
   }
 
   [[noreturn]] void refuse(std::string_view reason = "its pickle is malformed") const { refuse_damaged(file_, reason); }
-  [[noreturn]] void refuse_object(std::string_view name) const {
-    throw InputError(
-        fmt::format("{} holds a Python object, {}. Only tensors and plain containers are read, so that nothing in a "
-                    "file is ever run. Save the tensors alone, as torch.save(model.state_dict(), ...) does.",
-                    file_, printable(name)));
-  }
 
   // ---- The input ----
 
@@ -272,6 +277,7 @@ class Pickle::Machine {
   }
 
   void extend(Kind kind, Items items) {
+    if (top()->kind == Kind::object) return;
     if (top()->kind != kind || (kind == Kind::dict && items.size() % 2 != 0)) refuse();
     top()->items.insert(top()->items.end(), items.begin(), items.end());
   }
@@ -294,8 +300,9 @@ class Pickle::Machine {
   // ---- Values of an expected kind ----
 
   const PickleValue& expect(const PickleValue* value, Kind kind) const {
-    if (value->kind != kind) refuse();
-    return *value;
+    if (value->kind == kind) return *value;
+    if (value->kind == Kind::object) refuse_object(file_, value->text);
+    refuse();
   }
   int64_t integer(const PickleValue* value) const { return expect(value, Kind::integer).integer; }
   std::string_view text(const PickleValue* value) const { return expect(value, Kind::text).text; }
@@ -322,8 +329,17 @@ class Pickle::Machine {
       return push({.kind = Kind::constructor, .integer = static_cast<int64_t>(known->second)});
     }
     const std::optional<ElementType> type = torch_storage_type(name);
-    if (!type) refuse_object(name);
-    push_layout(Kind::element_type, {.type = *type});
+    if (type) return push_layout(Kind::element_type, {.type = *type});
+    if (objects_ == Objects::refused) refuse_object(file_, name);
+    will_copy(name.size());
+    push({.kind = Kind::object, .text = pickle_.decoded_.emplace_back(name)});
+    if (pickle_.first_object_.empty()) pickle_.first_object_ = top()->text;
+  }
+
+  // Old files keep a network's class as ("module", class, its file, its source).
+  void push_persistent(const PickleValue* id) {
+    if (text(list(id, 2)[0]) == "module") return push(expect(list(id)[1], Kind::object));
+    push_storage(list(id, 5));
   }
 
   // ("storage", type, key, device, count), and in old files the part of it that is meant: (key, offset, count).
@@ -337,6 +353,7 @@ class Pickle::Machine {
   }
 
   void construct(Items call) {
+    if (call[0]->kind == Kind::object) return push(*call[0]);
     const PickleValue* arguments = call[1];
     switch (static_cast<Constructor>(expect(call[0], Kind::constructor).integer)) {
       case Constructor::dict: return push_dict(list(arguments));
@@ -383,7 +400,7 @@ class Pickle::Machine {
 
   void push_numpy_type(std::string_view code) {
     const std::optional<ElementType> type = ElementType::from_numpy(code);
-    if (!type) refuse_object(fmt::format("numpy.dtype('{}')", printable(code)));
+    if (!type) refuse_object(file_, fmt::format("numpy.dtype('{}')", printable(code)));
     push_layout(Kind::element_type, {.type = *type});
   }
 
@@ -403,7 +420,7 @@ class Pickle::Machine {
 
   void set_state(const PickleValue* state) {
     PickleValue& value = *top();
-    if (value.kind == Kind::dict) return;  // A state dict's "_metadata".
+    if (value.kind == Kind::dict || value.kind == Kind::object) return;  // A state dict's is its "_metadata".
     if (pickle_.layouts_.size() >= max_values) refuse("its pickle holds too many values");
     StoredArray layout;
     if (value.kind == Kind::element_type) {  // (version, byte order, ...)
@@ -421,13 +438,20 @@ class Pickle::Machine {
   Pickle& pickle_;
   std::string_view& input_;
   std::string_view file_;
+  Objects objects_;
   size_t copy_allowance_;
   std::vector<PickleValue*> stack_;
   std::vector<size_t> marks_;  // Heights of the stack.
   std::map<uint64_t, PickleValue*> memo_;
 };
 
-Pickle::Pickle(std::string_view bytes, std::string_view file) : rest_(bytes) { root_ = Machine(*this, file).run(); }
+Pickle::Pickle(std::string_view bytes, std::string_view file, Objects objects) : rest_(bytes) {
+  root_ = Machine(*this, file, objects).run();
+}
+
+void Pickle::require_no_objects(std::string_view file) const {
+  if (!first_object_.empty()) refuse_object(file, first_object_);
+}
 
 const PickleValue* PickleValue::find(std::string_view key) const {
   const PickleValue* found = nullptr;

@@ -1,5 +1,6 @@
 // Reads Python's pickles (protocols 2 to 5) as data. Nothing is imported or called: the few constructors that
-// plain containers, NumPy arrays and PyTorch tensors are written with are recognised by name, and any other is refused.
+// plain containers, NumPy arrays and PyTorch tensors are written with are recognised by name, and any other is refused
+// or passed over.
 #pragma once
 
 #include <deque>
@@ -19,7 +20,8 @@ struct PickleValue {
     dict,    // `items` holds keys and values in turn.
     array,   // NumPy's: `text` holds its bytes.
     tensor,  // PyTorch's: `text` is the key of its storage, which lies outside the pickle.
-    // Parts of the last two.
+    object,  // Of any other class, or that class itself: `text` is its name, and its contents are passed over.
+    // Parts of arrays and tensors.
     constructor,
     element_type,
     storage,
@@ -44,9 +46,11 @@ class Pickle {
     int64_t count;
   };
 
+  enum class Objects : uint8_t { refused, passed_over };
+
   // Reads the pickle at the start of `bytes`, which must outlive it. Time and memory are linear in its length, and
   // nothing recurses. Throws InputError, naming `file`.
-  Pickle(std::string_view bytes, std::string_view file);
+  Pickle(std::string_view bytes, std::string_view file, Objects objects = Objects::refused);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 
@@ -55,6 +59,8 @@ class Pickle {
   std::string_view rest() const { return rest_; }
   // Those that its tensors refer to, by key.
   const std::map<std::string_view, Storage>& storages() const { return storages_; }
+  // Throws the InputError that refuses the first object that was passed over, if there was one.
+  void require_no_objects(std::string_view file) const;
 
  private:
   class Machine;
@@ -64,7 +70,7 @@ class Pickle {
   std::deque<std::string> decoded_;
   std::map<std::string_view, Storage> storages_;
   const PickleValue* root_ = nullptr;
-  std::string_view rest_;
+  std::string_view rest_, first_object_;
 };
 
 }  // namespace tacit

@@ -40,6 +40,7 @@ NamedArrays unpack_tensors(const Pickle& pickle, std::string_view file, bool big
                            const std::function<std::string_view(std::string_view key)>& storage_of) {
   TensorFinder finder(file);
   finder.visit(pickle.root(), "", 0);
+  if (finder.found.empty()) pickle.require_no_objects(file);  // It may be a whole network that was saved.
   std::map<std::string_view, NamedTensors> by_storage;
   for (const auto& tensor : finder.found) by_storage[tensor.second->text].insert(tensor);
 
@@ -76,9 +77,10 @@ NamedArrays read_torch_zip(ZipFile& zip) {
   const std::string bytes = zip.read(folder + "data.pkl");
   const bool big_endian = zip.contains(folder + "byteorder") && zip.read(folder + "byteorder") == "big";
   std::string storage;
-  return unpack_tensors(Pickle(bytes, zip.path()), zip.path(), big_endian, [&](std::string_view key) {
-    return std::string_view(storage = zip.read(fmt::format("{}data/{}", folder, key)));
-  });
+  return unpack_tensors(Pickle(bytes, zip.path(), Pickle::Objects::passed_over), zip.path(), big_endian,
+                        [&](std::string_view key) {
+                          return std::string_view(storage = zip.read(fmt::format("{}data/{}", folder, key)));
+                        });
 }
 
 NamedArrays read_torch_legacy(std::string_view bytes, std::string_view file) {
@@ -87,7 +89,7 @@ NamedArrays read_torch_legacy(std::string_view bytes, std::string_view file) {
     throw InputError(fmt::format("{} is a pickle that torch.save did not write. Save its tensors with that.", file));
   }
   for (int i = 0; i < 3; ++i) bytes = Pickle(bytes, file).rest();  // That number, a version and the machine's types.
-  const Pickle contents(bytes, file), keys(contents.rest(), file);
+  const Pickle contents(bytes, file, Pickle::Objects::passed_over), keys(contents.rest(), file);
   bytes = keys.rest();
 
   std::map<std::string_view, std::string_view> storages;  // Each is its count of elements, and then they.

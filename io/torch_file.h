@@ -7,7 +7,8 @@
 namespace tacit {
 
 // Both give the tensors in nested dicts, named by their keys joined with dots, as in "state_dict.conv1.weight".
-// Lists and other keys than text, as in an optimiser's state, are passed over. Both throw InputError.
+// Lists, other keys than text, as in an optimiser's state, and objects, such as a training's arguments, are passed
+// over. Both throw InputError.
 
 // Since PyTorch 1.6: FOLDER/data.pkl, and FOLDER/data/KEY for each storage.
 NamedArrays read_torch_zip(ZipFile& zip);

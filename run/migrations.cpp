@@ -82,6 +82,11 @@ std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_
   return variants;
 }
 
+void forget_resizing_of(const ModelSpec& start, Settings& settings) {
+  if (!settings.given("resize-options")) return;
+  if (settings.text("resize-options") == start.resize.text()) settings.forget("resize-options");
+}
+
 void upgrade_health_row(std::vector<std::string_view>& cells) {
   if (cells.size() == 8) cells.resize(11);
 }

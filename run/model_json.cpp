@@ -50,12 +50,23 @@ Head head_of_json(const nlohmann::json& layers) {
   return head;
 }
 
+ResizeOptions resize_of_json(const nlohmann::json& input) try {
+  return ResizeOptions().with(input.value("resize_options", ""));
+} catch (const InputError&) {
+  throw std::out_of_range(input.at("resize_options").dump());
+}
+
 }  // namespace
 
 std::string ModelSpec::to_json() const {
   Json json{{"arch", arch}};
   if (has_trunk()) {
-    json.update({{"width", width}, {"stem", small_stem ? "small" : "large"}});
+    json["width"] = width;
+    if (arch_options.empty()) {
+      json["stem"] = small_stem ? "small" : "large";
+    } else {
+      json["arch_options"] = arch_options;
+    }
   } else {
     json["widths"] = widths;
   }
@@ -64,6 +75,7 @@ std::string ModelSpec::to_json() const {
                    {"mean", pixel_statistics.mean},
                    {"std", pixel_statistics.deviation},
                    {"framing", whole_image ? "whole" : "centre"}};
+  if (!resize.is_default()) json["input"]["resize_options"] = resize.text();
   json["head"] = json_of_head(head);
   json["predictor"] = json_of_head(predictor);
   json["classifier"] = json_of_head(classifier);
@@ -87,7 +99,9 @@ ModelSpec ModelSpec::from_json(const std::string& text, const std::string& file)
   for (const nlohmann::json& deviation : input.at("std")) number_within<double>(deviation, 1e-9, 1e9);
   if (model.has_trunk()) {
     model.width = number_within<double>(json.at("width"), 0.01, 64);
-    model.small_stem = enum_named<bool>(stem_names, json.at("stem"));
+    model.arch_options = json.value("arch_options", "");
+    if (model.arch_options.empty()) model.small_stem = enum_named<bool>(stem_names, json.at("stem"));
+    model.resize = resize_of_json(input);
   } else {
     for (const nlohmann::json& width : json.at("widths"))
       model.widths.push_back(number_within<int64_t>(width, 1, 4096));

@@ -3,20 +3,95 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <optional>
 
 #include "engine/error.h"
+#include "io/stored_array.h"
 #include "models/architecture.h"
+#include "run/key_values.h"
 
 namespace tacit {
 namespace {
 
-PixelStatistics statistics_of(const std::string& name) {
-  if (name == "cifar10") return {{0.4914, 0.4822, 0.4465}, {0.2023, 0.1994, 0.2010}};
-  if (name == "fashion") return {{0.286, 0.286, 0.286}, {0.353, 0.353, 0.353}};
-  if (name == "signed") return {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}};
-  if (name == "none") return {{0, 0, 0}, {1, 1, 1}};
-  return {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
+using NamedStatistics = std::pair<std::string_view, PixelStatistics>;
+constexpr std::array<NamedStatistics, 5> named_statistics{{
+    {"imagenet", {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}},
+    {"cifar10", {{0.4914, 0.4822, 0.4465}, {0.2023, 0.1994, 0.2010}}},
+    {"fashion", {{0.286, 0.286, 0.286}, {0.353, 0.353, 0.353}}},
+    {"none", {{0, 0, 0}, {1, 1, 1}}},
+    {"signed", {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}}},
+}};
+
+// Of "R,G,B/R,G,B".
+std::optional<PixelStatistics> statistics_in_numbers(const std::string& text) {
+  PixelStatistics statistics{};
+  const char *next = text.data(), *end = next + text.size();
+  for (size_t i = 0; i < 6; ++i) {
+    double& number = i < 3 ? statistics.mean[i] : statistics.deviation[i - 3];
+    const auto [stop, error] = std::from_chars(next, end, number);
+    const bool parted = i == 5 ? stop == end : stop != end && *stop == (i == 2 ? '/' : ',');
+    if (error != std::errc() || !parted || !(number >= (i < 3 ? -1e9 : 1e-9) && number <= 1e9)) return std::nullopt;
+    next = stop + 1;
+  }
+  return statistics;
+}
+
+void resolve_statistics(ModelSpec& model, Settings& settings, const std::string& fallback) {
+  const std::string text = settings.text("pixel-statistics", fallback);
+  const auto* named = std::ranges::find(named_statistics, text, &NamedStatistics::first);
+  const auto statistics = named != named_statistics.end() ? named->second : statistics_in_numbers(text);
+  if (!statistics) {
+    throw InputError(fmt::format(
+        "{} is \"{}\", and must be one of imagenet, cifar10, fashion, none, signed, or three means and three "
+        "deviations, as in 0.5,0.5,0.5/0.25,0.25,0.25.",
+        settings.origin("pixel-statistics"), printable(text)));
+  }
+  model.pixel_statistics = *statistics;
+  settings.resolve_as("pixel-statistics", model.statistics_name = to_text(*statistics));
+}
+
+void require_details(const ModelSpec& model, const Settings& settings) {
+  if (architecture_of(model.arch).has_details) return;
+  throw InputError(fmt::format("{} is for Vision Transformers, and the model is a {}.", settings.origin("arch-options"),
+                               model.arch));
+}
+
+std::string details_of(ModelSpec model, const std::string& options) {
+  model.arch_options = options;
+  return trunk_named(model.arch, model.trunk_options()).details;
+}
+
+// The record also keeps keys that were given their usual values, as those may be corrections of the starting weights'.
+void resolve_arch_options(ModelSpec& model, Settings& settings) {
+  if (settings.given("stem")) {
+    throw InputError(fmt::format("{} means nothing to --arch {}, which cuts an image into patches. Leave one out.",
+                                 settings.origin("stem"), model.arch));
+  }
+  const std::string given = settings.text("arch-options");
+  std::string recorded = model.arch_options = details_of(model, given);
+  const auto stated = key_values(recorded, "--arch-options");
+  for (const auto& [key, value] : key_values(given, "--arch-options")) {
+    if (!stated.contains(key)) recorded += fmt::format(",{}={}", key, value);
+  }
+  settings.resolve_as("arch-options", recorded);
+}
+
+void resolve_stem(ModelSpec& model, Settings& settings) {
+  const bool has_stems = architecture_of(model.arch).has_stems;
+  model.small_stem = settings.text("stem", !has_stems || is_small(model.image_size) ? "small" : "large") == "small";
+  if (!has_stems && !model.small_stem) {
+    throw InputError(
+        fmt::format("--arch {} has only the small stem. Leave out --stem, or choose a ResNet.", model.arch));
+  }
+}
+
+// A run that was given none records none.
+void resolve_resize(ModelSpec& model, Settings& settings) {
+  if (!settings.given("resize-options")) return;
+  model.resize = model.resize.with(settings.text("resize-options"));
+  settings.resolve_as("resize-options", model.resize.text());
 }
 
 }  // namespace
@@ -42,6 +117,8 @@ SettingSpecs model_settings() {
   using enum SettingSpec::Role;
   return {
       {"arch", text, result, architecture_names()},
+      {"arch-options", text, result,
+       "A ViT's KEY=VALUE,...: dim, depth, heads, mlp, mlp-dim, registers, layer-scale, epsilon, grid, resizing"},
       {"width", real, result, "Multiplies every layer's channels", 0.01, 64},
       {.name = "stem",
        .type = text,
@@ -49,16 +126,18 @@ SettingSpecs model_settings() {
        .help = "small (3x3, no pooling) is the default up to 64 pixels",
        .choices = {"small", "large"}},
       {"image-size", text, result, "N or HxW; default: what suits the data"},
-      {.name = "pixel-statistics",
-       .type = text,
-       .role = result,
-       .help = "Whose mean and deviation standardise the pixels; none gives 0 to 1, and signed -1 to 1",
-       .choices = {"imagenet", "cifar10", "fashion", "none", "signed"}},
+      {"pixel-statistics", text, result,
+       "The mean and deviation that standardise the pixels: imagenet, cifar10, fashion, none (giving 0 to 1), signed "
+       "(-1 to 1), or R,G,B/R,G,B"},
       {.name = "framing",
        .type = text,
        .role = result,
        .help = "Outside training, show the model an image's centre, or the whole of it stretched",
        .choices = {"centre", "whole"}},
+      {"resize-options", text, result,
+       "Outside training, KEY=VALUE,...: filter (fast, bilinear, bicubic), crop (a share of the side), rounding, "
+       "aspect; "
+       "default: the weights' own"},
   };
 }
 
@@ -66,15 +145,11 @@ ModelSpec ModelSpec::resolve(Settings& settings, const Defaults& defaults) {
   ModelSpec model{.arch = settings.text("arch", defaults.arch),
                   .width = settings.real("width", defaults.width),
                   .image_size = resolve_size(settings, "image-size", defaults.image_size),
-                  .statistics_name = settings.text("pixel-statistics", defaults.pixel_statistics),
                   .whole_image = settings.text("framing", defaults.framing) == "whole"};
-  model.pixel_statistics = statistics_of(model.statistics_name);
-  const bool has_stems = architecture_of(model.arch).has_stems;
-  model.small_stem = settings.text("stem", !has_stems || is_small(model.image_size) ? "small" : "large") == "small";
-  if (!has_stems && !model.small_stem) {
-    throw InputError(
-        fmt::format("--arch {} has only the small stem. Leave out --stem, or choose a ResNet.", model.arch));
-  }
+  resolve_statistics(model, settings, defaults.pixel_statistics);
+  resolve_resize(model, settings);
+  if (settings.given("arch-options")) require_details(model, settings);
+  architecture_of(model.arch).has_details ? resolve_arch_options(model, settings) : resolve_stem(model, settings);
   return model;
 }
 
@@ -87,26 +162,64 @@ ModelSpec ModelSpec::of_settings(const SettingTexts& recorded) {
 SettingTexts ModelSpec::settings() const {
   if (!has_trunk())
     return {{"widths", fmt::format("{}", fmt::join(widths, ","))}, {"image-size", to_string(image_size)}};
-  return {{"arch", arch},
-          {"width", to_text(width)},
-          {"stem", small_stem ? "small" : "large"},
-          {"image-size", to_string(image_size)},
-          {"pixel-statistics", statistics_name},
-          {"framing", whole_image ? "whole" : "centre"}};
+  SettingTexts texts{{"arch", arch},
+                     {"width", to_text(width)},
+                     {"image-size", to_string(image_size)},
+                     {"pixel-statistics", statistics_name},
+                     {"framing", whole_image ? "whole" : "centre"}};
+  if (arch_options.empty()) {
+    texts["stem"] = small_stem ? "small" : "large";
+  } else {
+    texts["arch-options"] = arch_options;
+  }
+  if (!resize.is_default()) texts["resize-options"] = resize.text();
+  return texts;
 }
 
 std::string ModelSpec::description() const {
   if (!has_trunk()) return fmt::format("{}, widths {}", arch, fmt::join(widths, ","));
+  if (!arch_options.empty()) {
+    return fmt::format("{} ({}){}, image size {}", arch, printable(arch_options),
+                       width == 1 ? "" : fmt::format(", width {}", width), to_string(image_size));
+  }
   return fmt::format("{}, width {}, {} stem, image size {}", arch, width, small_stem ? "small" : "large",
                      to_string(image_size));
 }
 
+TrunkOptions ModelSpec::trunk_options(bool parity) const {
+  return {width, small_stem, parity, arch_options, image_size.height, image_size.width};
+}
+
 bool override_input(ModelSpec& model, Settings& settings) {
-  const bool size = settings.given("image-size"), statistics = settings.given("pixel-statistics");
-  if (size) model.image_size = resolve_size(settings, "image-size", {});
-  if (statistics) model.pixel_statistics = statistics_of(model.statistics_name = settings.text("pixel-statistics"));
+  if (settings.given("image-size")) model.image_size = resolve_size(settings, "image-size", {});
+  if (settings.given("pixel-statistics")) resolve_statistics(model, settings, "");
   if (settings.given("framing")) model.whole_image = settings.text("framing") == "whole";
-  return size || statistics || settings.given("framing");
+  if (settings.given("arch-options")) model.arch_options = details_of(model, corrected_arch_options(model, settings));
+  resolve_resize(model, settings);
+  return std::ranges::any_of(std::array{"image-size", "pixel-statistics", "framing", "arch-options", "resize-options"},
+                             [&](const char* name) { return settings.given(name); });
+}
+
+std::string corrected_arch_options(const ModelSpec& model, Settings& settings) {
+  if (!settings.given("arch-options")) return model.arch_options;
+  require_trunk(model);
+  require_details(model, settings);
+  const std::string given = settings.text("arch-options"), own = details_of(model, model.arch_options);
+  for (const auto& [key, value] : key_values(given, "--arch-options")) {
+    if (key == "heads" || key == "epsilon" || key == "resizing" || key == "grid") continue;
+    if (details_of(model, fmt::format("{},{}={}", own, key, value)) == own) continue;
+    throw InputError(fmt::format(
+        "{} has {}={}, which the weights do not fit. It can correct only heads, epsilon, resizing and grid.",
+        settings.origin("arch-options"), key, value));
+  }
+  return own + "," + given;
+}
+
+std::string to_text(const PixelStatistics& statistics) {
+  for (const auto& [name, known] : named_statistics) {
+    if (known.mean == statistics.mean && known.deviation == statistics.deviation) return std::string(name);
+  }
+  return fmt::format("{}/{}", fmt::join(statistics.mean, ","), fmt::join(statistics.deviation, ","));
 }
 
 void require_trunk(const ModelSpec& model) {

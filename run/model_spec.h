@@ -7,11 +7,13 @@
 #include "data/image.h"
 #include "engine/ops.h"
 #include "models/heads.h"
+#include "models/trunk.h"
+#include "run/resize_options.h"
 #include "run/settings.h"
 
 namespace tacit {
 
-// --arch, --width, --stem, --image-size, --pixel-statistics and --framing.
+// --arch, --arch-options, --width, --stem, --image-size, --pixel-statistics, --framing and --resize-options.
 SettingSpecs model_settings();
 
 struct ModelSpec {
@@ -42,8 +44,10 @@ struct ModelSpec {
   SettingTexts settings() const;
   std::string description() const;
   bool has_trunk() const { return output != Output::pixels; }
+  TrunkOptions trunk_options(bool parity = false) const;
 
   std::string arch;
+  std::string arch_options;  // `Trunk::details`, which only some families have.
   double width = 1;
   bool small_stem = false;
   std::vector<int64_t> widths;
@@ -52,6 +56,7 @@ struct ModelSpec {
   std::string statistics_name;  // As --pixel-statistics has it.
   PixelStatistics pixel_statistics{};
   bool whole_image = false;  // Outside training it is stretched to fit, and not cropped.
+  ResizeOptions resize;
 
   Head head;        // On the trunk's features: the projection that the loss saw.
   Head predictor;   // On the head's outputs.
@@ -59,8 +64,16 @@ struct ModelSpec {
   Output output = Output::trunk;
 };
 
-// Makes what --image-size, --pixel-statistics and --framing give the model's. Returns whether any was given.
+// Makes what --image-size, --pixel-statistics, --framing, --resize-options and --arch-options give the model's. Returns
+// whether any was given. Throws InputError.
 bool override_input(ModelSpec& model, Settings& settings);
+
+// Of a model that has weights: its options, and then any that --arch-options gives. Throws InputError for one that
+// would make it a network with other tensors.
+std::string corrected_arch_options(const ModelSpec& model, Settings& settings);
+
+// As --pixel-statistics takes them: by their name, if they have one.
+std::string to_text(const PixelStatistics& statistics);
 
 // Throws InputError if the model has none.
 void require_trunk(const ModelSpec& model);

@@ -28,6 +28,7 @@ SettingTexts settings_of_default_run(const Trainable& method, const StartingWeig
                                      const Settings& settings, int ranks) {
   if (std::error_code absent; !fs::exists("runs", absent)) return {};
   for (Settings& then : first_format::as_resolved(settings, ranks, !start.fingerprint.empty())) {
+    first_format::forget_resizing_of(start.run.model, then);
     then.integer("seed", 0);  // The loop resolves it, and not every recipe.
     try {
       const Recipe recipe = fitted_recipe(method, then, data, {});
@@ -54,7 +55,8 @@ void give_adaptation(const Trainable& method, const Checkpoint& start, const Spl
 
 void give_run_defaults(const Trainable& method, const StartingWeights& start, const Splits& data, Settings& settings,
                        Communicator& world) {
-  if (!settings.offers("adapt", "gentle")) return;
+  const bool adapts = settings.offers("adapt", "gentle");
+  if (!adapts && start.run.model.resize.is_default()) return;
   SettingTexts begun;
   together(world, [&] {
     if (world.ranks().rank != 0 || settings.flag("fake")) return;
@@ -62,6 +64,8 @@ void give_run_defaults(const Trainable& method, const StartingWeights& start, co
                                      : settings_of_default_run(method, start, data, settings, world.ranks().count);
   });
   broadcast(world, begun);
+  if (!begun.empty() && !begun.contains("resize-options")) first_format::forget_resizing_of(start.run.model, settings);
+  if (!adapts) return;
   if (begun.empty() && !start.fingerprint.empty()) return give_adaptation(method, start.run, data, settings);
   if (begun.empty() && adapts_gently(settings)) {
     throw Shared<InputError>(fmt::format("{} is gentle, which needs --{}: the weights to start from.",

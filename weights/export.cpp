@@ -4,10 +4,23 @@
 
 #include "engine/error.h"
 #include "io/json.h"
+#include "weights/foreign_network.h"
 #include "weights/traced_trunk.h"
 
 namespace tacit {
 namespace {
+
+std::string steps_in_words(const ViewRecipe& view) {
+  const auto* crop = std::get_if<CenterCrop>(&view.crop);
+  const std::string_view part = crop == nullptr ? "the whole image"
+                                : crop->stretched
+                                    ? "the centred box that has crop_fraction of each side"
+                                    : "the largest centred box of size's shape, times crop_fraction on each side";
+  return fmt::format(
+      "Take {}. Resize it to size (height, width), {} with antialiasing. Feed (RGB / 255 - mean) / std, channels "
+      "first.",
+      part, view.filter == ResizeFilter::bicubic ? "bicubically" : "bilinearly");
+}
 
 // Numbers and lists are JSON.
 std::map<std::string, std::string> input_conventions(const Model& model) {
@@ -15,17 +28,15 @@ std::map<std::string, std::string> input_conventions(const Model& model) {
   const auto* crop = std::get_if<CenterCrop>(&view.crop);
   return {{"input.size", json_text({view.size.height, view.size.width})},
           {"input.crop_fraction", json_text(crop ? Json(crop->fraction) : Json())},
+          {"input.filter", view.filter == ResizeFilter::bicubic ? "bicubic" : "bilinear"},
           {"input.mean", json_text(model.pixel_statistics.mean)},
           {"input.std", json_text(model.pixel_statistics.deviation)},
-          {"input.steps", fmt::format("Take {}. Resize it to size (height, width), bilinearly with antialiasing. "
-                                      "Feed (RGB / 255 - mean) / std, channels first.",
-                                      crop ? "the largest centred box of size's shape, times crop_fraction on each side"
-                                           : "the whole image")}};
+          {"input.steps", steps_in_words(view)}};
 }
 
 }  // namespace
 
-Safetensors exported_trunk(const Model& model, const NamedArrays& tensors) {
+Safetensors exported_trunk(const Model& model, NamedArrays tensors) {
   Safetensors trunk{.metadata = input_conventions(model)};
   trunk.metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
   for (const auto& [name, text] : model.settings()) trunk.metadata["setting." + name] = text;
@@ -34,7 +45,7 @@ Safetensors exported_trunk(const Model& model, const NamedArrays& tensors) {
     if (found == tensors.end() || found->second.shape != shape) {
       throw InputError(fmt::format("--load has no encoder.{} of shape {}. Name another run.", name, to_string(shape)));
     }
-    trunk.tensors[name] = found->second.as(DType::f32);
+    trunk.tensors[name] = in_fp32(std::move(found->second));
   }
   return trunk;
 }

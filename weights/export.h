@@ -5,8 +5,8 @@
 
 namespace tacit {
 
-// The trunk's fp32 tensors under torchvision's names. The metadata has the model's settings as "setting.*", and how to
-// prepare an image as "input.*". Throws InputError.
-Safetensors exported_trunk(const Model& model, const NamedArrays& tensors);
+// The trunk's fp32 tensors under torchvision's or timm's names. The metadata has the model's settings as "setting.*",
+// and how to prepare an image as "input.*". Throws InputError.
+Safetensors exported_trunk(const Model& model, NamedArrays tensors);
 
 }  // namespace tacit

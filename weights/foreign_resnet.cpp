@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 #include <set>
 
@@ -15,24 +14,6 @@ namespace tacit {
 namespace {
 
 constexpr size_t npos = std::string_view::npos;
-
-// Removes `word` from the start of a name, if it is there.
-bool take(std::string_view& name, std::string_view word) {
-  if (!name.starts_with(word)) return false;
-  name.remove_prefix(word.size());
-  return true;
-}
-
-// The same for a word and the number after it.
-bool take(std::string_view& name, std::string_view word, int& number) {
-  uint16_t digits = 0;
-  if (!name.starts_with(word)) return false;
-  const auto [end, error] = std::from_chars(name.data() + word.size(), name.data() + name.size(), digits);
-  if (error != std::errc()) return false;
-  name.remove_prefix(end - name.data());
-  number = digits;
-  return true;
-}
 
 // Layers count from 1 within a block, and 0 is its shortcut.
 std::string layer_name(int stage, int block, int layer, bool norm) {
@@ -152,9 +133,10 @@ std::string choose_prefix(const Tensors& tensors, std::string_view file) {
   }
   if (prefixes.empty()) {
     const std::string example = tensors.empty() ? "no tensors" : "tensors such as " + printable(tensors.begin()->first);
-    throw InputError(fmt::format(
-        "{} holds {}, and no ResNet under the names of torchvision, Hugging Face or moco.tensorflow. Use a ResNet.",
-        file, example));
+    throw InputError(
+        fmt::format("{} holds {}, and no ResNet or ViT under the names of torchvision, timm, transformers or "
+                    "moco.tensorflow. Use one of those.",
+                    file, example));
   }
   for (const std::string& prefix : prefixes) {
     const auto has = [&](const char* word) { return prefix.find(word) != npos; };
@@ -247,6 +229,8 @@ class ModelGuess {
 }  // namespace
 
 ForeignNetwork find_resnet(NamedArrays tensors, std::string_view file) {
+  const bool of_transformers =
+      std::ranges::any_of(tensors, [](const auto& at) { return from_hugging_face(at.first).has_value(); });
   Tensors all = renamed(std::move(tensors));
   ForeignNetwork network{.prefix = choose_prefix(all, file)};
   for (auto& [full_name, tensor] : all) {
@@ -262,6 +246,9 @@ ForeignNetwork find_resnet(NamedArrays tensors, std::string_view file) {
     }
   }
   network.settings = ModelGuess(network).settings();
+  if (network.settings.at("stem") == "large") {  // As the library's own ImageNet models are shown an image.
+    network.settings["resize-options"] = of_transformers ? "filter=bicubic,rounding=down" : "filter=bilinear";
+  }
   return network;
 }
 

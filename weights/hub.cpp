@@ -41,10 +41,7 @@ class SnapshotFetcher {
   std::string fetch_all() {
     const std::string asked = revision_;
     for (const char* file : hub_descriptions) fetch(file, false);
-    if (is_commit(revision_)) {
-      Observer quiet;  // The import looks again, and says what there is to say.
-      check_model_config(cache_.snapshot(revision_) / hub_weights[0], quiet);
-    }
+    if (is_commit(revision_)) read_model_config(cache_.snapshot(revision_) / hub_weights[0]);  // It may refuse them.
     if (!std::ranges::any_of(hub_weights, [&](const char* file) { return fetch(file, true); })) refuse_no_weights();
     cache_.record_commit(asked, revision_);  // Last, so that a broken download leaves the older copy in use.
     return revision_;

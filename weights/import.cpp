@@ -7,7 +7,9 @@
 
 #include "engine/error.h"
 #include "io/stored_array.h"
+#include "models/vit.h"
 #include "weights/foreign_resnet.h"
+#include "weights/foreign_vit.h"
 #include "weights/traced_trunk.h"
 
 namespace tacit {
@@ -38,29 +40,68 @@ bool holds_only_the_trunk(const NamedArrays& tensors, const Model& model) {
          std::ranges::all_of(declared, [&](const auto& tensor) { return tensors.contains(tensor.first); });
 }
 
+ModelConfig config_of_export(const ModelSpec& model) {
+  const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
+  if (!vit) return {};
+  return {
+      .library = "timm",
+      .arch_options = vit->details(),
+      .made_for = {static_cast<int>(vit->grid.rows) * vit->patch, static_cast<int>(vit->grid.columns) * vit->patch}};
+}
+
 // An export as we wrote it may hold any trunk. One that was saved again, under other names, is read as others' files
-// are.
-ForeignNetwork network_in(Safetensors contents, const std::string& file) {
+// are. Sets `described` unless the model is only what the tensors suggest.
+ForeignNetwork network_in(Safetensors contents, const std::string& file, bool& described) {
   const SettingTexts settings = exported_settings(contents);
+  const bool exported = settings.contains("arch");
+  const ModelConfig config = exported ? config_of_export(ModelSpec::of_settings(settings)) : read_model_config(file);
+  described = exported || (!config.library.empty() && !config.input.empty());
   ForeignNetwork network;
-  if (settings.contains("arch") && holds_only_the_trunk(contents.tensors, Model(ModelSpec::of_settings(settings)))) {
-    for (const auto& [name, array] : contents.tensors) network.trunk[name] = {name, array.as(DType::f32)};
+  if (holds_vit(contents.tensors)) {
+    network = find_vit(std::move(contents.tensors), config, file);
+  } else if (exported && holds_only_the_trunk(contents.tensors, Model(ModelSpec::of_settings(settings)))) {
+    for (auto& [name, array] : contents.tensors) network.trunk[name] = {name, in_fp32(std::move(array))};
   } else {
     network = find_resnet(std::move(contents.tensors), file);
   }
+  if (exported) network.settings.erase("resize-options");  // It records none where it has the default.
+  for (const auto& [name, text] : config.input) network.settings[name] = text;
   for (const auto& [name, text] : settings) network.settings[name] = text;
   return network;
+}
+
+std::string network_in_words(const ModelSpec& model) {
+  if (!model.arch_options.empty()) return fmt::format("{} ({})", model.arch, model.arch_options);
+  return fmt::format("{} of width {}", model.arch, model.width);
+}
+
+// Flags may yet override the input, and a ViT's options.
+void tell_import(const ForeignNetwork& network, const ModelSpec& model, bool described, Observer& observer) {
+  const std::string left_out =
+      network.left_out.empty() ? "" : printable(fmt::format("; left out: {}", fmt::join(network.left_out, ", ")));
+  const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
+  if (!vit) {
+    return observer.note(fmt::format("import  {}, width {}, {} stem{}", model.arch, model.width,
+                                     model.small_stem ? "small" : "large", left_out));
+  }
+  observer.note(
+      fmt::format("import  {}, for images of {}{}", network_in_words(model), to_string(model.image_size), left_out));
+  if (described) return;
+  observer.note(fmt::format(
+      "        read as {}'s, with {} heads and {} statistics; --arch-options and --pixel-statistics can correct that",
+      network.library, vit->heads, model.statistics_name));
 }
 
 }  // namespace
 
 Checkpoint import_weights(Safetensors contents, const std::string& file, Observer& observer) {
-  ForeignNetwork network = network_in(std::move(contents), file);
+  bool described = false;
+  ForeignNetwork network = network_in(std::move(contents), file, described);
   const Model model(ModelSpec::of_settings(network.settings));
   Checkpoint weights{.model = model.spec()};
   const auto refuse = [&](const std::string& fault) {
-    throw InputError(fmt::format("{} looks like a {} of width {}, but {}. Use the whole weights of a plain ResNet.",
-                                 file, model.arch, model.width, fault));
+    throw InputError(fmt::format("{} looks like a {}, but {}. Use the whole weights of a plain {}.", file,
+                                 network_in_words(model), fault, model.arch_options.empty() ? "ResNet" : "ViT"));
   };
 
   for (const auto& [name, shape] : TracedTrunk(model).tensors()) {
@@ -79,10 +120,7 @@ Checkpoint import_weights(Safetensors contents, const std::string& file, Observe
   weights.model.head = projection_among(weights.tensors);
   weights.model.predictor = prediction_among(weights.tensors);
 
-  // The image size and the pixel statistics are left out, as flags may override them.
-  const std::string left_out = fmt::format("; left out: {}", fmt::join(network.left_out, ", "));
-  observer.note(fmt::format("import  {}, width {}, {} stem{}", model.arch, model.width,
-                            model.small_stem ? "small" : "large", network.left_out.empty() ? "" : printable(left_out)));
+  tell_import(network, model, described, observer);
   return weights;
 }
 

@@ -1,7 +1,11 @@
 #include "weights/model.h"
 
-#include <algorithm>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
+
+#include "engine/error.h"
 #include "engine/recompute.h"
 #include "models/architecture.h"
 
@@ -13,7 +17,11 @@ bool adapts_gently(Settings& settings) {
 
 Model::Model(const ModelSpec& spec, bool parity) : ModelSpec(spec) {
   require_trunk(spec);
-  trunk = trunk_named(arch, {width, small_stem, parity});
+  trunk = trunk_named(arch, trunk_options(parity));
+  if (std::min(image_size.height, image_size.width) < trunk.patch) {
+    throw InputError(fmt::format("{} needs images of at least one patch, and has {}. Give --image-size {} or more.",
+                                 arch, to_string(image_size), trunk.patch));
+  }
 }
 
 Model Model::resolve(Settings& settings, const Defaults& defaults, bool parity) {
@@ -40,8 +48,14 @@ Encoder Model::encoder() const {
 }
 
 ViewRecipe Model::centre_view() const {
-  if (whole_image) return {.size = image_size, .crop = WholeImage{}};
-  return {.size = image_size, .crop = CenterCrop{is_small(image_size) ? 1 : 224. / 256}};
+  if (whole_image) return {.size = image_size, .crop = WholeImage{}, .filter = resize.filter};
+  CenterCrop crop{resize.crop, resize.rounds_down, resize.stretched};
+  if (crop.fraction == 0) crop.fraction = is_small(image_size) ? 1 : 224. / 256;
+  if (resize.filter != ResizeFilter::fast) {  // Other libraries resize to a whole number of pixels before they crop.
+    const double side = std::min(image_size.height, image_size.width);
+    crop.fraction = side / std::floor(side / crop.fraction + 1e-6);
+  }
+  return {.size = image_size, .crop = crop, .filter = resize.filter};
 }
 
 ImageSize image_size_for(const Dataset& data) {

@@ -4,15 +4,24 @@
 #include <filesystem>
 #include <optional>
 
-#include "run/observer.h"
+#include "data/image.h"
+#include "run/settings.h"
 
 namespace tacit {
 
 // Nothing for any other path.
 std::optional<std::filesystem::path> weights_in_model_folder(const std::filesystem::path& folder);
 
-// Some variants have a plain ResNet's tensors and compute something else, which only the config beside `weights` tells.
-// Throws InputError for those, and warns of other pixel statistics than ImageNet's.
-void check_model_config(const std::filesystem::path& weights, Observer& observer);
+// What the files beside the weights tell, and the tensors cannot.
+struct ModelConfig {
+  std::string library;       // "timm" or "transformers", if they describe a ViT.
+  std::string arch_options;  // Those of a ViT that they state.
+  ImageSize made_for;        // The images that a ViT's positions are stored for, or zeros.
+  SettingTexts input;        // Empty if they do not say how to prepare an image.
+};
+
+// Empty for a file of another name than a model folder's. `weights` itself need not exist. Throws InputError for a
+// model that tacit lacks, as some have the tensors of a plain ResNet or ViT and compute something else.
+ModelConfig read_model_config(const std::filesystem::path& weights);
 
 }  // namespace tacit

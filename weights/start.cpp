@@ -50,6 +50,13 @@ std::map<std::string, const Variable*> encoder_variables(const State& state) {
 // "fc.2.bias" gives "fc".
 std::string head_of(const Variable& variable) { return variable.name.substr(0, variable.name.find('.')); }
 
+void give_instead(Settings& settings, const std::string& name, const std::string& text) {
+  const std::string origin = settings.origin(name);
+  const bool as_flag = settings.given_as_flag(name);
+  settings.forget(name);
+  as_flag ? settings.give_flag(name, text, origin) : settings.give(name, text, origin);
+}
+
 }  // namespace
 
 void give_model_of(const ModelSpec& model, Settings& settings) {
@@ -58,8 +65,17 @@ void give_model_of(const ModelSpec& model, Settings& settings) {
   } else if (model.has_trunk()) {
     throw InputError("--init must name a run of `tacit dense`.");
   }
-  std::vector<std::string> names{"arch", "width", "stem", "pixel-statistics", "widths"};
+  std::vector<std::string> names{"arch",           "arch-options", "width", "stem", "pixel-statistics",
+                                 "resize-options", "widths"};
   if (model.has_trunk() && architecture_of(model.arch).one_image_size) names.emplace_back("image-size");
+  if (model.has_trunk()) {
+    // An identity run, say, keeps its own framing, unless the weights were published for whole images.
+    if (model.whole_image && !model.resize.is_default()) names.emplace_back("framing");
+    if (settings.given("arch-options")) give_instead(settings, "arch-options", corrected_arch_options(model, settings));
+    if (settings.given("resize-options")) {
+      give_instead(settings, "resize-options", model.resize.with(settings.text("resize-options")).text());
+    }
+  }
   settings.inherit(model.settings(), "the weights'", names);
 }
 
@@ -83,7 +99,9 @@ NamedArrays StartingWeights::initial_values(const State& state, uint64_t seed) c
   if (fingerprint.empty()) return state.initial_values(seed);
   const auto refuse = [&](const std::string& fault) {
     throw InputError(fmt::format("{} {} has {}. Use its {}.", flag, path.string(), fault,
-                                 run.model.has_trunk() ? "--arch, --width, --stem and --image-size" : "--widths"));
+                                 !run.model.has_trunk()           ? "--widths"
+                                 : run.model.arch_options.empty() ? "--arch, --width, --stem and --image-size"
+                                                                  : "--arch, --arch-options and --width"));
   };
   const auto ours = encoder_variables(state);
   for (const std::string& name : trunk_tensors_of(run)) {

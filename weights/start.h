@@ -10,7 +10,8 @@
 
 namespace tacit {
 
-// Makes this model the default: it gives --arch, --width, --stem and --pixel-statistics, or a dense run's --widths.
+// Makes this model the default: it gives --arch, --width, --stem and --pixel-statistics, or a dense run's --widths. Its
+// --arch-options and --resize-options lie under any that were given.
 // Throws InputError for a model of the other kind.
 void give_model_of(const ModelSpec& model, Settings& settings);
 

@@ -11,7 +11,6 @@ class TracedTrunk {
   explicit TracedTrunk(const Model& model);
 
   const Trace& trace() const { return graph_.trace(); }
-  const Tensor& features() const { return features_; }
   // Named and laid out as in PyTorch, in the order of their first use: the weights, and then the statistics.
   std::vector<std::pair<std::string, Shape>> tensors() const;
   // Of a value of the trace that is one of those.
@@ -23,7 +22,6 @@ class TracedTrunk {
   State state_;
   Parameters parameters_;
   Graph graph_;
-  Tensor features_;
 };
 
 }  // namespace tacit

@@ -45,7 +45,6 @@ std::optional<Checkpoint> read_file_of_weights(fs::path path, Observer& observer
   if (contents.metadata.contains("tacit_format") || contents.metadata.contains("crc32")) {
     return Checkpoint::unpack(std::move(contents), path);
   }
-  check_model_config(path, observer);
   return import_weights(std::move(contents), path, observer);
 }
 
@@ -79,7 +78,8 @@ SettingSpecs load_settings() {
                       "A run folder, a checkpoint, or pretrained weights: a path, dinov2-small or hf:OWNER/REPO"}};
   for (SettingSpec spec : model_settings()) {
     if (spec.name == "image-size") spec.help = "N or HxW; default: the size that --load records";
-    if (spec.name == "image-size" || spec.name == "pixel-statistics" || spec.name == "framing") specs.push_back(spec);
+    if (spec.name == "arch-options") spec.help = "Corrects a ViT's heads, epsilon, resizing or grid, as in heads=12";
+    if (spec.name != "arch" && spec.name != "width" && spec.name != "stem") specs.push_back(spec);
   }
   return specs;
 }

@@ -15,7 +15,7 @@ Checkpoint load_weights(const std::filesystem::path& named, const std::string& f
 Checkpoint load_weights_on_all_ranks(const std::filesystem::path& path, const std::string& flag, Communicator& world,
                                      Observer& observer);
 
-// --load, and what can override its record of its input: --image-size, --pixel-statistics and --framing.
+// --load, and what can override its record of its input: those that `override_input` reads.
 SettingSpecs load_settings();
 
 }  // namespace tacit

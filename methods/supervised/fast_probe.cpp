@@ -8,6 +8,7 @@
 #include "evaluate/classifier.h"
 #include "evaluate/linear_fit.h"
 #include "run/scores.h"
+#include "train/run_defaults.h"
 #include "train/run_record.h"
 
 namespace tacit {
@@ -40,6 +41,8 @@ void note_rates(const LinearFit& fit, Observer& observer) {
 TrainingResult fast_probe(const Trainable& probe, Settings& settings, Communicator& world, Observer& observer) {
   if (settings.flag("profile")) throw Shared<InputError>("--fast takes no steps for --profile to time. Leave one out.");
   StartingWeights trunk = load_starting_weights(settings, probe.start_flag, world, observer);
+  if (settings.given("logdir"))
+    give_run_defaults(probe, trunk, {}, settings, world);  // Those of the run that is there.
   const Recipe recipe = resolve_recipe(probe, settings, world);
   const auto seed = static_cast<uint64_t>(settings.integer("seed", 0));
   RunRecord record(probe, recipe, settings, world, observer, std::move(trunk));

@@ -51,7 +51,8 @@ def test_crop_resize_and_flip(box, size, mirrored):
 def test_pillows_filters_give_its_levels(box, size, resize):
     top, left, height, width = box
     cropped = Image.fromarray(IMAGE[top : top + height, left : left + width])
-    theirs = np.asarray(cropped.resize(size[::-1], Image.Resampling[resize.upper()]))
+    kind = Image.Resampling[resize.upper()]
+    theirs = np.asarray(cropped.resize((size[1], height), kind).resize(size[::-1], kind))  # New ones choose the order.
     ours = render(IMAGE, size, box, resize=resize)
     assert distance(ours, theirs) <= 1
     assert np.mean(ours != theirs) < 0.02  # Only a half may round the other way.

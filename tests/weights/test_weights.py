@@ -8,13 +8,12 @@ import pickle
 import re
 import struct
 import zipfile
-from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 import torchvision
+from feature_checks import SIDE, assert_agree, embedding, features, onnx_session, standardised
 from PIL import Image
 from pytorch_oracle import narrow_resnet
 from safetensors import safe_open
@@ -23,9 +22,7 @@ from test_paws_against_pytorch import wide_resnet
 from torch import nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CIFAR = (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)
-SIDE = 32
 
 
 @pytest.fixture(autouse=True)
@@ -44,10 +41,6 @@ def pixels(tmp_path):
     for i, image in enumerate(pixels):
         Image.fromarray(image).save(tmp_path / f"images/{i}.png")
     return pixels
-
-
-def standardised(pixels, statistics=IMAGENET):
-    return torchvision.transforms.Normalize(*statistics)(torch.tensor(pixels).permute(0, 3, 1, 2) / 255)
 
 
 def used(net, shape=(3, SIDE, SIDE)):
@@ -75,23 +68,6 @@ def trunk_of(net):
 
 def prefixed(prefix, net):
     return {prefix + name: tensor for name, tensor in net.state_dict().items()}
-
-
-def embedding(load, *flags, side=SIDE):
-    device = ("--device", "cpu", "--precision", "fp32", "--threads", 1)
-    return ("embed", "--load", load, "--data", "images", "--out", "f.npy", "--image-size", side, *device, *flags)
-
-
-def features(tacit, load, *flags, side=SIDE, **options):
-    tacit.run(*embedding(load, *flags, side=side), **options)
-    return np.load(tacit.folder / "f.npy")
-
-
-def assert_agree(ours, theirs):
-    theirs = np.asarray(theirs)
-    assert ours.shape == theirs.shape
-    assert np.linalg.norm(theirs - theirs.mean(0)) > 1e-2 * np.linalg.norm(theirs), "the images must matter"
-    assert np.linalg.norm(ours - theirs) < 1e-4 * np.linalg.norm(theirs)
 
 
 def hugging_face_name(name):
@@ -212,34 +188,7 @@ def test_init_takes_the_model_from_the_weights(tacit, stripes):
         assert torch.equal(saved[f"encoder.{name}"], tensor) and torch.equal(saved[f"key_encoder.{name}"], tensor)
 
 
-@pytest.mark.skipif("TACIT_DATA" not in os.environ, reason="needs TACIT_DATA, and downloads 250 MB")
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "microsoft/resnet-50"])
-def test_published_weights_on_photos(tacit, name):
-    from huggingface_hub import snapshot_download
-
-    folder = Path(snapshot_download(name, allow_patterns=["model.safetensors", "*config.json"]))
-    theirs = load_file(folder / "model.safetensors")
-    with torch.device("meta"):
-        net = trunk_of(torchvision.models.resnet18() if "18" in name else torchvision.models.resnet50())
-    rename = hugging_face_name if "microsoft" in name else str
-    net.load_state_dict({ours: theirs[rename(ours)] for ours in net.state_dict()}, assign=True)
-
-    (tacit.folder / "images").mkdir()
-    crop = torchvision.transforms.Compose([torchvision.transforms.Resize(256), torchvision.transforms.CenterCrop(224)])
-    paths = sorted(Path(os.environ["TACIT_DATA"]).glob("photos/val/*/*.jpg"))
-    photos = [crop(Image.open(path).convert("RGB")) for path in (paths[0], paths[-1])]
-    for i, photo in enumerate(photos):
-        photo.save(tacit.folder / f"images/{i}.png", compress_level=0)
-    assert_agree(features(tacit, folder, "--framing", "whole", side=224), net.eval()(standardised(np.stack(photos))))
-
-
 # ---- Export ----
-
-
-def onnx_session(tacit):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(tacit.folder / "t.onnx", options)
 
 
 def test_a_run_loads_into_torchvision_without_its_classifier(tacit, pixels):
@@ -343,7 +292,7 @@ def test_a_wrong_tensor_is_named(tacit):
         ({"module.layer1.0.se.fc1.weight": torch.ones(1)}, "also has module.layer1.0.se.fc1.weight"),
         ({"module.bn1.bias": torch.full([4], torch.nan)}, "module.bn1.bias is not finite"),
         (prefixed("other.", resnet()), "several ResNets"),
-        (dict.fromkeys(state) | {"pos_embed": torch.ones(1)}, "pos_embed, and no ResNet"),
+        (dict.fromkeys(state) | {"pos_embed": torch.ones(1)}, "pos_embed, and no ResNet or ViT"),
     ]:
         save_file({k: v for k, v in (state | change).items() if v is not None}, tacit.folder / "bad")
         assert words in refusal(tacit)
@@ -358,6 +307,12 @@ def test_nothing_in_a_pickle_is_run(tacit):
         for stranger, name in [(MakesFolder(), "mkdir"), (argparse.Namespace(), "Namespace"), (nn.ReLU(), "ReLU")]:
             torch.save({"extra": stranger}, tacit.folder / "bad", _use_new_zipfile_serialization=zipped)
             assert f".{name}. Only tensors and plain containers" in refusal(tacit)
+        torch.save(
+            {"extra": MakesFolder(), "net": nn.ReLU(), "model": resnet().state_dict()},
+            tacit.folder / "good",
+            _use_new_zipfile_serialization=zipped,
+        )
+        tacit.run("export", "--load", "good", "--out", "out.onnx")
     assert not (tacit.folder / "made").exists()
 
 
