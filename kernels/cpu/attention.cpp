@@ -21,11 +21,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {
 namespace {
 
-#ifndef AF
-#define AF 24
-#define AB 96
-#endif
-constexpr int64_t forward_strip = AF, backward_strip = AB;
+constexpr int64_t forward_strip = 24, backward_strip = 96;
 constexpr float log2e = std::numbers::log2e_v<float>;
 
 // One head of one image. Buffers have `keys` and `width` columns, which are whole panels padded with zeros.
@@ -44,6 +40,14 @@ struct Head {
         y(index / s.heads * s.queries * dim + index % s.heads * s.head_width),
         log_sums(index * s.queries),
         scale(1 / std::sqrt(static_cast<float>(s.head_width))) {}
+
+  // Fetches a token's `parts`, which are q, k and v or else y. The hardware would not, as they lie so far apart.
+  template <class T>
+  HWY_INLINE void prefetch(const T* first_token, int64_t token, int64_t parts) const {
+    for (int64_t part = token * parts; part < (token + 1) * parts; ++part) {
+      for (int64_t c = 0; c < s.head_width; c += 64 / sizeof(T)) __builtin_prefetch(first_token + part * dim + c, 0, 2);
+    }
+  }
 
   // [rows, head_width] -> the B of a Product whose sums run over the rows.
   template <class T>
@@ -173,7 +177,8 @@ HWY_INLINE RowSum exponentiate(float* scores, int64_t tokens, int64_t keys) {
 }
 
 template <class T>
-void attend(const op::Attention& op, const Head& head, int64_t begin, int64_t end, const ForwardBuffers& own) {
+void attend(const op::Attention& op, const Head& head, const Head& next, int64_t begin, int64_t end,
+            const ForwardBuffers& own) {
   const int64_t dim = head.dim;
   const T* q = op.qkv.as<T>() + head.qkv;
   head.pack_transposed(q + dim, own.k);
@@ -183,7 +188,11 @@ void attend(const op::Attention& op, const Head& head, int64_t begin, int64_t en
     head.copy(q + first * 3 * dim, 3 * dim, own.q, head.width, rows, always(head.scale * log2e));
     head.over_channels(own.q, rows, own.k, own.scores);
     RowSum sums[forward_strip];
-    for (int64_t i = 0; i < rows; ++i) sums[i] = exponentiate(own.scores + i * head.keys, head.s.tokens, head.keys);
+    for (int64_t i = 0; i < rows; ++i) {
+      head.prefetch(op.qkv.as<T>() + next.qkv, first + i, 3);
+      head.prefetch(op.y.as<T>() + head.y, first + i, 1);
+      sums[i] = exponentiate(own.scores + i * head.keys, head.s.tokens, head.keys);
+    }
     head.over_keys(own.scores, rows, own.v, own.q);
     head.copy(own.q, head.width, op.y.as<T>() + head.y + first * dim, dim, rows,
               [&](int64_t i) { return 1 / sums[i].sum; });
@@ -194,7 +203,7 @@ void attend(const op::Attention& op, const Head& head, int64_t begin, int64_t en
 }
 
 template <class T>
-void differentiate_head(const op::AttentionGrad& op, const Head& head, const BackwardBuffers& own) {
+void differentiate_head(const op::AttentionGrad& op, const Head& head, const Head& next, const BackwardBuffers& own) {
   const op::AttentionShape& s = head.s;
   const int64_t dim = head.dim, width = head.width;
   const T *q = op.qkv.as<T>() + head.qkv, *y = op.y.as<T>() + head.y, *dy = op.dy.as<T>() + head.y;
@@ -209,6 +218,8 @@ void differentiate_head(const op::AttentionGrad& op, const Head& head, const Bac
     head.over_channels(own.q, rows, own.k_transposed, own.p);
     head.over_channels(own.dy, rows, own.v_transposed, own.ds);
     for (int64_t i = 0; i < rows; ++i) {
+      head.prefetch(op.qkv.as<T>() + next.qkv, first + i, 3);
+      for (const In& each : {op.y, op.dy}) head.prefetch(each.as<T>() + next.y, first + i, 1);
       Vec products = zeros();
       for_each_vector(0, s.head_width, [&](int64_t c, auto n) {
         products = hn::MulAdd(load(own.dy + i * width + c, n), load(y + (first + i) * dim + c, n), products);
@@ -234,26 +245,33 @@ void differentiate_head(const op::AttentionGrad& op, const Head& head, const Bac
   head.copy(own.dv, width, dq + 2 * dim, 3 * dim, s.tokens, always(1));
 }
 
+// Calls work(head, the next head, part). A thread takes a few heads in a row, so that it knows what to fetch.
+template <class Work>
+void for_each_head(const op::AttentionShape& s, int64_t parts, const Work& work) {
+  const int64_t items = s.images * s.heads * parts;
+  parallel_runs(items, std::clamp<int64_t>(items / thread_count() / 8, 1, 6), [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      work(Head(s, item / parts), Head(s, std::min(item + 1, end - 1) / parts), item % parts);
+    }
+  });
+}
+
 // Threads share a head's queries only where there are too few heads to go round.
 void attention(const op::Attention& op, void* scratch) {
   const op::AttentionShape& s = op.shape;
-  const int64_t heads = s.images * s.heads;
-  const int64_t rows = round_up(ceil_div(s.queries, ceil_div(thread_count(), heads)), forward_strip);
-  const int64_t parts = ceil_div(s.queries, rows);
+  const int64_t rows = round_up(ceil_div(s.queries, ceil_div(thread_count(), s.images * s.heads)), forward_strip);
   with_float_type(op.qkv.dtype, [&]<class T>(T) {
-    parallel_for(heads * parts, [&](int64_t item) {
-      const Head head(s, item / parts);
-      const int64_t begin = item % parts * rows;
-      attend<T>(op, head, begin, std::min(s.queries, begin + rows), own_buffers<ForwardBuffers>(head, scratch));
+    for_each_head(s, ceil_div(s.queries, rows), [&](const Head& head, const Head& next, int64_t part) {
+      attend<T>(op, head, next, part * rows, std::min(s.queries, (part + 1) * rows),
+                own_buffers<ForwardBuffers>(head, scratch));
     });
   });
 }
 
 void attention_grad(const op::AttentionGrad& op, void* scratch) {
   with_float_type(op.qkv.dtype, [&]<class T>(T) {
-    parallel_for(op.shape.images * op.shape.heads, [&](int64_t item) {
-      const Head head(op.shape, item);
-      differentiate_head<T>(op, head, own_buffers<BackwardBuffers>(head, scratch));
+    for_each_head(op.shape, 1, [&](const Head& head, const Head& next, int64_t /*part*/) {
+      differentiate_head<T>(op, head, next, own_buffers<BackwardBuffers>(head, scratch));
     });
   });
 }

@@ -14,12 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {
 namespace {
 
-#ifndef OD
-#define OD 256
-#define OS 192
-#define OW 3
-#endif
-constexpr int64_t most_depth = OD, slice_columns = OS, strip_rows = OW * lanes;
+constexpr int64_t most_depth = 384, slice_columns = 12 * lanes, strip_rows = 3 * lanes;
+constexpr int64_t rows_packed_together = 4;  // So that the writes fill whole lines of the cache.
 
 // Blocks are as few as will occupy the threads, since each packs its own factors.
 struct Blocks {
@@ -39,11 +35,16 @@ struct Blocks {
   int64_t floats_per_thread() const { return most_depth * (rows + columns); }
 };
 
-// [depth, count] -> [count / width, depth, width]
-HWY_INLINE void pack_row(const float* from, int64_t count, int64_t depth, int64_t width, float* to) {
+// `rows` of `count` columns -> their place in [count / width, depth, width]. It fetches as many more.
+HWY_INLINE void pack_rows(const float* from, int64_t stride, int64_t rows, int64_t count, int64_t depth, int64_t width,
+                          float* to) {
   for (int64_t first = 0; first < count; first += width, to += depth * width) {
-    for_each_vector(0, std::min(width, count - first),
-                    [=](int64_t i, auto n) { store(load(from + first + i, n), to + i); });
+    for (int64_t k = 0; k < rows; ++k) {
+      for_each_vector(0, std::min(width, count - first), [=](int64_t i, auto n) {
+        __builtin_prefetch(from + (k + rows) * stride + first + i, 0, 2);
+        store(load(from + k * stride + first + i, n), to + k * width + i);
+      });
+    }
   }
 }
 
@@ -51,17 +52,17 @@ void multiply_block(const op::Matmul& op, const Blocks& blocks, int64_t item, fl
   const int64_t first_row = item / blocks.across * blocks.rows, rows = std::min(blocks.rows, op.m - first_row);
   const int64_t first = item % blocks.across * blocks.columns, columns = std::min(blocks.columns, op.n - first);
   const int64_t even_depth = ceil_div(op.k, ceil_div(op.k, most_depth));
-  const int64_t whole_panel = panel_width(slice_columns), last_panel = panel_width((columns - 1) % slice_columns + 1);
   float* b = a + most_depth * blocks.rows;
   for (int64_t start = 0; start < op.k; start += even_depth) {
     const int64_t depth = std::min(even_depth, op.k - start);
-    for (int64_t k = 0; k < depth; ++k) {
-      pack_row(op.a.as<float>() + (start + k) * op.m + first_row, rows, depth, strip_rows, a + k * strip_rows);
+    for (int64_t k = 0; k < depth; k += rows_packed_together) {
+      const int64_t run = std::min(rows_packed_together, depth - k);
+      pack_rows(op.a.as<float>() + (start + k) * op.m + first_row, op.m, run, rows, depth, strip_rows,
+                a + k * strip_rows);
       for (int64_t column = 0; column < columns; column += slice_columns) {
-        const int64_t count = std::min(slice_columns, columns - column);
-        const int64_t panel = count == slice_columns ? whole_panel : last_panel;
-        pack_row(op.b.as<float>() + (start + k) * op.n + first + column, count, depth, panel,
-                 b + column * depth + k * panel);
+        const int64_t count = std::min(slice_columns, columns - column), panel = panel_width(count);
+        pack_rows(op.b.as<float>() + (start + k) * op.n + first + column, op.n, run, count, depth, panel,
+                  b + column * depth + k * panel);
       }
     }
     for (int64_t column = 0; column < columns; column += slice_columns) {

@@ -15,13 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {
 namespace {
 
-#ifndef LD
-#define LD 384
-#define LS 192
-#define LR 24
-#define LI 240
-#endif
-constexpr int64_t most_depth = LD, slice_columns = LS, strip_rows = LR, most_item_rows = LI;
+constexpr int64_t most_depth = 768, slice_columns = 12 * lanes, strip_rows = 6, most_item_rows = 240;
 
 // The packed weights are slices of columns, each slice blocks of inputs, and each block the B of a Product.
 struct Block {
@@ -100,9 +94,9 @@ void packed_linear(const op::PackedLinear& op, void* /*scratch*/) {
   const int64_t threads = thread_count();
   const bool few = op.rows < threads * most_item_rows;
   const int64_t parts = round_up(ceil_div(op.rows, most_item_rows), few ? 1 : threads);
-  const int64_t strips = ceil_div(op.rows, 6), columns = few ? slice_columns : op.outputs;
+  const int64_t strips = ceil_div(op.rows, strip_rows), columns = few ? slice_columns : op.outputs;
   const int64_t across = ceil_div(op.outputs, columns);
-  const auto start_of = [&](int64_t part) { return std::min(op.rows, strips * part / parts * 6); };
+  const auto start_of = [&](int64_t part) { return std::min(op.rows, strips * part / parts * strip_rows); };
   parallel_for(parts * across, [&](int64_t item) {
     const int64_t part = item / across, column = item % across * columns;
     for_each_block(op.inputs, column, std::min(op.outputs, column + columns),
