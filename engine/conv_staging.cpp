@@ -31,7 +31,7 @@ ConvStaging::ConvStaging(const Op& op)
       window(roles.window),
       filters(round_up(roles.filters, channel_pack)) {
   const op::Window& v = roles.window;
-  const int64_t block = v.channels < channel_pack && v.size > v.stride ? v.stride : 1;
+  const int64_t block = v.channels < channel_pack && v.size >= v.stride ? v.stride : 1;
   if (v.channels % channel_pack != 0 || !is_evenly_padded(v)) {
     window.channels = round_up(block * block * v.channels, channel_pack);
     window.size = ceil_div(v.size, block);

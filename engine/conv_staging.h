@@ -4,6 +4,7 @@
 // Padding a stem's 3 channels to 8 would waste most of the arithmetic, so a strided stem is folded
 // instead: each stride x stride block of pixels becomes one pixel. ResNet's 7 x 7 x 3 at stride 2
 // becomes 4 x 4 x 16 at stride 1, which is 256 products an output against 392, on half the bytes.
+// A Vision Transformer's patches become one pixel each, which makes their embedding a plain matrix product.
 #pragma once
 
 #include <array>

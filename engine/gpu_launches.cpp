@@ -12,7 +12,7 @@ concept OneOf = (std::same_as<T, Kinds> || ...);
 
 int gpu_launches(const Op& op, const Speedups& speedups) {
   return std::visit(
-      [&]<class T>(const T& /*typed*/) {
+      [&]<class T>([[maybe_unused]] const T& typed) {
         if constexpr (Collective<T>) return 0;
         if constexpr (Convolution<T>) {
           const ConvStaging staging(op);
@@ -21,7 +21,13 @@ int gpu_launches(const Op& op, const Speedups& speedups) {
         if constexpr (OneOf<T, op::BatchNormMoments, op::BatchNormGradSums, op::PairedBatchNormGradSums>) {
           return speedups.merged_sums ? 1 : 2;
         }
-        if constexpr (OneOf<T, op::Concat, op::InfoNce, op::QueuePush, op::AllFinite, op::BiasGrad>) return 2;
+        if constexpr (OneOf<T, op::Concat, op::InfoNce, op::QueuePush, op::AllFinite, op::BiasGrad, op::BiasedMatmul,
+                            op::AttentionGrad, op::GeluGrad, op::SwigluGrad>) {
+          return 2;
+        }
+        if constexpr (std::same_as<T, op::AddNormGrad>) {
+          return typed.dgamma || typed.dbeta || typed.dbias || typed.dscale ? 2 : 1;
+        }
         return std::same_as<T, op::TrustRatios> ? 3 : 1;
       },
       op);

@@ -12,6 +12,9 @@ void pool_before_normalizing(Trace& trace);
 // Has the batch norm that ends a block normalise its shortcut too, and take that one's sums. Comes after `fuse`.
 void pair_shortcut_norms(Trace& trace);
 
+// Has a 16-bit matrix product add the bias that follows it, as in a transformer's qkv, which saves a pass over it.
+void add_biases_in_products(Trace& trace);
+
 // cuDNN gives weight gradients in 16 bits. This leaves them so until one is needed, and widens them in one launch.
 void widen_jointly(Trace& trace);
 

@@ -73,8 +73,8 @@ using Op =
                  op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad,
                  op::DenseGeodesic, op::DenseGeodesicGrad, op::TopK, op::CountRivals, op::AddNorm, op::AddNormGrad,
                  op::Gelu, op::GeluGrad, op::Swiglu, op::SwigluGrad, op::Attention, op::AttentionGrad, op::PackWeights,
-                 op::PackedLinear, op::PairedBatchNorm, op::PairedBatchNormGradSums, op::SignedMaxPool, op::Casts,
-                 op::AllReduce, op::AwaitCollectives, op::AllGather, op::AllToAll>;
+                 op::PackedLinear, op::PairedBatchNorm, op::PairedBatchNormGradSums, op::SignedMaxPool,
+                 op::BiasedMatmul, op::Casts, op::AllReduce, op::AwaitCollectives, op::AllGather, op::AllToAll>;
 
 template <class T>
 concept Collective = std::same_as<T, op::AllReduce> || std::same_as<T, op::AwaitCollectives> ||
@@ -86,7 +86,7 @@ concept Convolution =
 
 template <class T>
 concept GpuFusion = std::same_as<T, op::PairedBatchNorm> || std::same_as<T, op::PairedBatchNormGradSums> ||
-    std::same_as<T, op::SignedMaxPool> || std::same_as<T, op::Casts>;
+    std::same_as<T, op::SignedMaxPool> || std::same_as<T, op::BiasedMatmul> || std::same_as<T, op::Casts>;
 
 template <class T>
 concept CpuFusion = std::same_as<T, op::PackWeights> || std::same_as<T, op::PackedLinear>;

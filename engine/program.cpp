@@ -23,6 +23,7 @@ Trace optimize(const Graph& graph, const std::vector<Tensor>& outputs, const Pro
   fuse(trace);
   prune(trace);
   if (for_gpu && on.paired_norms) pair_shortcut_norms(trace);
+  if (for_gpu && on.product_biases) add_biases_in_products(trace);
   elide_assignments(trace);
   overlap_collectives(trace, for_gpu && on.late_buckets);
   if (for_gpu && on.joint_widening) widen_jointly(trace);

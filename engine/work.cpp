@@ -14,6 +14,8 @@ int64_t flops_of_one(const T& op) {
     return 2 * w.batch * w.out_height * w.out_width * op.filters * w.size * w.size * w.channels;
   } else if constexpr (std::same_as<T, op::Matmul>) {
     return 2 * op.m * op.n * op.k;
+  } else if constexpr (std::same_as<T, op::BiasedMatmul>) {
+    return flops_of_one(op.product);
   } else if constexpr (std::same_as<T, op::InfoNce>) {
     return 4 * op.rows * op.keys * op.width;
   } else if constexpr (std::same_as<T, op::PackedLinear>) {
@@ -34,6 +36,8 @@ std::string named_sizes(const T& op) {
                        w.stride > 1 ? fmt::format("/{}", w.stride) : "");
   } else if constexpr (std::same_as<T, op::Matmul>) {
     return fmt::format("{}x{} by {}x{}", op.m, op.k, op.k, op.n);
+  } else if constexpr (std::same_as<T, op::BiasedMatmul>) {
+    return named_sizes(op.product);
   } else if constexpr (std::same_as<T, op::InfoNce>) {
     return fmt::format("{}x{}, {} keys", op.rows, op.width, op.keys);
   } else if constexpr (std::same_as<T, op::PackedLinear>) {

@@ -81,7 +81,7 @@ std::map<std::string, bool Speedups::*> speedups_by_name() {
           {"early-pooling", &Speedups::early_pooling},   {"joint-widening", &Speedups::joint_widening},
           {"second-stream", &Speedups::second_stream},   {"late-buckets", &Speedups::late_buckets},
           {"pinned-batches", &Speedups::pinned_batches}, {"read-ahead", &Speedups::read_ahead},
-          {"shared-cache", &Speedups::shared_cache}};
+          {"shared-cache", &Speedups::shared_cache},     {"product-biases", &Speedups::product_biases}};
 }
 
 std::string speedup_names() {

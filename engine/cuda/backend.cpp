@@ -95,6 +95,7 @@ class CudaBackend final : public Backend {
   }
 
   Kernel lower_one(const op::Matmul& op) { return matmuls_.lower(op); }
+  Kernel lower_one(const op::BiasedMatmul& op) { return matmuls_.lower(op); }
 
   template <CpuFusion T>
   Kernel lower_one(const T& /*op*/) {

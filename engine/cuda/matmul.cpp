@@ -26,18 +26,26 @@ Layout make_layout(DType dtype, int64_t rows, int64_t columns, bool transposed =
   return Layout(layout);
 }
 
+template <class T>
+void describe(const Product& product, cublasLtMatmulDescAttributes_t which, const T& value) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some attributes are pointers.
+  check(cublasLtMatmulDescSetAttribute(product.get(), which, static_cast<const void*>(&value), sizeof value),
+        "describing a product");
+}
+
 // y' = b' a', so our b is cuBLASLt's A. CUBLAS_COMPUTE_32F rules out TF32.
-Product make_product(const op::Matmul& op, bool tf32) {
+Product make_product(const op::Matmul& op, bool tf32, bool biased) {
   cublasLtMatmulDesc_t created = nullptr;
   check(cublasLtMatmulDescCreate(&created, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
         "describing a product");
   Product product(created);
-  const auto transpose = [&](cublasLtMatmulDescAttributes_t which, bool transposed) {
-    const int32_t value = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-    check(cublasLtMatmulDescSetAttribute(created, which, &value, sizeof value), "describing a product");
-  };
-  transpose(CUBLASLT_MATMUL_DESC_TRANSA, op.transpose_b);
-  transpose(CUBLASLT_MATMUL_DESC_TRANSB, op.transpose_a);
+  describe<int32_t>(product, CUBLASLT_MATMUL_DESC_TRANSA, op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+  describe<int32_t>(product, CUBLASLT_MATMUL_DESC_TRANSB, op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (biased) {
+    describe<uint32_t>(product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    // The heuristic reads only the alignment of the bias's address, which is not known yet.
+    describe(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t{256});
+  }
   return product;
 }
 
@@ -58,13 +66,13 @@ Preference make_preference(const DeviceTraits& device) {
   return preference;
 }
 
-struct Plan {
+}  // namespace
+
+struct Matmuls::Plan {
   Product product;
   Layout a, b, y;
   cublasLtMatmulHeuristicResult_t choice{};
 };
-
-}  // namespace
 
 Matmuls::Matmuls(Device& device) : device_(device) {
   cublasLtHandle_t handle = nullptr;
@@ -72,9 +80,9 @@ Matmuls::Matmuls(Device& device) : device_(device) {
   handle_.reset(handle, cublasLtDestroy);
 }
 
-Kernel Matmuls::lower(const op::Matmul& op) {
+std::shared_ptr<Matmuls::Plan> Matmuls::make_plan(const op::Matmul& op, bool biased) const {
   const bool tf32 = device_.tf32() && op.a.dtype == DType::f32 && !op.exact;
-  auto plan = std::make_shared<Plan>(Plan{.product = make_product(op, tf32),
+  auto plan = std::make_shared<Plan>(Plan{.product = make_product(op, tf32, biased),
                                           .a = make_layout(op.a.dtype, op.m, op.k, op.transpose_a),
                                           .b = make_layout(op.b.dtype, op.k, op.n, op.transpose_b),
                                           .y = make_layout(op.y.dtype, op.m, op.n)});
@@ -85,14 +93,35 @@ Kernel Matmuls::lower(const op::Matmul& op) {
                                      plan->y.get(), make_preference(device_.traits()).get(), 1, &plan->choice, &found),
       doing);
   check(found == 0 ? CUBLAS_STATUS_NOT_SUPPORTED : plan->choice.state, doing);
+  return plan;
+}
 
-  return {plan->choice.workspaceSize, [this, plan](const Op& placed, void* scratch) {
-            const auto& op = std::get<op::Matmul>(placed);
-            const float one = 1, zero = 0;
-            check(cublasLtMatmul(handle_.get(), plan->product.get(), &one, op.b.data, plan->b.get(), op.a.data,
-                                 plan->a.get(), &zero, op.y.data, plan->y.get(), op.y.data, plan->y.get(),
-                                 &plan->choice.algo, scratch, plan->choice.workspaceSize, device_.stream().get()),
-                  "multiplying matrices");
+void Matmuls::multiply(const Plan& plan, const op::Matmul& op, void* workspace) const {
+  const float one = 1, zero = 0;
+  check(cublasLtMatmul(handle_.get(), plan.product.get(), &one, op.b.data, plan.b.get(), op.a.data, plan.a.get(), &zero,
+                       op.y.data, plan.y.get(), op.y.data, plan.y.get(), &plan.choice.algo, workspace,
+                       plan.choice.workspaceSize, device_.stream().get()),
+        "multiplying matrices");
+}
+
+Kernel Matmuls::lower(const op::Matmul& op) {
+  const auto plan = make_plan(op, false);
+  return {plan->choice.workspaceSize,
+          [this, plan](const Op& placed, void* scratch) { multiply(*plan, std::get<op::Matmul>(placed), scratch); }};
+}
+
+// cuBLASLt takes a bias of the result's type, so a rounded copy follows the workspace.
+Kernel Matmuls::lower(const op::BiasedMatmul& op) {
+  const auto plan = make_plan(op.product, true);
+  Pieces pieces;
+  pieces.add(plan->choice.workspaceSize);
+  const size_t offset = pieces.add(op.product.n * size_of(op.product.y.dtype));
+  return {pieces.bytes(), [this, plan, offset](const Op& placed, void* scratch) {
+            const auto& [product, bias] = std::get<op::BiasedMatmul>(placed);
+            const Out rounded{{static_cast<std::byte*>(scratch) + offset, product.y.dtype}};
+            run(op::Cast{product.n, bias, rounded}, device_.launch(nullptr));
+            describe(plan->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, rounded.data);
+            multiply(*plan, product, scratch);
           }};
 }
 

@@ -15,8 +15,13 @@ class Matmuls {
   explicit Matmuls(Device& device);
 
   Kernel lower(const op::Matmul& op);
+  Kernel lower(const op::BiasedMatmul& op);
 
  private:
+  struct Plan;
+  std::shared_ptr<Plan> make_plan(const op::Matmul& op, bool biased) const;
+  void multiply(const Plan& plan, const op::Matmul& op, void* workspace) const;
+
   Device& device_;
   std::shared_ptr<cublasLtContext> handle_;
 };

@@ -34,6 +34,13 @@ struct SignedMaxPool {
   auto operands() { return std::tuple_cat(pool.operands(), std::tie(gamma)); }
 };
 
+// `product`, with a bias added to each row before it is stored. The bias is first rounded to the result's type.
+struct BiasedMatmul {
+  Matmul product;
+  In bias;  // fp32 [n]
+  auto operands() { return std::tuple_cat(product.operands(), std::tie(bias)); }
+};
+
 // Several casts in one launch.
 struct Casts {
   static constexpr size_t most = 64;  // Their operands are a kernel's arguments, of which there may be 4 KiB.

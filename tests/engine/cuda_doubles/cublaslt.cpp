@@ -2,7 +2,9 @@
 #include <cublasLt.h>
 
 #include <array>
+#include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "tests/engine/cuda_doubles/elements.h"
 #include "tests/engine/cuda_doubles/machine.h"
@@ -27,12 +29,15 @@ struct Layout {
 struct Product {
   std::array<int32_t, 2> operations{CUBLAS_OP_N, CUBLAS_OP_N};
   bool tf32 = false;
+  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  uintptr_t bias = 0;  // An element of D's type for each of its rows.
 };
 
 struct Preference {
   uint64_t workspace_bytes = 0;
   uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
   std::array<uint32_t, 4> alignments{256, 256, 256, 256};  // A, B, C, D
+  uint32_t bias_alignment = 0;  // That of the address which the heuristic saw, or 0 if there was no bias.
 };
 static_assert(sizeof(Preference) <= sizeof(cublasLtMatmulAlgo_t), "An algorithm is the preference that it exploits.");
 
@@ -53,6 +58,8 @@ struct Factor {
 struct Problem {
   Factor a, b;
   Layout d;
+  bool biased;
+  uintptr_t bias;
 };
 
 template <class Body>
@@ -74,10 +81,13 @@ void assign(T& attribute, const void* value, size_t bytes) {
 Problem problem_of(const void* library, const void* product, const void* a, const void* b, const void* c,
                    const void* d) {
   require(object<Library>(library).gpu == current_gpu(), "the handle is another GPU's");
-  const auto [operations, tf32] = object<Product>(product);
+  const auto [operations, tf32, epilogue, bias] = object<Product>(product);
   const Problem problem{{object<Layout>(a), operations[0] != CUBLAS_OP_N, tf32},
                         {object<Layout>(b), operations[1] != CUBLAS_OP_N, tf32},
-                        object<Layout>(d)};
+                        object<Layout>(d),
+                        epilogue == CUBLASLT_EPILOGUE_BIAS,
+                        bias};
+  require(problem.biased || epilogue == CUBLASLT_EPILOGUE_DEFAULT, "the double lacks this epilogue");
   require(c == d, "the double takes one layout for C and D");
   require(problem.a.rows() == problem.d.rows && problem.b.columns() == problem.d.columns &&
               problem.a.columns() == problem.b.rows(),
@@ -90,12 +100,13 @@ Problem problem_of(const void* library, const void* product, const void* a, cons
   return problem;
 }
 
-void multiply(const Problem& problem, float alpha, const void* a, const void* b, void* d) {
+void multiply(const Problem& problem, float alpha, const void* a, const void* b, const void* bias, void* d) {
   for (int64_t column = 0; column < problem.d.columns; ++column) {
     for (int64_t row = 0; row < problem.d.rows; ++row) {
       double sum = 0;
       for (int64_t k = 0; k < problem.a.columns(); ++k) sum += problem.a.at(a, row, k) * problem.b.at(b, k, column);
-      store(d, problem.d.dtype, column * problem.d.leading + row, static_cast<float>(alpha * sum));
+      sum = alpha * sum + (problem.biased ? load(bias, problem.d.dtype, row) : 0);
+      store(d, problem.d.dtype, column * problem.d.leading + row, static_cast<float>(sum));
     }
   }
 }
@@ -152,9 +163,12 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t matmulDesc) {
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc, cublasLtMatmulDescAttributes_t attr,
                                               const void* buf, size_t sizeInBytes) {
   return api(__func__, [&] {
+    auto& product = object<Product>(matmulDesc);
+    if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE) return assign(product.epilogue, buf, sizeInBytes);
+    if (attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return assign(product.bias, buf, sizeInBytes);
     require(attr == CUBLASLT_MATMUL_DESC_TRANSA || attr == CUBLASLT_MATMUL_DESC_TRANSB,
             "the double lacks this attribute");
-    assign(object<Product>(matmulDesc).operations.at(attr - CUBLASLT_MATMUL_DESC_TRANSA), buf, sizeInBytes);
+    assign(product.operations.at(attr - CUBLASLT_MATMUL_DESC_TRANSA), buf, sizeInBytes);
   });
 }
 
@@ -187,11 +201,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t lightHandle, cubl
                                               cublasLtMatmulHeuristicResult_t heuristicResultsArray[],
                                               int* returnAlgoCount) {
   return api(__func__, [&] {
-    problem_of(lightHandle, operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
+    const Problem problem = problem_of(lightHandle, operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
     require(requestedAlgoCount > 0, "no algorithm was asked for");
     Preference algorithm = object<Preference>(preference);
     require((algorithm.reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
             "a split sum may use the output's type");
+    if (problem.biased) algorithm.bias_alignment = std::gcd<uintptr_t>(problem.bias, 256);
     algorithm.workspace_bytes = std::min<uint64_t>(algorithm.workspace_bytes, 4096);
     heuristicResultsArray[0] = {.workspaceSize = algorithm.workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
     std::memcpy(&heuristicResultsArray[0].algo, &algorithm, sizeof algorithm);
@@ -215,11 +230,16 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     memory.require_on_gpu(current_gpu(), B, problem.b.layout.bytes(), algorithm.alignments[1]);
     memory.require_on_gpu(current_gpu(), C, problem.d.bytes(), algorithm.alignments[2]);
     memory.require_on_gpu(current_gpu(), D, problem.d.bytes(), algorithm.alignments[3]);
+    require(problem.biased == (algorithm.bias_alignment != 0), "the algorithm is for another epilogue");
+    const auto* bias = std::bit_cast<const void*>(problem.bias);
+    if (problem.biased) {
+      memory.require_on_gpu(current_gpu(), bias, problem.d.rows * size_of(problem.d.dtype), algorithm.bias_alignment);
+    }
     require(workspaceSizeInBytes >= algorithm.workspace_bytes, "the workspace is too small");
     if (workspaceSizeInBytes > 0) memory.require_on_gpu(current_gpu(), workspace, workspaceSizeInBytes, 256);
     launch_kernel(stream, {.work = [=, scale = *static_cast<const float*>(alpha)] {
                     std::fill_n(static_cast<std::byte*>(workspace), workspaceSizeInBytes, std::byte{0xff});
-                    multiply(problem, scale, A, B, D);
+                    multiply(problem, scale, A, B, bias, D);
                   }});
   });
 }

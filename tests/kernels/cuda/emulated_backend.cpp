@@ -46,6 +46,19 @@ void run_in_double(Product op) {
   convert(y.data(), DType::f64, target.data, target.dtype, counts[2]);
 }
 
+void run_in_double(const op::BiasedMatmul& op) {
+  const int64_t n = op.product.n;
+  const Out target = op.product.y;
+  std::vector<double> y(op.product.m * n);
+  op::Matmul product = op.product;
+  product.y = Out{{y.data(), DType::f64}};
+  run_in_double(product);
+  const auto* first = op.bias.as<float>();
+  const auto bias = Array::of({n}, std::vector(first, first + n)).as(target.dtype).values<double>();
+  for (size_t i = 0; i < y.size(); ++i) y[i] += bias[i % n];
+  convert(y.data(), DType::f64, target.data, target.dtype, std::ssize(y));
+}
+
 class EmulatedBackend final : public HostBackend {
  public:
   EmulatedBackend(Communicator& communicator, const cuda::DeviceTraits& device, bool merged_sums)
