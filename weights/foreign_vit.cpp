@@ -78,7 +78,9 @@ class VitReader {
 
   void read() {
     const Shape filters = required("patch_embed.proj.weight", 4).shape;
-    if (filters[2] > 64) refuse_vit(file_, "its patches have over 64 pixels a side");
+    if (filters[0] > op::AddNorm::most_channels || filters[2] > 64) {
+      refuse_shape("patch_embed.proj.weight", ", which is more than tacit takes");
+    }
     vit_.patch = static_cast<int>(filters[2]);
     vit_.dim = filters[0];
     read_blocks();
@@ -95,25 +97,32 @@ class VitReader {
   }
 
  private:
+  [[noreturn]] void refuse_shape(const std::string& name, const std::string& more = "") const {
+    const auto& [name_in_file, array] = trunk_.at(name);
+    refuse_vit(file_, fmt::format("{} has the shape {}{}", printable(name_in_file), to_string(array.shape), more));
+  }
+
   Array& required(const std::string& name, size_t rank) {
     const auto found = trunk_.find(name);
     if (found == trunk_.end()) refuse_vit(file_, fmt::format("it has no {}", name));
-    auto& [name_in_file, array] = found->second;
-    if (array.shape.size() == rank && array.count() > 0) return array;
-    refuse_vit(file_, fmt::format("{} has the shape {}", printable(name_in_file), to_string(array.shape)));
+    Array& array = found->second.array;
+    if (array.shape.size() != rank || array.count() == 0) refuse_shape(name);
+    return array;
   }
 
-  // Joins layers that are kept apart, one's outputs after another's. If one does not fit, all stay to be named later.
+  // Joins layers that are kept apart, one's outputs after another's.
   void stack(const std::string& block, std::initializer_list<const char*> layers, const char* joined) {
     for (const char* field : {"weight", "bias"}) {
       std::vector<std::string> names;
       for (const char* layer : layers) names.push_back(fmt::format("{}{}.{}", block, layer, field));
       const std::string whole_name = fmt::format("{}{}.{}", block, joined, field);
-      const auto fits = [&](const std::string& name) {
-        return trunk_.contains(name) && trunk_.at(name).array.shape == trunk_.at(names[0]).array.shape;
-      };
-      if (!std::ranges::all_of(names, fits) || trunk_.contains(whole_name)) continue;
-      if (trunk_.at(names[0]).array.shape.empty()) continue;
+      const auto present = [&](const std::string& name) { return trunk_.contains(name); };
+      if (present(whole_name) || std::ranges::none_of(names, present)) continue;
+      const size_t rank = field == std::string_view("bias") ? 1 : 2;
+      const Shape shape = required(names[0], rank).shape;
+      for (const std::string& name : names) {
+        if (required(name, rank).shape != shape) refuse_shape(name, " and not " + to_string(shape));
+      }
       ForeignNetwork::Tensor& whole = trunk_[whole_name] = std::move(trunk_.extract(names[0]).mapped());
       std::vector<std::byte>& bytes = whole.array.bytes;
       bytes.reserve(bytes.size() * names.size());
@@ -148,8 +157,7 @@ class VitReader {
   Array& tokens(const std::string& name) {
     Array& array = required(name, 3);
     if (array.shape[0] == 1 && array.shape[2] == vit_.dim) return array;
-    refuse_vit(file_, fmt::format("{} has the shape {}, and the patches have {} channels",
-                                  printable(trunk_.at(name).name_in_file), to_string(array.shape), vit_.dim));
+    refuse_shape(name, fmt::format(", and the patches have {} channels", vit_.dim));
   }
 
   // The table's first rows are the class token's, or in timm perhaps nobody's, or the registers' too. Returns how many.

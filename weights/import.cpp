@@ -88,7 +88,7 @@ void tell_import(const ForeignNetwork& network, const ModelSpec& model, bool des
       fmt::format("import  {}, for images of {}{}", network_in_words(model), to_string(model.image_size), left_out));
   if (described) return;
   observer.note(fmt::format(
-      "        read as {}'s, with {} heads and {} statistics; --arch-options and --pixel-statistics can correct that",
+      "        read as {}'s: heads={}, and {} statistics; --arch-options and --pixel-statistics can correct that",
       network.library, vit->heads, model.statistics_name));
 }
 

@@ -55,7 +55,7 @@ def test_pillows_filters_give_its_levels(box, size, resize):
     theirs = np.asarray(cropped.resize((size[1], height), kind).resize(size[::-1], kind))  # New ones choose the order.
     ours = render(IMAGE, size, box, resize=resize)
     assert distance(ours, theirs) <= 1
-    assert np.mean(ours != theirs) < 0.02  # Only a half may round the other way.
+    assert np.mean(ours != theirs) < 0.05  # Halves may round the other way. Rounding only once would move a fifth.
 
 
 @pytest.mark.parametrize(

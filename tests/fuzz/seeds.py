@@ -1,5 +1,6 @@
 """Writes small valid inputs for each parser, with the formats' own libraries: seeds.py FOLDER"""
 
+import argparse
 import collections
 import io
 import pickle
@@ -91,6 +92,8 @@ def write_seeds(root):
     torch.manual_seed(0)
     whole = whole_network()
     torch.save({"state_dict": whole}, root / "weights/whole-zip")
+    vit = torchvision.models.VisionTransformer(4, 2, 1, 1, 2, 2).state_dict()
+    torch.save({"teacher": vit, "args": argparse.Namespace(epochs=1)}, root / "weights/vit")
     torch.serialization.set_crc32_options(True)
     torch.save(whole, root / "weights/whole-legacy", _use_new_zipfile_serialization=False)
     safetensors.numpy.save_file({name: w.numpy() for name, w in whole.items()}, root / "weights/whole-safetensors")

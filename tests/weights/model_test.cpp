@@ -61,8 +61,22 @@ TEST_CASE("a description with any value missing, or of another type, is refused 
   }
 }
 
+TEST_CASE("a ViT's description keeps its stored grid and its preprocessing at any other size") {
+  ModelSpec vit = ModelSpec::of_settings({{"arch", "vit_tiny_patch8"},
+                                          {"arch-options", "heads=6"},
+                                          {"image-size", "32x16"},
+                                          {"pixel-statistics", "0.1,0.2,0.3/1,2,3"},
+                                          {"resize-options", "filter=bicubic,crop=0.9"}});
+  vit.image_size = {224, 224};
+  const ModelSpec read = ModelSpec::of_settings(ModelSpec::from_json(vit.to_json(), "file").settings());
+  CHECK(read.description() == "vit_tiny_patch8 (heads=6,grid=4x2), image size 224x224");
+  CHECK(read.pixel_statistics.deviation[2] == 3);
+  CHECK(Model(read).centre_view().filter == ResizeFilter::bicubic);
+  CHECK(std::get<CenterCrop>(Model(read).centre_view().crop).fraction == 224. / 248);
+}
+
 TEST_CASE("every tensor of a trunk must fit, whatever it is called") {
-  const std::string arch = GENERATE("resnet18", "wide_resnet10w1", "spherenet20");
+  const std::string arch = GENERATE("resnet18", "wide_resnet10w1", "spherenet20", "vit_tiny_patch8");
   const ModelSpec spec = ModelSpec::of_settings({{"arch", arch}, {"width", "0.02"}, {"image-size", "16"}});
   const Declared ours(spec);
   const StartingWeights whole = weights_of(spec);

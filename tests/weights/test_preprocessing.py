@@ -103,6 +103,25 @@ def test_a_resnet_and_the_run_that_starts_from_it(tacit, photos, stripes):
     )
 
 
+@pytest.mark.parametrize(
+    "command",
+    [("simclr", "--logdir", "run", "--init"), ("probe", "--load"), ("probe", "--fast", "--logdir", "run", "--load")],
+    ids=["simclr", "probe in its default folder", "fast probe"],
+)
+def test_a_run_that_began_before_weights_brought_their_resizing_goes_on_without_it(tacit, stripes, command):
+    """An export that records no resizing stands in for the first release's reading of the same tensors."""
+    state = drawn(narrow_resnet(BasicBlock, (2, 2, 2, 2), 4, False)).float().state_dict()
+    save_file(state, tacit.folder / "today.safetensors")
+    save_file(state, tacit.folder / "then.safetensors", {"setting.arch": "resnet18"})
+    flags = ("--data", stripes, "--image-size", 16, "--device", "cpu", "--threads", 1)
+    for steps, weights in enumerate(("then.safetensors", "today.safetensors"), 1):
+        length = () if "--fast" in command else ("--batch", 8, "--max-steps", steps, "--no-score")
+        done = tacit.run(*command, weights, *flags, *length)
+    assert "--fast" in command or "resumed at step 1" in done.stderr
+    (config,) = tacit.folder.rglob("config.json")
+    assert "resize-options" not in json.loads(config.read_text())
+
+
 def test_steps_that_tacit_cannot_follow_are_refused_by_name(tacit):
     of_transformers("Dinov2").save_pretrained(tacit.folder / "model")
     export = ("export", "--load", "model", "--out", "t.onnx")

@@ -197,7 +197,7 @@ def test_moco_v3s_small_vit_has_twelve_heads(tacit):
 def test_arch_options_correct_what_no_tensor_tells(tacit):
     net = of_timm(num_classes=0, num_heads=8)
     torch.save(net.state_dict(), tacit.folder / "w.pth")
-    assert "read as dino's, with 2 heads" in tacit.run("export", "--load", "w.pth", "--out", "t.onnx").stderr
+    assert "read as dino's: heads=2" in tacit.run("export", "--load", "w.pth", "--out", "t.onnx").stderr
     check(
         tacit, "w.pth", lambda x: class_token_of_timm(net, x), flags=("--arch-options", "heads=8,resizing=antialiased")
     )
@@ -283,8 +283,8 @@ def test_a_wrong_tensor_is_named(tacit):
     state = of_transformers("Dinov2").state_dict()
     key = next(name for name in state if re.search(r"1\..*(k_proj|key)\.weight", name))
     for change, words in [
-        ({key: None}, "blocks.1.attn.qkv.weight is missing"),
-        ({key: torch.ones(2, DIM)}, "blocks.1.attn.qkv.weight is missing"),
+        ({key: None}, "it has no blocks.1.attn.k.weight"),
+        ({key: torch.ones(2, DIM)}, f"{key} has the shape [2, 128] and not [128, 128]"),
         ({"layernorm.bias": torch.ones(3)}, "layernorm.bias has the shape [3] and not [128]"),
         ({"embeddings.cls_token": torch.ones(DIM)}, "embeddings.cls_token has the shape [128]"),
         ({"embeddings.position_embeddings": torch.ones(1, 23, DIM)}, "23 positions, which make no square grid"),

@@ -85,14 +85,15 @@ void add_images(Cases& cases) {
                      },
                      !mixed, large});
   }
+  // At these scales every sum is exact in fp32, so that all back ends round a half the same way.
   cases.push_back({"render views with Pillow's filters", [](Inputs& in) -> Tensors {
                      constexpr int32_t side = 37;
-                     constexpr SourceAxis shrunk{61, 0.37F, 59.87F}, enlarged{61, 11.3F, 23.9F};
+                     constexpr SourceAxis shrunk{89, 7, 2 * side}, enlarged{89, 11, side / 2.F};
                      std::array<ViewPlan, 4> plans{};
-                     plans.fill({.row_bytes = 3 * 61, .x = shrunk, .y = enlarged, .filter = ResizeFilter::bicubic});
+                     plans.fill({.row_bytes = 3 * 89, .x = shrunk, .y = enlarged, .filter = ResizeFilter::bicubic});
                      plans[0].filter = plans[1].filter = ResizeFilter::bilinear;
                      for (const int i : {1, 3}) std::swap(plans[i].x, plans[i].y);
-                     return {views_by_plans(in, in.pixels({61, 61, 3}), plans, side)};
+                     return {views_by_plans(in, in.pixels({89, 89, 3}), plans, side)};
                    }});
   // Pixels are copied exactly, because solarising and equalising would magnify a difference in rounding.
   cases.push_back({"render views that are solarised, equalised and shifted", [](Inputs& in) -> Tensors {
