@@ -37,6 +37,19 @@ bool is_regular(const T& op) {
   }
 }
 
+// As the tokens of an odd number of images have.
+bool has_odd_row(op::Matmul op) { return op.a.dtype == DType::bf16 && !op.transpose_a && --op.m > 0 && is_regular(op); }
+
+// Rows `first` to `first + count` of the product.
+op::Matmul some_rows(op::Matmul op, int64_t first, int64_t count) {
+  op.m = count;
+  if (op.a.data != nullptr) {
+    op.a.data = static_cast<std::byte*>(op.a.data) + first * op.k * size_of(op.a.dtype);
+    op.y.data = op.y.as<std::byte>() + first * op.n * size_of(op.y.dtype);
+  }
+  return op;
+}
+
 class CpuBackend final : public HostBackend {
  public:
   CpuBackend(Communicator& communicator, const BackendOptions& options)
@@ -85,7 +98,8 @@ class CpuBackend final : public HostBackend {
       throw std::logic_error("an op that was fused for a GPU has no CPU kernel");
     } else if constexpr (std::same_as<T, op::Matmul>) {
       if (cpu::OuterProducts::suits(op)) return own_kernel<cpu::OuterProducts>(op);
-      return cpu::DotProducts::suits(op) ? own_kernel<cpu::DotProducts>(op) : by_onednn(op);
+      if (cpu::DotProducts::suits(op)) return own_kernel<cpu::DotProducts>(op);
+      return has_odd_row(op) ? in_even_rows(op) : by_onednn(op);
     } else if constexpr (std::convertible_to<T, cpu::ConvPass>) {
       const std::string_view algorithm = choose_algorithm(op);
       Kernel kernel = convolution(op, algorithm);
@@ -100,6 +114,16 @@ class CpuBackend final : public HostBackend {
   Kernel by_onednn(T op) {
     if (std::get<0>(op.operands()).dtype == DType::f32 || (native_bf16_ && is_regular(op))) return onednn_.lower(op);
     return cpu::widened(op, [&](const T& wide) { return onednn_.lower(wide); });
+  }
+
+  // All rows but the last, and then the last two.
+  Kernel in_even_rows(const op::Matmul& op) {
+    const Kernel most = by_onednn(some_rows(op, 0, op.m - 1)), last = by_onednn(some_rows(op, op.m - 2, 2));
+    return {std::max(most.scratch_bytes, last.scratch_bytes), [most, last](const Op& placed, void* scratch) {
+              const auto& whole = std::get<op::Matmul>(placed);
+              most.run(some_rows(whole, 0, whole.m - 1), scratch);
+              last.run(some_rows(whole, whole.m - 2, 2), scratch);
+            }};
   }
 
   template <class T>

@@ -11,7 +11,7 @@ void fold_addition(Trace& trace, const std::vector<Uses>& uses, int node, op::Ba
   const Uses& dy = uses[sums.dy.value];
   if (!dy.only_read_by(node) || dy.writers.size() != 1) return;
   const auto* addition = std::get_if<op::Binary>(&trace.nodes[dy.writers[0]].op);
-  if (addition == nullptr || addition->kind != op::Binary::Kind::add) return;
+  if (addition == nullptr || !addition->y || addition->kind != op::Binary::Kind::add) return;
   sums.dy = addition->a;
   sums.dy2 = addition->b;
 }

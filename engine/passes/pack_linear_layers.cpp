@@ -1,15 +1,18 @@
+#include <algorithm>
+
 #include "engine/cpu_passes.h"
 #include "engine/state.h"
 
 namespace tacit {
 namespace {
 
-constexpr int64_t rows_that_repay_packing = 128;
+// A table of classes is far longer than its batch, and a copy of it would cost more time and memory than it saves.
+bool repays_packing(const op::Matmul& op) { return op.m >= 128 && 8 * op.m >= std::max(op.n, op.k); }
 
 bool is_linear_layer(const Trace& trace, const op::Matmul& op) {
   const VariableGroup* weights = trace.values[op.b.value].group;
   return weights != nullptr && op.a.dtype == DType::f32 && !op.transpose_a && op.n % op::PackWeights::grain == 0 &&
-         (op.m >= rows_that_repay_packing || weights->frozen());
+         (repays_packing(op) || weights->frozen());
 }
 
 // Whether the layer has taken over the work of the op that follows it.
@@ -54,7 +57,8 @@ void pack_linear_layers(Trace& trace) {
                            .x = matmul->a,
                            .packed = {packed},
                            .y = matmul->y};
-    if (i + 1 < trace.nodes.size() && absorb(layer, trace.nodes[i + 1].op, uses[matmul->y.value])) ++i;
+    const bool reads_state = trace.values[matmul->a.value].group != nullptr;  // Which the next op might write.
+    if (i + 1 < trace.nodes.size() && !reads_state && absorb(layer, trace.nodes[i + 1].op, uses[matmul->y.value])) ++i;
     nodes.push_back({layer, node.phase});
   }
   trace.nodes = std::move(nodes);

@@ -158,6 +158,9 @@ Buffers own_buffers(const Head& head, void* memory) {
   return Buffers(head, scratch);
 }
 
+// 2^x, or 0 where that no longer counts. Its products would be subnormal, and those are very slow on Intel's CPUs.
+HWY_INLINE Vec share_of(Vec x) { return hn::IfThenZeroElse(x < splat(-50), moderate_exp2(x)); }
+
 struct RowSum {
   float largest, sum;
 };
@@ -169,7 +172,7 @@ HWY_INLINE RowSum exponentiate(float* scores, int64_t tokens, int64_t keys) {
   for (int64_t j = lanes; j < keys; j += lanes) largest = std::exchange(other, hn::Max(largest, load(scores + j)));
   largest = hn::MaxOfLanes(floats, hn::Max(largest, other));
   for (int64_t j = 0; j < tokens; j += lanes) {
-    const Vec p = falling_exp2(load(scores + j) - largest);
+    const Vec p = share_of(load(scores + j) - largest);
     store(p, scores + j);
     sum = sum + p;
   }
@@ -228,7 +231,7 @@ void differentiate_head(const op::AttentionGrad& op, const Head& head, const Hea
       const Vec log_sum = splat(op.log_sums.as<float>()[head.log_sums + first + i] * log2e);
       float *p = own.p + i * head.keys, *ds = own.ds + i * head.keys;
       for (int64_t j = 0, tokens = s.tokens; j < tokens; j += lanes) {  // No product reads the padding.
-        const Vec probability = falling_exp2(load(p + j) - log_sum);
+        const Vec probability = share_of(load(p + j) - log_sum);
         store(probability, p + j);
         store(probability * (load(ds + j) - delta), ds + j);
       }

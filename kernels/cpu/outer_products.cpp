@@ -17,19 +17,25 @@ namespace {
 constexpr int64_t most_depth = 384, slice_columns = 12 * lanes, strip_rows = 3 * lanes;
 constexpr int64_t rows_packed_together = 4;  // So that the writes fill whole lines of the cache.
 
-// Blocks are as few as will occupy the threads, since each packs its own factors.
+// Small blocks keep all threads busy, and large ones pack less, as each packs its own factors.
 struct Blocks {
-  int64_t rows, columns, across, count;
+  int64_t rows = 0, columns = 0, across = 0, count = 0;
 
-  explicit Blocks(const op::Matmul& op) : rows(op.m), columns(op.n) {
-    for (int64_t down = 1, over = 1;;) {
-      rows = round_up(ceil_div(op.m, down), strip_rows);
-      columns = round_up(ceil_div(op.n, over), slice_columns);
-      across = ceil_div(op.n, columns);
-      count = ceil_div(op.m, rows) * across;
-      const bool shorter = rows > strip_rows && (rows >= columns || columns == slice_columns);
-      if ((count >= thread_count() && std::max(rows, columns) <= 1024) || (!shorter && columns == slice_columns)) break;
-      (shorter ? down : over) *= 2;
+  explicit Blocks(const op::Matmul& op) {
+    constexpr int64_t longest = 1024, multiply_adds_per_packed = 24;
+    const int64_t threads = thread_count(), fewest_down = ceil_div(op.m, longest),
+                  fewest_across = ceil_div(op.n, longest);
+    int64_t least_time = INT64_MAX;
+    for (int64_t down = fewest_down; down < fewest_down + threads; ++down) {
+      for (int64_t over = fewest_across; over < fewest_across + ceil_div(threads, down - fewest_down + 1); ++over) {
+        const int64_t height = round_up(ceil_div(op.m, down), strip_rows),
+                      width = round_up(ceil_div(op.n, over), 4 * lanes);
+        const int64_t blocks = ceil_div(op.m, height) * ceil_div(op.n, width);
+        const int64_t time = ceil_div(blocks, threads) * (height * width + multiply_adds_per_packed * (height + width));
+        if (time >= least_time) continue;
+        std::tie(least_time, rows, columns, across, count) =
+            std::tuple(time, height, width, ceil_div(op.n, width), blocks);
+      }
     }
   }
   int64_t floats_per_thread() const { return most_depth * (rows + columns); }

@@ -93,9 +93,10 @@ void multiply_rows(const op::PackedLinear& op, const Block& block, int64_t begin
 void packed_linear(const op::PackedLinear& op, void* /*scratch*/) {
   const int64_t threads = thread_count();
   const bool few = op.rows < threads * most_item_rows;
-  const int64_t parts = round_up(ceil_div(op.rows, most_item_rows), few ? 1 : threads);
   const int64_t strips = ceil_div(op.rows, strip_rows), columns = few ? slice_columns : op.outputs;
-  const int64_t across = ceil_div(op.outputs, columns);
+  const int64_t across = ceil_div(op.outputs, columns), least = ceil_div(op.rows, most_item_rows);
+  const int64_t parts =
+      std::min(strips, few ? std::max(least, ceil_div(4 * threads, across)) : round_up(least, threads));
   const auto start_of = [&](int64_t part) { return std::min(op.rows, strips * part / parts * strip_rows); };
   parallel_for(parts * across, [&](int64_t item) {
     const int64_t part = item / across, column = item % across * columns;

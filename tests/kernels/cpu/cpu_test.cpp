@@ -252,7 +252,7 @@ TEST_CASE("whole MoCo steps match the reference and repeat exactly", "[onednn]")
 
 TEST_CASE("packed linear layers and their gradients match the reference across their blocks, on any threads alike") {
   const auto [rows, inputs, outputs] =
-      GENERATE(table<int64_t, int64_t, int64_t>({{131, 16, 16}, {139, 811, 240}, {771, 48, 400}, {129, 1104, 48}}));
+      GENERATE(table<int64_t, int64_t, int64_t>({{131, 16, 16}, {139, 811, 240}, {771, 48, 400}, {141, 1104, 48}}));
   const auto results = [rows = rows, inputs = inputs, outputs = outputs](Backend& backend,
                                                                          const ProgramOptions& options) {
     testing::VitTrial trial(backend, "");
