@@ -17,7 +17,18 @@ void add_projections(Cases& cases) {
                      },
                      mixed, is_large(shape)});
   }
-  for (const auto& [shape, patch] : {std::pair{Shape{1, 5, 7, 3}, 2}, {{2, 28, 42, 3}, 14}, {{2, 37, 50, 3}, 16}}) {
+  // A GPU adds the first bias inside its product. The other products are needed as they are, or have more to add.
+  cases.push_back({"projections with biases",
+                   [](Inputs& in) -> Tensors {
+                     const Tensor x = in.activation({2, 3, 8}), bias = in.real({16});
+                     const auto product = [&] { return project(x, in.activation({16, 8})); };
+                     const Tensor joined = add_bias(product(), bias), kept = product(),
+                                  after_kept = add_bias(kept, bias);
+                     return {joined, kept, after_kept, add_bias(product(), bias, {.residual = joined})};
+                   },
+                   mixed});
+  for (const auto& [shape, patch] :
+       {std::pair{Shape{1, 5, 7, 3}, 2}, {{1, 19, 16, 3}, 8}, {{2, 28, 42, 3}, 14}, {{2, 37, 50, 3}, 16}}) {
     cases.push_back({fmt::format("patches of {} in {}", patch, to_string(shape)),
                      [shape = shape, patch = patch](Inputs& in) -> Tensors {
                        const Tensor filters = in.activation({32, patch, patch, 3}, {.deviation = 0.1});
@@ -81,6 +92,8 @@ void add_attention(Cases& cases) {
                                       {2, 131, 1, 3, 64},
                                       {1, 101, 19, 2, 32},
                                       {1, 35, 35, 2, 20},
+                                      {1, 128, 64, 2, 40},
+                                      {1, 17, 17, 2, 80},
                                       {1, 33, 33, 1, 128}}) {
     const Shape shape{s.images, s.tokens, 3 * s.heads * s.head_width};
     cases.push_back({fmt::format("attention in {}, {} heads, {} queries", to_string(shape), s.heads, s.queries),

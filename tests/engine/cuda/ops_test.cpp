@@ -64,6 +64,7 @@ TEST_CASE("convolutions take any padding and any number of channels") {
       {{1, 13, 11, 3, 5, 3, 2, 5, 4}, 12},   // Folded in threes.
       {{2, 12, 12, 2, 4, 2, 1, 6, 6}, 8},    // Folded to exactly one pack.
       {{2, 6, 6, 1, 1, 2, 0, 3, 3}, 1},      // Too small a window to fold.
+      {{2, 11, 14, 3, 4, 4, 0, 2, 3}, 8},    // Patches, with pixels left over.
       {{1, 3, 300, 9, 3, 1, 1, 3, 300}, 9},  // More in a row than a block has threads.
   }));
   const DType precision = GENERATE(DType::f32, DType::bf16);
@@ -204,8 +205,8 @@ void lower_convolutions(Backend& backend, const Graph& graph, DType precision) {
 }
 
 // Returns the plans that cuDNN built for the trunks.
-std::vector<doubles::BuiltPlan> plan_resnets(int compute_capability, DType precision, const Workload& workload,
-                                             bool tf32 = false) {
+std::vector<doubles::BuiltPlan> plan_trunks(int compute_capability, DType precision, const Workload& workload,
+                                            bool tf32 = false) {
   const StrictMachine machine({.compute_capability = compute_capability, .idle = true});
   SingleProcess alone;
   const auto backend = cuda::make_backend(alone, {.tf32 = tf32});
@@ -225,8 +226,8 @@ TEST_CASE("cuDNN plans every convolution of every ResNet") {
   const DType precision = GENERATE(DType::bf16, DType::f16, DType::f32);
   if (compute_capability < 80 && precision == DType::bf16) return;
   CAPTURE(compute_capability, name_of(precision));
-  CHECK(plan_resnets(compute_capability, precision, {1, true, 256, 32}).size() >= 3 * 29);
-  const auto plans = plan_resnets(compute_capability, precision, {1, false, 256, 224});
+  CHECK(plan_trunks(compute_capability, precision, {1, true, 256, 32}).size() >= 3 * 29);
+  const auto plans = plan_trunks(compute_capability, precision, {1, false, 256, 224});
   REQUIRE(plans.size() >= 3 * 29);
   if (precision == DType::f32) {
     CHECK(std::ranges::none_of(plans, &doubles::BuiltPlan::tensor_cores));
@@ -237,7 +238,7 @@ TEST_CASE("cuDNN plans every convolution of every ResNet") {
 }
 
 TEST_CASE("cuDNN plans every convolution of ResNet-50 on tensor cores in TF32") {
-  const auto plans = plan_resnets(GENERATE(80, 86, 89, 90, 100), DType::f32, {1, false, 256, 224, {"resnet50"}}, true);
+  const auto plans = plan_trunks(GENERATE(80, 86, 89, 90, 100), DType::f32, {1, false, 256, 224, {"resnet50"}}, true);
   CHECK(plans.size() >= 3 * 23);
   CHECK(std::ranges::all_of(plans, [](const auto& plan) { return plan.tensor_cores && !plan.fallback; }));
 }
@@ -251,7 +252,7 @@ TEST_CASE("cuDNN plans every convolution of PAWS's published steps") {
        {std::pair(Workload{1, true, 1280 + 512, 32, wide}, 12U), std::pair(Workload{1, true, 1536, 18, wide}, 12U),
         std::pair(Workload{1, false, 105 + 128, 224, deep}, 69U), std::pair(Workload{1, false, 384, 96, deep}, 69U)}) {
     CAPTURE(compute_capability, name_of(precision), workload.side);
-    const auto plans = plan_resnets(compute_capability, precision, workload);
+    const auto plans = plan_trunks(compute_capability, precision, workload);
     CHECK(plans.size() >= 3 * layers);
     if (precision == DType::f32) continue;
     CHECK(std::ranges::all_of(plans, [](const auto& plan) { return plan.tensor_cores && !plan.fallback; }));
@@ -263,10 +264,31 @@ TEST_CASE("cuDNN plans every convolution of SphereNet, for faces and for people"
       {{75, DType::f16}, {80, DType::bf16}, {90, DType::bf16}, {90, DType::f32}, {100, DType::bf16}}));
   for (const auto& [height, width] : {std::pair(112, 96), std::pair(384, 128)}) {
     CAPTURE(compute_capability, name_of(precision), height);
-    const auto plans = plan_resnets(compute_capability, precision, {1, true, 128, height, {"spherenet20"}, width});
+    const auto plans = plan_trunks(compute_capability, precision, {1, true, 128, height, {"spherenet20"}, width});
     CHECK(plans.size() >= 3 * 8);
     if (precision == DType::f32) continue;
     CHECK(std::ranges::all_of(plans, [](const auto& plan) { return plan.tensor_cores && !plan.fallback; }));
+  }
+}
+
+TEST_CASE("cuDNN plans a Vision Transformer's patches as a 1 x 1 convolution, with pixels left over or not") {
+  const auto [compute_capability, precision] = GENERATE(table<int, DType>({{75, DType::f16},
+                                                                           {80, DType::bf16},
+                                                                           {89, DType::f16},
+                                                                           {90, DType::bf16},
+                                                                           {90, DType::f32},
+                                                                           {100, DType::bf16}}));
+  for (const auto& [trunk, channels] :
+       {std::pair("vit_small_patch8", 192), {"vit_small_patch14", 592}, {"vit_base_patch16", 768}}) {
+    for (const auto& [height, width] : {std::pair(224, 224), std::pair(250, 131)}) {
+      CAPTURE(compute_capability, name_of(precision), trunk, height);
+      const auto plans = plan_trunks(compute_capability, precision, {1, false, 64, height, {trunk}, width});
+      CHECK(plans.size() >= 3);
+      for (const auto& plan : plans) {
+        CHECK((plan.channels == channels && plan.filter_size == 1));
+        CHECK((precision == DType::f32 || (plan.tensor_cores && !plan.fallback)));
+      }
+    }
   }
 }
 
@@ -296,7 +318,7 @@ TEST_CASE("cuDNN plans them at other widths, batches and sizes, and on other GPU
                                                        {0.25, true, 128, 28},
                                                        {0.1, true, 512, 18}}));
   CAPTURE(compute_capability, name_of(precision), workload.width, workload.batch, workload.side);
-  CHECK(plan_resnets(compute_capability, precision, workload).size() >= 3 * 20);
+  CHECK(plan_trunks(compute_capability, precision, workload).size() >= 3 * 20);
 }
 
 }  // namespace

@@ -16,6 +16,7 @@
 #include "tests/support/tiny_moco.h"
 #include "tests/support/tiny_paws.h"
 #include "tests/support/tiny_simclr.h"
+#include "tests/support/tiny_vit.h"
 #include "tools/selftest/selftest.h"
 
 namespace tacit {
@@ -29,6 +30,7 @@ using testing::TinyIdentity;
 using testing::TinyMoco;
 using testing::TinyPaws;
 using testing::TinyResult;
+using testing::TinyVit;
 
 struct NcclTimeout : testing::ScopedVariable {
   explicit NcclTimeout(const char* seconds) : ScopedVariable("TACIT_NCCL_TIMEOUT", seconds) {}
@@ -245,6 +247,39 @@ TEST_CASE("16-bit dense steps follow the reference") {
                        .kink_margin = margin_in_16_bits};
   const TinyResult expected = run_on_reference(tiny), captured = run_on_cuda(tiny, 1);
   check_16_bit_run(captured, expected, precision, 0.06);  // No bias can hold the ReLUs that follow an instance norm.
+}
+
+TEST_CASE("ViT steps match the reference, on one rank and two, captured and not") {
+  const auto [ranks, swiglu] = GENERATE(table<int, bool>({{1, false}, {2, false}, {1, true}}));
+  CAPTURE(ranks, swiglu);
+  const TinyVit tiny = swiglu ? TinyVit().with_swiglu() : TinyVit();
+  const TinyResult captured = run_on_cuda(tiny, ranks, true, Turns::oldest_stream);
+  CHECK(largest_difference(captured, run_on_reference(tiny)) < 1e-3);
+  CHECK((run_on_cuda(tiny, ranks, false, Turns::newest_stream).after == captured.after));
+}
+
+TEST_CASE("16-bit ViT steps follow the reference, with heads of 64 and with the bias in or after its product") {
+  const DType precision = GENERATE(DType::bf16, DType::f16);
+  CAPTURE(name_of(precision));
+  TinyVit wide = TinyVit().with_wide_heads(), narrow;
+  wide.precision = narrow.precision = precision;
+  wide.steps = 2;
+  check_16_bit_run(run_on_cuda(wide, 1), run_on_reference(wide), precision);
+
+  const TinyResult expected = run_on_reference(narrow), joined = run_on_cuda(narrow, 2);
+  check_16_bit_run(joined, expected, precision);
+  narrow.program.speedups.product_biases = false;
+  const TinyResult apart = run_on_cuda(narrow, 2);
+  check_16_bit_run(apart, expected, precision);
+  CHECK((apart.after != joined.after));
+}
+
+TEST_CASE("an fp16 ViT step that overflows changes no weight") {
+  const TinyVit tiny{.precision = DType::f16, .steps = 2, .loss_scale = 0x1p30};
+  TinyResult skipped = run_on_cuda(tiny, 1);
+  CHECK(skipped.applied == std::vector<double>(tiny.steps, 0));
+  skipped.after["loss_scale.scale"] = skipped.before.at("loss_scale.scale");
+  CHECK((skipped.after == skipped.before));
 }
 
 // total += the sum over ranks of the input. Its output is the new total.

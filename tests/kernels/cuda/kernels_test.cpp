@@ -239,6 +239,97 @@ TEST_CASE("pooling takes rows wider than a block, windows wider than a batch of 
                     mixed});
 }
 
+TEST_CASE("attention on tensor cores loses no more than its weights' and results' rounding", "[attention]") {
+  for (const op::AttentionShape& s : {op::AttentionShape{1, 81, 81, 1, 64}, {2, 65, 33, 2, 8}}) {
+    const Shape shape{s.images, s.tokens, 3 * s.heads * s.head_width};
+    const Case whole{"attention",
+                     [=](Inputs& in) { return Tensors{attention(in.activation(shape), s.heads, s.queries)}; }};
+    Trial(whole, DType::f16).check(small_gpu, Order::reverse, 1e-3);
+    const Case sums{"attention's sums", [=](Inputs& in) -> Tensors {
+                      const Tensor qkv = in.fixed(shape, {}, in.precision);
+                      const Tensor y = in.graph.make(in.precision, {s.images, s.queries, shape[2] / 3});
+                      const Tensor log_sums = in.graph.make(DType::f32, {s.images, s.heads, s.queries});
+                      in.graph.emit(op::Attention{s, qkv, y, log_sums});
+                      return {log_sums};
+                    }};
+    Trial(sums, DType::bf16).check(small_gpu, Order::reverse, 1e-6);
+  }
+}
+
+TEST_CASE("attention needs no sums where there is no gradient", "[attention]") {
+  check_everywhere({"attention",
+                    [](Inputs& in) {
+                      return Tensors{attention(in.fixed({2, 19, 96}, {}, in.precision), 2, 19)};
+                    },
+                    mixed});
+}
+
+// Each bit of `given` brings one optional operand, where the op's contract allows it.
+Tensors trace_norm_gradient(Inputs& in, const Shape& shape, unsigned given) {
+  const auto has = [=](int bit) { return (given >> bit & 1) != 0; };
+  const Shape channels{shape[2]};
+  const auto input = [&](bool present, const Shape& size, DType dtype = DType::f32) {
+    return present ? in.fixed(size, {}, dtype) : Tensor();
+  };
+  Tensors results;
+  const auto output = [&](bool present, const Shape& size, DType dtype = DType::f32) {
+    return present ? results.emplace_back(in.graph.make(dtype, size)) : Tensor();
+  };
+  const bool norm = has(0), scale = has(1);
+  in.graph.emit(
+      op::AddNormGrad{.rows = shape[0] * shape[1],
+                      .channels = shape[2],
+                      .epsilon = has(2) ? 0.5 : 0,
+                      .dy = input(norm, shape, has(3) ? DType::f32 : in.precision),
+                      .sum = input(norm, shape),
+                      .gamma = input(norm, channels),
+                      .dsum = input(!norm || has(4), shape),
+                      .branch = {shape[1], input(scale, shape, in.precision), input(scale && has(5), channels),
+                                 input(scale, channels), input(has(6), {shape[0]})},
+                      .dx = output(has(7) || !has(8), shape),
+                      .dbranch = output(has(8), shape, in.precision),
+                      .dgamma = output(norm && has(9), channels),
+                      .dbeta = output(norm && has(10), channels),
+                      .dbias = output(has(11), channels),
+                      .dscale = output(scale && has(12), channels)});
+  return results;
+}
+
+TEST_CASE("layer norm's gradient takes any mix of operands, and rows of any length", "[add_norm]") {
+  const std::vector<Shape> shapes{{3, 5, 8}, {2, 3, 136}, {3, 7, 380}, {1, 3, 2056}, {2, 2, 4096}};
+  Random random(0, "operands");
+  for (int draw = 0; draw < 60; ++draw) {
+    const Shape& shape = shapes[draw % shapes.size()];
+    const auto given = draw < 5 ? ~0U : static_cast<unsigned>(random.bits());
+    CAPTURE(shape, given);
+    const DType precision = std::array{DType::f32, DType::f16, DType::bf16}[draw % 3];
+    const double rounding = precision == DType::f32 ? 1e-5 : precision == DType::f16 ? 5e-4 : 4e-3;
+    Trial({"layer norm", [&](Inputs& in) { return trace_norm_gradient(in, shape, given); }}, precision)
+        .check(small_gpu, Order::shuffled, rounding);
+  }
+}
+
+TEST_CASE("layer norm takes the longest rows, and a variance below its epsilon", "[add_norm]") {
+  for (const int64_t channels : {2056, 4096}) {
+    const Case norm{"layer norm", [=](Inputs& in) -> Tensors {
+                      const Tensor x = in.real({2, channels}, {.deviation = 1e-3});
+                      return {layer_norm(x, in.real({channels}), in.real({channels}), 1e-5, DType::f32)};
+                    }};
+    Trial(norm, DType::f32).check(large_gpu, Order::shuffled, 1e-5);
+  }
+}
+
+TEST_CASE("GELU and SwiGLU keep fp32's digits, and stay finite where their exponentials do not", "[gelu]") {
+  for (const double deviation : {0.01, 1., 5., 1e4}) {
+    const Case both{"GELU", [=](Inputs& in) -> Tensors {
+                      const auto x = [&] { return in.activation({9, 64}, {.deviation = deviation}); };
+                      return {gelu(x(), {}), swiglu(x(), {})};
+                    }};
+    CAPTURE(deviation);
+    Trial(both, DType::f32).check(small_gpu, Order::forward, 1e-6);
+  }
+}
+
 // Address space whose pages exist only once touched.
 class SparseTensor {
  public:
@@ -264,8 +355,35 @@ class SparseTensor {
   Operand operand_;
 };
 
+using Items = std::vector<std::vector<std::byte>>;
+
+Items last_items(std::initializer_list<const SparseTensor*> tensors) {
+  Items items;
+  for (const SparseTensor* tensor : tensors) {
+    items.emplace_back(tensor->last_item().begin(), tensor->last_item().end());
+    REQUIRE(items.back() != std::vector<std::byte>(items.back().size()));
+  }
+  return items;
+}
+
+void draw_last_item(const SparseTensor& tensor) {
+  const DType dtype = In(tensor).dtype;
+  Random random(0, "far end");
+  std::vector<float> values(tensor.last_item().size() / size_of(dtype));
+  for (float& value : values) value = random.normal();
+  convert(values.data(), DType::f32, tensor.last_item().data(), dtype, std::ssize(values));
+}
+
+OptionalOut out(const SparseTensor& tensor) { return tensor; }
+
+// Runs only so many blocks at each end of each grid. With no multiprocessors, no reduction is split.
+void run_ends(size_t blocks, const auto& op, const cuda::Launch& launch = {.device = {.multiprocessors = 0}}) {
+  const ScopedSettings settings({.blocks_at_each_end = blocks});
+  cuda::run(op, launch);
+}
+
 // Passes the last of `batch` images through each kind of kernel that sees activations, and returns what they wrote.
-std::vector<std::vector<std::byte>> last_image_results(int64_t batch) {
+Items last_image_results(int64_t batch) {
   constexpr int64_t side = 32, channels = 128, pixels = side * side, count = pixels * channels;
   constexpr DType bf16 = DType::bf16, f32 = DType::f32;
   const SparseTensor x(batch, count, bf16), y(batch, count, bf16), mask(batch, count / 8, DType::u8);
@@ -274,42 +392,53 @@ std::vector<std::vector<std::byte>> last_image_results(int64_t batch) {
   const SparseTensor dx(batch, count, bf16), sum(batch, count, bf16), wide(batch, count, f32),
       mean(batch, channels, f32);
   const SparseTensor gamma(1, channels, f32), dgamma(1, channels, f32), dbeta(1, channels, f32);
-  Random random(0, "far end");
-  std::vector<float> values(count);
-  for (float& value : values) value = random.normal();
-  convert(values.data(), f32, x.last_item().data(), bf16, count);
-  convert(values.data(), f32, gamma.last_item().data(), f32, channels);
+  draw_last_item(x);
+  draw_last_item(gamma);
 
-  const auto run = [](size_t blocks, const auto& op) {
-    const ScopedSettings settings({.blocks_at_each_end = blocks});
-    cuda::run(op, {.device = {.multiprocessors = 0}});  // No reduction is split, whatever the batch.
-  };
   const op::Segments segments{batch, pixels, channels};
   const op::Window window{batch, side, side, channels, 3, 2, 1, side / 2, side / 2};
-  const auto out = [](const SparseTensor& tensor) -> OptionalOut { return tensor; };
-  run(2, op::BatchNormMoments{segments, x, out(moments)});
-  run(2, op::BatchNorm{segments, 1e-5, 0.1, true, x, moments, gamma, gamma, x, {}, {}, out(y), mask, saved});
-  run(side, op::MaxPool{window, y, out(pooled), winner});
-  run(side, op::MaxPoolGrad{window, pooled, winner, out(dy)});
-  run(2, op::BatchNormGradSums{segments, dy, x, x, saved, mask, out(sums), {}});
-  run(2, op::BatchNormGrad{segments, false, dy, x, saved, mask, gamma, sums, out(dx), out(dgamma), out(dbeta)});
-  run(64, op::Binary{op::Binary::Kind::add, batch * count, dx, x, out(sum)});
-  run(64, op::Cast{batch * count, sum, out(wide)});
-  run(1, op::MeanPool{batch, pixels, channels, sum, out(mean)});
-  run(1, op::MeanPoolGrad{batch, pixels, channels, mean, out(y)});
-  run(64, op::Slice{batch, count, 0, count, y, out(dy)});
+  run_ends(2, op::BatchNormMoments{segments, x, out(moments)});
+  run_ends(2, op::BatchNorm{segments, 1e-5, 0.1, true, x, moments, gamma, gamma, x, {}, {}, out(y), mask, saved});
+  run_ends(side, op::MaxPool{window, y, out(pooled), winner});
+  run_ends(side, op::MaxPoolGrad{window, pooled, winner, out(dy)});
+  run_ends(2, op::BatchNormGradSums{segments, dy, x, x, saved, mask, out(sums), {}});
+  run_ends(2, op::BatchNormGrad{segments, false, dy, x, saved, mask, gamma, sums, out(dx), out(dgamma), out(dbeta)});
+  run_ends(64, op::Binary{op::Binary::Kind::add, batch * count, dx, x, out(sum)});
+  run_ends(64, op::Cast{batch * count, sum, out(wide)});
+  run_ends(1, op::MeanPool{batch, pixels, channels, sum, out(mean)});
+  run_ends(1, op::MeanPoolGrad{batch, pixels, channels, mean, out(y)});
+  run_ends(64, op::Slice{batch, count, 0, count, y, out(dy)});
+  return last_items({&pooled, &dx, &wide, &dy});
+}
 
-  std::vector<std::vector<std::byte>> results;
-  for (const SparseTensor* tensor : {&pooled, &dx, &wide, &dy}) {
-    results.emplace_back(tensor->last_item().begin(), tensor->last_item().end());
-    REQUIRE(results.back() != std::vector<std::byte>(results.back().size()));
-  }
-  return results;
+// The same through a transformer's kernels whose blocks each keep to a few rows.
+Items last_tokens_results(int64_t batch, bool tensor_cores) {
+  constexpr int64_t tokens = 20, heads = 2, dim = 128, count = tokens * dim;
+  constexpr DType bf16 = DType::bf16, f32 = DType::f32;
+  const SparseTensor qkv(batch, 3 * count, bf16), y(batch, count, bf16), log_sums(batch, heads * tokens, f32);
+  const SparseTensor dqkv(batch, 3 * count, bf16), x(batch, count, f32), normed(batch, count, bf16), gamma(1, dim, f32);
+  for (const SparseTensor* tensor : {&qkv, &x, &gamma}) draw_last_item(*tensor);
+
+  const op::AttentionShape shape{batch, tokens, tokens, heads, dim / heads};
+  const op::AttentionGrad gradient{shape, normed, qkv, y, log_sums, out(dqkv)};
+  const SparseTensor scratch(1, static_cast<int64_t>(cuda::scratch_bytes(gradient, cuda::DeviceTraits{})), DType::u8);
+  const cuda::Launch launch{.scratch = scratch.last_item().data(), .device = {.tensor_cores = tensor_cores}};
+  run_ends(heads, op::Attention{shape, qkv, out(y), log_sums}, launch);
+  run_ends(2, op::AddNorm{batch * tokens, dim, 1e-6, x, {tokens, y}, gamma, gamma, x, normed});
+  run_ends(heads, gradient, launch);
+  return last_items({&y, &normed, &dqkv});
 }
 
 TEST_CASE("an image past element 2^32 gets the same results as it does alone") {
   const bool same_bits = last_image_results(33000) == last_image_results(1);
   CHECK(same_bits);
+}
+
+TEST_CASE("the tokens of an image past element 2^32 get the same results as they do alone") {
+  for (const bool tensor_cores : {true, false}) {
+    const bool same_bits = last_tokens_results(1'700'000, tensor_cores) == last_tokens_results(1, tensor_cores);
+    CHECK(same_bits);
+  }
 }
 
 }  // namespace

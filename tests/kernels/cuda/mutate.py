@@ -22,13 +22,18 @@ KERNELS = Path(__file__).resolve().parents[3] / "kernels" / "cuda"
 
 # For each file: the source that is rebuilt with it, and the tag of the tests that run that source.
 TARGETS = {
+    "add_norm.cu": ("add_norm.cu", "[add_norm]"),
+    "attention.cu": ("attention.cu", "[attention]"),
+    "attention_math.cuh": ("attention.cu", "[attention]"),
     "batch_norm.cu": ("batch_norm.cu", "[batch_norm]"),
     "batch_norm_sums.cu": ("batch_norm_sums.cu", "[batch_norm]"),
     "bias.cu": ("bias.cu", "[bias]"),
+    "channels.cuh": ("gelu.cu", "[gelu]"),
     "common.cuh": ("info_nce.cu", "[info_nce]"),
     "copy.cu": ("copy.cu", "[plain]"),
     "dense.cu": ("dense.cu", "[dense]"),
     "embeddings.cu": ("embeddings.cu", "[embeddings]"),
+    "gelu.cu": ("gelu.cu", "[gelu]"),
     "info_nce.cu": ("info_nce.cu", "[info_nce]"),
     "margin.cu": ("margin.cu", "[margin]"),
     "neighbours.cu": ("neighbours.cu", "[neighbours]"),
@@ -58,11 +63,17 @@ RULES = [
     ("guard", r"if \((place < 0|filled == 0|!is_last|!owner)\) (?:return|continue)", "false"),
     ("guard", r"if \((owner)\) [a-z]", "true"),
     ("guard", r"= (place >= 0) \?", "true"),
+    ("guard", r"if \((!to.has\(row, column\))\)", "false"),
+    ("guard", r"(?:return|present =) ((?:from\.)?has\(.*?\))", "true"),
+    ("guard", r"(?:return |inside_\()(row < rows) &&", "true"),
+    ("guard", r"row < rows && (column < width|place_.valid > 0)", "true"),
+    ("guard", r"(?:return|if) \(?(inside_?) &&", "true"),
+    ("guard", r"= (i < place_.valid|pack.inside\(\)) \?", "true"),
     # A constant, a factor, an argument or a result doubles; a running sum forgets; a difference becomes a sum.
     ("arithmetic", r"()static_cast<float>\(op\.\w+\)", "2 * "),
     (
         "arithmetic",
-        r"\b(fmaf|sqrtf|expf|exp2f|logf|log2f|tanhf)\(",
+        r"\b(fmaf|sqrtf|expf|exp2f|logf|log2f|tanhf|fast_exp2|fast_reciprocal)\(",
         r"[](float a, auto... b) { return \1(2 * a, b...); }",
     ),
     ("arithmetic", r"\.(?:first|second) = ()", "2 * "),
