@@ -94,7 +94,7 @@ Evaluation evaluate(const Settings& settings, const Context& context) {
 
 Embedded embed(const Settings& settings, const Context& context) {
   const EmbedResult result = call_command(embed_command(), settings, context, run_embed);
-  return {result.rows, result.width, result.unreadable, result.out};
+  return {result.shape.front(), result.shape.back(), result.unreadable, result.out};
 }
 
 Exported export_model(const Settings& settings, const Context& context) {

@@ -5,6 +5,7 @@
 #include "api/custom_step.h"
 #include "api/host.h"
 #include "methods/common/batch.h"
+#include "methods/common/transformer_defaults.h"
 #include "methods/inherit.h"
 
 namespace tacit::v2 {
@@ -37,15 +38,22 @@ class CustomLearner final : public KnnLearner {
 
 Recipe custom_recipe(const Method& method, tacit::Settings& settings, const Splits& data, Ranks ranks) {
   const Dataset* images = data.train.get();
-  const int64_t batch = resolve_batch(settings, 256, images, ranks, INT64_MAX);
-  CustomPlan plan(method, settings, images ? image_size_for(*images) : Model::Defaults().image_size, batch);
+  const Model model =
+      Model::resolve(settings, {.image_size = images ? image_size_for(*images) : Model::Defaults().image_size});
+  const int64_t batch =
+      resolve_batch(settings, 256, images, ranks, batch_limit(model, std::max<int64_t>(std::ssize(method.views), 1)));
+  CustomPlan plan(method, settings, model, batch);
   SelfSupervised& task = plan.task;
   task.data = data;
   task.views = recipes_from(method.views, task.model.image_size);
   task.schedule = {.decay = RateSchedule::Decay::cosine,
-                   .peak = settings.real("lr", usual_rate(settings, batch)),
+                   .peak = settings.real("lr", usual_rate(settings, model, batch)),
                    .epochs = settings.integer("epochs", 100),
                    .steps_per_epoch = task.steps_per_epoch()};
+  if (model.is_transformer()) {
+    task.schedule.decay = RateSchedule::Decay::cosine_after_warmup;
+    task.schedule.warmup_epochs = adamw_warmup_epochs(task.schedule.epochs);
+  }
   return task.recipe(
       {"model   " + task.model.description(), fmt::format("{:7} {}", method.name, task.in_words(settings))},
       {method.chance_loss ? method.chance_loss(batch) : 0},

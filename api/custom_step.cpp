@@ -124,12 +124,13 @@ void give_defaults(const Method& method, tacit::Settings& settings) {
   settings.inherit(method.defaults, "the method's");
 }
 
-CustomPlan::CustomPlan(Method given, tacit::Settings& settings, ImageSize image_size, int64_t batch)
+CustomPlan::CustomPlan(Method given, tacit::Settings& settings, const Model& model, int64_t batch)
     : method(std::move(given)),
-      task{.model = Model::resolve(settings, {.image_size = image_size}),
-           .batch = batch,
-           .bn_groups = resolve_bn_groups(settings, batch, 0),  // One, as groups would give away which rows are pairs.
-           .descent = resolve_descent(settings, "sgd")} {
+      task{
+          .model = model,
+          .batch = batch,
+          .bn_groups = resolve_bn_groups(settings, batch, 0)} {  // One, as groups would give away which rows are pairs.
+  task.descent = resolve_descent(settings, task.model, "sgd");
   if (method.teacher) task.descent.teacher = resolve_teacher(settings);
   for (auto& [name, value] : method.parameters) value = settings.real(name, value);
 }

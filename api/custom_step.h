@@ -19,7 +19,7 @@ void give_defaults(const Method& method, tacit::Settings& settings);
 // A method with those settings resolved.
 struct CustomPlan {
   // `batch` is over all ranks. Throws InputError.
-  CustomPlan(Method given, tacit::Settings& settings, ImageSize image_size, int64_t batch);
+  CustomPlan(Method given, tacit::Settings& settings, const Model& model, int64_t batch);
 
   Method method;
   SelfSupervised task;  // Without its data, views and schedule.

@@ -9,7 +9,8 @@ namespace tacit::v2 {
 namespace {
 
 tacit::Settings encoder_settings(const std::filesystem::path& weights, Settings given) {
-  const SettingSpecs specs = joined({embedder_settings(), device_settings(), loader_settings()});
+  const SettingSpecs specs =
+      joined({embedder_settings(FrozenEncoder::Tokens::patches), device_settings(), loader_settings()});
   require_argument(given.emplace("load", weights).second, "load", "is not a setting here: the weights come first");
   return settings_from(specs, given);
 }
@@ -59,6 +60,8 @@ Encoder::Encoder(const std::filesystem::path& weights, const Settings& settings,
     : impl_(std::make_unique<Impl>(encoder_settings(weights, settings), context)) {}
 
 Encoder::~Encoder() = default;
+
+std::vector<int64_t> Encoder::shape() const { return impl_->embedder.shape(); }
 
 Features Encoder::embed(const std::filesystem::path& data) {
   const Splits splits = open_every_image(data, impl_->max_megapixels());

@@ -119,11 +119,13 @@ struct Trainer::Impl {
   void compile(const std::vector<Shape>& shapes) {
     Communicator& world = host.world();
     const Shape& first = shapes.front();
-    const CustomPlan plan(method, settings, {static_cast<int>(first[1]), static_cast<int>(first[2])},
-                          first[0] * world.ranks().count);
+    const ImageSize size{static_cast<int>(first[1]), static_cast<int>(first[2])};
+    tacit::Settings sized = settings;  // A step that fails leaves the size open.
+    sized.give("image-size", to_string(size), "the first batch's size");
+    const CustomPlan plan(method, sized, Model::resolve(sized, {}), first[0] * world.ranks().count);
     auto made = std::make_unique<CompiledStep>(session, plan, shapes);
     session.require_memory(made->state.bytes() + made->program->bytes(), [](size_t) { return "Use a smaller batch."; });
-    const int64_t seed = settings.integer("seed", 0);
+    const int64_t seed = sized.integer("seed", 0);
     NamedArrays arrays;
     together(world, [&] {
       if (world.ranks().rank == 0) arrays = start.initial_values(made->state, seed);
@@ -131,6 +133,7 @@ struct Trainer::Impl {
     broadcast(world, arrays);
     made->state.write(arrays);
     compiled = std::move(made);
+    settings = std::move(sized);
     start = {};
   }
 

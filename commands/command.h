@@ -25,8 +25,9 @@ inline SettingSpecs session_settings() {
 }
 
 // For a command that runs the network in --load.
-inline SettingSpecs inference_settings(const SettingSpecs& own) {
-  return joined({embedder_settings(), own, session_settings()});
+inline SettingSpecs inference_settings(const SettingSpecs& own,
+                                       FrozenEncoder::Tokens offered = FrozenEncoder::Tokens::pooled) {
+  return joined({embedder_settings(offered), own, session_settings()});
 }
 
 // As many as single precision holds of a cosine or a probability.

@@ -1,6 +1,6 @@
 #include "commands/embed.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "dist/together.h"
 #include "evaluate/open_images.h"
@@ -10,21 +10,22 @@ namespace tacit {
 Command embed_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {
-      "embed", "Write a trained trunk's pooled features for each image",
-      "  tacit embed --load runs/v2 --data photos/ --out features.npy\n"
-      "  tacit embed --load resnet50.pth --data photos/ --out features.npy",
-      inference_settings({{"data", path, launch, "The images; a validation split follows the training split"},
-                          {"out", path, launch, "F.npy gets a row for each readable image, and F.csv their paths"}}),
-      true};
+  return {"embed", "Write a trained trunk's pooled features for each image",
+          "  tacit embed --load runs/v2 --data photos/ --out features.npy\n"
+          "  tacit embed --load resnet50.pth --data photos/ --out features.npy\n"
+          "  tacit embed --load dinov2-small --data photos/ --features patches --out patches.npy",
+          inference_settings({{"data", path, launch, "The images; a validation split follows the training split"},
+                              {"out", path, launch, "F.npy gets a row for each readable image, and F.csv their paths"}},
+                             FrozenEncoder::Tokens::patches),
+          true};
 }
 
 EmbedResult embed_into(const std::filesystem::path& out, const Embedder& embedder, const Splits& data,
                        std::optional<Outputs>& files) {
   const EmbedResult result{write_embeddings(embedder, data, files), out};
   embedder.session().observer.note(
-      fmt::format("{} rows of {} features are in {}, and their paths in {}{}", result.rows, result.width, out.string(),
-                  paths_beside(out).string(),
+      fmt::format("{} rows of {} features are in {}, and their paths in {}{}", result.shape.front(),
+                  fmt::join(embedder.shape(), " x "), out.string(), paths_beside(out).string(),
                   result.unreadable > 0 ? fmt::format("; unreadable and left out: {}", result.unreadable) : ""));
   return result;
 }

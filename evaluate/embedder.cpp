@@ -1,5 +1,7 @@
 #include "evaluate/embedder.h"
 
+#include <fmt/core.h>
+
 #include <optional>
 
 #include "dist/together.h"
@@ -7,8 +9,19 @@
 namespace tacit {
 namespace {
 
-Head chosen_features(const ModelSpec& model, Settings& settings) {
-  if (settings.text("features", "trunk") == "trunk") return {};
+using Tokens = FrozenEncoder::Tokens;
+
+Tokens chosen_tokens(const Model& model, Settings& settings) {
+  if (settings.text("features", "trunk") != "patches") return Tokens::pooled;
+  if (model.is_transformer()) return Tokens::patches;
+  throw InputError(
+      fmt::format("--features patches needs a Vision Transformer, and --load is a {}. Leave out --features, or load a "
+                  "ViT such as dinov2-small.",
+                  model.arch));
+}
+
+Head chosen_head(const ModelSpec& model, Settings& settings) {
+  if (settings.text("features", "trunk") != "head") return {};
   if (!model.head.empty() || model.output == ModelSpec::Output::head) return model.head;
   throw InputError(
       "--features head needs a projection head or an embedding layer, and --load has none. Leave out --features.");
@@ -16,7 +29,7 @@ Head chosen_features(const ModelSpec& model, Settings& settings) {
 
 }  // namespace
 
-SettingSpecs embedder_settings() {
+SettingSpecs embedder_settings(Tokens offered) {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   SettingSpecs specs = load_settings();
@@ -25,7 +38,11 @@ SettingSpecs embedder_settings() {
                    .role = launch,
                    .help = "The trunk's pooled features (the default), or the projection head's outputs",
                    .choices = {"trunk", "head"}});
-  specs.push_back({"batch", integer, launch, "Images at a time (64 for each rank)", 1});
+  if (offered == Tokens::patches) {
+    specs.back().help += ", or a ViT's patch tokens";
+    specs.back().choices.emplace_back("patches");
+  }
+  specs.push_back({"batch", integer, launch, "Images at a time (64 for each rank, or fewer for a large ViT)", 1});
   return specs;
 }
 
@@ -35,8 +52,6 @@ Embedder::Embedder(const Session& session, Settings& settings)
 
 Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weights, const std::optional<Head>& head)
     : session_(session), weights_(std::move(weights)) {
-  const int ranks = session.world.ranks().count;
-  rows_per_rank_ = ceil_div(settings.integer("batch", int64_t{64} * ranks), ranks);
   size_t bytes = 0;
   for (const auto& [name, array] : weights_.tensors) bytes += name.starts_with("encoder.") ? array.bytes.size() : 0;
   // They are copied to be folded, and again to the device.
@@ -44,8 +59,11 @@ Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weight
   together(session.world, [&] {
     override_input(weights_.model, settings);
     const Model model(weights_.model);
+    const int ranks = session.world.ranks().count;
+    rows_per_rank_ = ceil_div(settings.integer("batch", model.rows_at_once(64) * ranks), ranks);
     encoder_ = std::make_shared<FrozenEncoder>(*session.backend, session.precision, model,
-                                               head ? *head : chosen_features(model, settings), weights_.tensors);
+                                               head ? *head : chosen_head(model, settings), weights_.tensors,
+                                               head ? Tokens::pooled : chosen_tokens(model, settings));
   });
   weights_.tensors.clear();
 }

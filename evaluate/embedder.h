@@ -7,7 +7,8 @@
 namespace tacit {
 
 // `load_settings`, --features and --batch. Add `device_settings` and `loader_settings`.
-SettingSpecs embedder_settings();
+// Patch tokens are offered only where they are handed to the user, as all else compares one vector for each image.
+SettingSpecs embedder_settings(FrozenEncoder::Tokens offered = FrozenEncoder::Tokens::pooled);
 
 // All ranks call the constructors together. Errors are InputError, on all ranks.
 class Embedder {
@@ -21,6 +22,8 @@ class Embedder {
   // All but the tensors.
   const Checkpoint& weights() const { return weights_; }
   const Model& model() const { return encoder_->model(); }
+  // Of one image's features.
+  const Shape& shape() const { return encoder_->shape(); }
 
   // For this rank's share of the images, in their centre view or in another, such as its mirror image.
   FeatureExtractor extractor(const DatasetPtr& data) const;
@@ -31,7 +34,7 @@ class Embedder {
  private:
   const Session& session_;
   Checkpoint weights_;
-  int64_t rows_per_rank_;
+  int64_t rows_per_rank_ = 0;
   std::shared_ptr<const FrozenEncoder> encoder_;
 };
 

@@ -23,22 +23,23 @@ WrittenEmbeddings write_embeddings(const Embedder& embedder, const Splits& data,
     matrix.emplace((*out)[0]);
     (*out)[1].write(paths_header);
   }
-  WrittenEmbeddings written;
+  WrittenEmbeddings written{embedder.shape()};
+  int64_t rows = 0;
   for (const auto& split : data.sets()) {
     written.unreadable += split->size();
     embedder.extractor(split).run([&](const Features& mine) {
       const Features batch = gather_features(world, mine);
       std::string lines;
       for (const int64_t index : batch.indices) {
-        lines += fmt::format("{},{}\n", written.rows++, csv_path(split->name(index)));
+        lines += fmt::format("{},{}\n", rows++, csv_path(split->name(index)));
       }
-      written.width = batch.width;
       if (matrix) matrix->write(batch.values);
       if (out) (*out)[1].write(lines);
     });
   }
-  written.unreadable -= written.rows;
-  if (matrix) matrix->finish(written.width);
+  written.unreadable -= rows;
+  written.shape.insert(written.shape.begin(), rows);
+  if (matrix) matrix->finish(written.shape);
   if (out) out->commit();
   return written;
 }

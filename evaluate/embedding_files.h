@@ -17,7 +17,7 @@ inline std::filesystem::path paths_beside(std::filesystem::path npy) { return np
 std::vector<Output> embedding_files(const std::filesystem::path& npy);
 
 struct WrittenEmbeddings {
-  int64_t rows = 0, width = 0;
+  Shape shape;  // Of the array: [rows, F], or with patches [rows, h, w, F].
   int64_t unreadable = 0;
 };
 

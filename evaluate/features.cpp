@@ -11,9 +11,15 @@
 namespace tacit {
 namespace {
 
-LoaderOptions in_order(LoaderOptions options, const ViewRecipe& view, int64_t images, int64_t rows_per_rank) {
+// The last batch is padded. A transformer runs as well on any number of rows, so its batches are evened out.
+int64_t batch_for(const Model& model, int64_t images, int64_t rows_per_rank, Ranks ranks) {
+  const int64_t share = ceil_div(images, ranks.count), rows = std::min(rows_per_rank, share);
+  return (model.is_transformer() && rows > 0 ? ceil_div(share, ceil_div(share, rows)) : rows) * ranks.count;
+}
+
+LoaderOptions in_order(LoaderOptions options, const ViewRecipe& view, int64_t batch) {
   options.views = {view};
-  options.batch = std::min(rows_per_rank, ceil_div(images, options.ranks.count)) * options.ranks.count;
+  options.batch = batch;
   options.training = false;
   options.cache_bytes = 0;  // Each image is seen once.
   return options;
@@ -26,7 +32,7 @@ FeatureExtractor::FeatureExtractor(const Session& session, const Model& model, c
     : FeatureExtractor(session,
                        std::make_shared<FrozenEncoder>(*session.backend, session.precision, model, std::move(head),
                                                        parameters.state->read()),
-                       model.centre_view(), data, rows_per_rank) {}
+                       model.centre_view(), data, model.rows_at_once(rows_per_rank)) {}
 
 FeatureExtractor::FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder,
                                    const ViewRecipe& view, const DatasetPtr& data, int64_t rows_per_rank,
@@ -34,9 +40,9 @@ FeatureExtractor::FeatureExtractor(const Session& session, std::shared_ptr<const
     : observer_(session.observer),
       encoder_(std::move(encoder)),
       images_(data->size()),
-      batch_(in_order(session.loader, view, images_, rows_per_rank).batch),
+      batch_(batch_for(encoder_->model(), images_, rows_per_rank, session.loader.ranks)),
       batches_(ceil_div(images_, batch_)),
-      source_(session, data, in_order(session.loader, view, data->size(), rows_per_rank)),
+      source_(session, data, in_order(session.loader, view, batch_)),
       features_((*encoder_)(source_.trace(graph_)[0])),
       program_(graph_, {features_}, *session.backend, session.program) {
   require_same_images(session.world, {data}, "the data");

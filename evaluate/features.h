@@ -23,14 +23,16 @@ struct Features {
 // All ranks make one together. It throws InputError if their images differ.
 class FeatureExtractor {
  public:
-  // With the weights that `parameters` hold now, in the centre view.
+  // With the weights that `parameters` hold now, in the centre view, and with no more rows at a time than suit the
+  // model.
   FeatureExtractor(const Session& session, const Model& model, const Parameters& parameters, const DatasetPtr& data,
                    int64_t rows_per_rank, Head head = {});
   // With `check_memory`, it throws OutOfMemory for a batch that cannot fit.
   FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder, const ViewRecipe& view,
                    const DatasetPtr& data, int64_t rows_per_rank, bool check_memory = false);
 
-  int64_t width() const { return features_.size(1); }
+  // The numbers of one image, whatever their shape.
+  int64_t width() const { return element_count(encoder_->shape()); }
 
   // Either of these, once. All ranks have as many batches, of which some may be empty.
   Features run();

@@ -52,21 +52,18 @@ Shape parse_shape(std::string_view text, std::string_view file) {
 
 NpyWriter::NpyWriter(OutputFile& file) : file_(file) { file_.write(header_of({0, 0})); }
 
-void NpyWriter::write(std::span<const float> values) {
-  file_.write(std::as_bytes(values));
-  count_ += std::ssize(values);
-}
+void NpyWriter::write(std::span<const float> values) { file_.write(std::as_bytes(values)); }
 
-void NpyWriter::finish(int64_t columns) {
+void NpyWriter::finish(const Shape& shape) {
   file_.rewind();
-  file_.write(header_of({count_ / columns, columns}));
+  file_.write(header_of(shape));
 }
 
 bool NpyWriter::wrote(const std::filesystem::path& path) try {
   std::string header = header_of({0, 0});
   std::ifstream(path, std::ios::binary).read(header.data(), std::ssize(header));
   const Shape shape = parse_shape(field(header, "shape", "(", ")", ""), "");
-  return shape.size() == 2 && shape[1] > 0 && header == header_of(shape);
+  return (shape.size() == 2 || shape.size() == 4) && shape[1] > 0 && header == header_of(shape);
 } catch (const InputError&) {
   return false;
 }

@@ -7,20 +7,20 @@
 
 namespace tacit {
 
-// Writes a row-major fp32 matrix a piece at a time, to an empty file.
+// Writes a row-major fp32 array a piece at a time, to an empty file.
 class NpyWriter {
  public:
   explicit NpyWriter(OutputFile& file);
 
   void write(std::span<const float> values);
-  void finish(int64_t columns);
+  // Of all that was written. It has two axes or four.
+  void finish(const Shape& shape);
 
   // NumPy's own headers have a comma before their last brace, and these have none.
   static bool wrote(const std::filesystem::path& path);
 
  private:
   OutputFile& file_;
-  int64_t count_ = 0;
 };
 
 // The bytes of a file. The array is fp32 or u8.

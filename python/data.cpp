@@ -28,8 +28,9 @@ class Encoder {
   }
 
  private:
-  static nb::tuple pack(tacit::Features features) {
-    const std::vector<size_t> shape{features.names.size(), static_cast<size_t>(features.width)};
+  nb::tuple pack(tacit::Features features) const {
+    std::vector<size_t> shape{features.names.size()};
+    for (const int64_t size : encoder_->shape()) shape.push_back(size);
     return nb::make_tuple(array_of(std::move(features.values), shape), texts_of(features.names));
   }
 

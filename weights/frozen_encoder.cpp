@@ -57,17 +57,23 @@ NamedArrays folded_weights(const Parameters& parameters, const NamedArrays& weig
   return folded;
 }
 
-FrozenEncoder::FrozenEncoder(Backend& backend, DType precision, Model model, Head head, const NamedArrays& weights)
-    : model_(std::move(model)), head_(std::move(head)), state_(backend), parameters_(state_, "encoder", precision) {
+FrozenEncoder::FrozenEncoder(Backend& backend, DType precision, Model model, Head head, const NamedArrays& weights,
+                             Tokens tokens)
+    : model_(std::move(model)),
+      head_(std::move(head)),
+      tokens_(tokens),
+      state_(backend),
+      parameters_(state_, "encoder", precision) {
   Graph declares;
-  (*this)(declares.input(DType::u8, {1, model_.image_size.height, model_.image_size.width, 3}));
+  const Tensor one = (*this)(declares.input(DType::u8, {1, model_.image_size.height, model_.image_size.width, 3}));
+  shape_.assign(one.shape().begin() + 1, one.shape().end());
   state_.write(folded_weights(parameters_, weights));
   state_.freeze();
 }
 
 Tensor FrozenEncoder::operator()(const Tensor& images) const {
   const Scope scope(images.graph(), parameters_, {.training = false, .folded = true});
-  return head_(scope, model_.features(scope, images));
+  return tokens_ == Tokens::patches ? model_.patches(scope, images) : head_(scope, model_.features(scope, images));
 }
 
 }  // namespace tacit

@@ -7,16 +7,24 @@ namespace tacit {
 
 class FrozenEncoder {
  public:
+  // What the trunk gives. Only a transformer has patches, and they go through no head.
+  enum class Tokens : bool { pooled, patches };
+
   // `weights` are named as in a checkpoint. Throws InputError for one that is missing or mis-shaped.
-  FrozenEncoder(Backend& backend, DType precision, Model model, Head head, const NamedArrays& weights);
+  FrozenEncoder(Backend& backend, DType precision, Model model, Head head, const NamedArrays& weights,
+                Tokens tokens = Tokens::pooled);
 
   const Model& model() const { return model_; }
-  // 8-bit images [N, H, W, 3] -> [N, F]
+  // Of one image's features: [F], or of its patches [rows, columns, F].
+  const Shape& shape() const { return shape_; }
+  // 8-bit images [N, H, W, 3] -> [N, shape...]
   Tensor operator()(const Tensor& images) const;
 
  private:
   Model model_;
   Head head_;
+  Tokens tokens_;
+  Shape shape_;
   State state_;
   Parameters parameters_;
 };

@@ -3,13 +3,40 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "engine/error.h"
 #include "engine/recompute.h"
 #include "models/architecture.h"
+#include "models/vit.h"
 
 namespace tacit {
+namespace {
+
+// On thumbnails as they are, weights that were trained on photographs would see a handful of patches.
+ImageSize default_image_size(Settings settings, const Model::Defaults& defaults) {
+  const std::string arch = settings.text("arch", defaults.arch);
+  const std::optional<Vit> plain = Vit::named(arch);
+  if (!plain) return defaults.image_size;
+  const ImageSize size = in_whole_patches(defaults.image_size, plain->patch);
+  const TrunkOptions options{.width = settings.real("width", defaults.width),
+                             .details = settings.text("arch-options"),
+                             .image_height = size.height,
+                             .image_width = size.width};
+  const int64_t stored = Vit::named(arch, options).value_or(*plain).grid.count() * plain->patch * plain->patch;
+  const int64_t pixels = std::min(stored, std::max<int64_t>(int64_t{224} * 224, size.pixels()));
+  const double scale = std::sqrt(static_cast<double>(pixels) / static_cast<double>(size.pixels()));
+  const auto scaled = [&](int side) { return static_cast<int>(std::lround(side * scale)); };
+  return in_whole_patches({scaled(size.height), scaled(size.width)}, plain->patch);
+}
+
+}  // namespace
+
+ImageSize in_whole_patches(ImageSize size, int patch) {
+  const auto side = [&](int pixels) { return std::max((pixels + patch / 2) / patch, 1) * patch; };
+  return patch == 0 ? size : ImageSize{side(size.height), side(size.width)};
+}
 
 bool adapts_gently(Settings& settings) {
   return settings.offers("adapt", "gentle") && settings.given("adapt") && settings.text("adapt") == "gentle";
@@ -25,9 +52,22 @@ Model::Model(const ModelSpec& spec, bool parity) : ModelSpec(spec) {
 }
 
 Model Model::resolve(Settings& settings, const Defaults& defaults, bool parity) {
-  Model model(ModelSpec::resolve(settings, defaults), parity);
+  Defaults fitted = defaults;
+  fitted.image_size = default_image_size(settings, defaults);
+  Model model(ModelSpec::resolve(settings, fitted), parity);
   model.frozen_statistics = adapts_gently(settings);
   return model;
+}
+
+int64_t Model::token_values() const {
+  return int64_t{image_size.height / trunk.patch} * (image_size.width / trunk.patch) * feature_width();
+}
+
+// A block holds about ten times its input at once.
+int64_t Model::rows_at_once(int64_t wanted) const {
+  if (!is_transformer()) return wanted;
+  const int64_t fitting = std::max<int64_t>((int64_t{1} << 24) / token_values(), 1);
+  return std::min(wanted, static_cast<int64_t>(std::bit_floor<uint64_t>(fitting)));
 }
 
 int64_t Model::embedding_width() const {
@@ -45,6 +85,10 @@ Tensor Model::features(const Scope& scope, const Tensor& images) const {
 
 Encoder Model::encoder() const {
   return [*this](const Scope& scope, const Tensor& images) { return head(scope, features(scope, images)); };
+}
+
+Tensor Model::patches(const Scope& scope, const Tensor& images) const {
+  return trunk.patches(scope, standardize(images, pixel_statistics, scope.precision()));
 }
 
 ViewRecipe Model::centre_view() const {

@@ -20,6 +20,9 @@ class TACIT_API Encoder {
   Encoder& operator=(const Encoder&) = delete;
   ~Encoder();
 
+  // Of one row of `Features`: {width}, or where "features" is "patches", a ViT's {rows, columns, channels}.
+  std::vector<int64_t> shape() const;
+
   // Anything that --data accepts. Unreadable images are left out, with a warning.
   Features embed(const std::filesystem::path& data);
   // A row for each, in order. An unreadable one throws InputError.

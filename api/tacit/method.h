@@ -39,9 +39,9 @@ class TACIT_API Step {
 };
 
 // Its settings are those that all training commands share, the model's, such as "arch", and the optimiser's:
-// - "optimizer" is sgd (the default), lars, adam or adamw.
+// - "optimizer" is sgd (the default), lars, adam or adamw (the default for a ViT).
 // - "weight-decay" has a default for each of those. With "final-weight-decay" it moves there along a cosine.
-// - "clip-norm" is the length to which a longer gradient is scaled.
+// - "clip-norm" is the length to which a longer gradient is scaled. For a ViT it is 1 by default.
 struct Method {
   std::string name = {};  // Letters, digits, dashes and underscores.
   // Returns a scalar, whose mean over the ranks is minimised. It is traced before the first step, and not called again.

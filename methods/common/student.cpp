@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/error.h"
+#include "methods/common/transformer_defaults.h"
 
 namespace tacit {
 
@@ -23,22 +24,25 @@ Teacher resolve_teacher(Settings& settings, double momentum, double final_moment
 SettingSpecs optimizer_settings() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {{.name = "optimizer",
-           .type = text,
-           .role = result,
-           .help = "sgd and lars have a momentum of 0.9, and adam and adamw betas of 0.9 and 0.999",
-           .choices = {"sgd", "lars", "adam", "adamw"}},
-          {"weight-decay", real, result,
-           "For sgd on every tensor (0.0005), and otherwise on filters and matrices: lars 1e-6, adam 0, adamw 0.05"},
-          {"final-weight-decay", real, result, "Move the weight decay to this along a cosine; default: it stays"},
-          {"clip-norm", real, result, "Scale a longer gradient to this length; default: no clipping"}};
+  return {
+      {.name = "optimizer",
+       .type = text,
+       .role = result,
+       .help =
+           "sgd and lars have a momentum of 0.9, and adam and adamw betas of 0.9 and 0.999; a ViT's default is adamw",
+       .choices = {"sgd", "lars", "adam", "adamw"}},
+      {"weight-decay", real, result,
+       "For sgd on every tensor (0.0005), and otherwise on filters and matrices: lars 1e-6, adam 0, adamw 0.05"},
+      {"final-weight-decay", real, result, "Move the weight decay to this along a cosine; default: it stays"},
+      {"clip-norm", real, result,
+       "Scale a longer gradient to this length; default: 1 for a ViT, and otherwise 0, which is no clipping"}};
 }
 
-Descent resolve_descent(Settings& settings, const std::string& optimizer) {
+Descent resolve_descent(Settings& settings, const Model& model, const std::string& optimizer) {
   using enum OptimizerOptions::Kind;
-  const std::string name = settings.text("optimizer", optimizer);
+  const std::string name = settings.text("optimizer", model.is_transformer() ? "adamw" : optimizer);
   const std::map<std::string, std::pair<OptimizerOptions::Kind, double>> kinds_and_decays{
-      {"sgd", {sgd, 5e-4}}, {"lars", {sgd, 1e-6}}, {"adam", {adam, 0}}, {"adamw", {adamw, 0.05}}};
+      {"sgd", {sgd, 5e-4}}, {"lars", {sgd, 1e-6}}, {"adam", {adam, 0}}, {"adamw", {adamw, adamw_weight_decay}}};
   const auto [kind, usual_decay] = kinds_and_decays.at(name);
 
   Descent descent{{.kind = kind}};
@@ -46,12 +50,15 @@ Descent resolve_descent(Settings& settings, const std::string& optimizer) {
   if (settings.given("final-weight-decay")) {
     descent.decay = cosine_schedule(std::exchange(decay, 1), settings.real("final-weight-decay", 0));
   }
-  if (settings.given("clip-norm")) descent.optimizer.clip_norm = settings.real("clip-norm", 0);
+  if (settings.given("clip-norm") || model.is_transformer()) {
+    descent.optimizer.clip_norm = settings.real("clip-norm", adamw_clip_norm);
+  }
   descent.optimizer.rule = name == "sgd" ? decay_all(decay) : decay_weights(decay, name == "lars");
   return descent;
 }
 
-double usual_rate(const Settings& settings, int64_t batch) {
+double usual_rate(Settings& settings, const Model& model, int64_t batch) {
+  if (has_transformer_rates(settings, model)) return adamw_rate(settings, batch);
   const std::string name = settings.identity().at("optimizer");
   const auto images = static_cast<double>(batch);
   if (name == "sgd") return 0.06 * images / 256;

@@ -7,7 +7,7 @@
 
 #include "engine/optimizer.h"
 #include "engine/schedule.h"
-#include "run/settings.h"
+#include "weights/model.h"
 
 namespace tacit {
 
@@ -30,10 +30,10 @@ struct Descent {
 
 // --optimizer, --weight-decay, --final-weight-decay and --clip-norm.
 SettingSpecs optimizer_settings();
-// `optimizer` is the default, as --optimizer would name it. Throws InputError.
-Descent resolve_descent(Settings& settings, const std::string& optimizer);
+// `optimizer` is the default, as --optimizer would name it. A transformer's is adamw, with clipping. Throws InputError.
+Descent resolve_descent(Settings& settings, const Model& model, const std::string& optimizer);
 // A peak rate that suits the optimiser that was resolved.
-double usual_rate(const Settings& settings, int64_t batch);
+double usual_rate(Settings& settings, const Model& model, int64_t batch);
 
 // Its state is "encoder.*", the teacher's and the optimiser's.
 class Student {

@@ -8,6 +8,7 @@
 #include "engine/error.h"
 #include "methods/common/adaptation.h"
 #include "methods/common/batch.h"
+#include "methods/common/transformer_defaults.h"
 #include "methods/common/words.h"
 #include "methods/identity/losses.h"
 #include "methods/identity/protocol.h"
@@ -53,8 +54,9 @@ class IdentityLearner final : public Learner {
     if (!plan_.protocol) return {};
     const auto frozen = std::make_shared<FrozenEncoder>(*session.backend, session.precision, plan_.model,
                                                         plan_.model.head, parameters_.state->read());
+    const int64_t rows = plan_.model.rows_at_once(plan_.batch / session.world.ranks().count);
     return plan_.protocol->score(session, plan_.model.centre_view(), [&](const auto& images, const ViewRecipe& view) {
-      return FeatureExtractor(session, frozen, view, images, plan_.batch / session.world.ranks().count).run();
+      return FeatureExtractor(session, frozen, view, images, rows).run();
     });
   }
 
@@ -104,11 +106,11 @@ ViewRecipe resolve_view(Settings& settings, ImageSize size) {
 }
 
 // With `per_identity` images of each of its identities, or else from a plain shuffle.
-Stream resolve_stream(Settings& settings, const DatasetPtr& images, int64_t per_identity, Ranks ranks) {
-  if (per_identity == 0)
-    return {images, {}, resolve_batch(settings, default_batch, images.get(), ranks, default_batch)};
+Stream resolve_stream(Settings& settings, const DatasetPtr& images, int64_t per_identity, int64_t most_images,
+                      Ranks ranks) {
+  if (per_identity == 0) return {images, {}, resolve_batch(settings, default_batch, images.get(), ranks, most_images)};
   const int64_t identities = images ? std::ssize(images->classes()) : default_batch;
-  const int64_t fitting = std::clamp<int64_t>(default_batch / per_identity, 2, identities);
+  const int64_t fitting = std::clamp<int64_t>(std::min(default_batch, most_images) / per_identity, 2, identities);
   settings.give("batch", std::to_string(per_identity * fitting), "the default of --batch");
   const int64_t batch = resolve_batch(settings, 0, nullptr, ranks, 0), at_once = batch / per_identity;
   if (batch % per_identity != 0 || at_once < 2 || (images && at_once > identities)) {
@@ -163,7 +165,7 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
       settings.integer("embedding", has_own_embedding ? 0 : std::min<int64_t>(512, plan.model.feature_width()));
   if (width > 0) plan.model.head = embedding_head(width);
   plan.model.output = ModelSpec::Output::head;
-  Stream stream = resolve_stream(settings, data.train, per_identity, ranks);
+  Stream stream = resolve_stream(settings, data.train, per_identity, batch_limit(plan.model), ranks);
   stream.views = {resolve_view(settings, plan.model.image_size)};
   plan.batch = stream.batch;
 
@@ -173,19 +175,24 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
   losses.seed = settings.integer("seed", 0);
   losses.bn_groups = resolve_bn_groups(settings, plan.batch,
                                        plan.batch < 2 * identity_group_size ? 0 : plan.batch / identity_group_size);
+  const std::string optimizer = settings.text("optimizer", plan.model.is_transformer() ? "adamw" : "momentum");
+  const bool adamw = optimizer == "adamw", adam = adamw || optimizer == "adam";
   IdentityRates rates;
-  rates.weight_decay = settings.real("weight-decay", rates.weight_decay);
+  rates.weight_decay = settings.real("weight-decay", adamw ? adamw_weight_decay : rates.weight_decay);
   if (!adapts_gently(settings)) rates.trunk = settings.real("trunk-rate", 1);
   rates.embedding = settings.real("embedding-rate", 1);
   rates.classifier = settings.real("classifier-rate", 1);
 
-  const std::string optimizer = settings.text("optimizer", "momentum");
-  const bool adam = optimizer == "adam";
-  plan.optimizer = {.kind = adam ? OptimizerOptions::Kind::adam : OptimizerOptions::Kind::sgd,
-                    .momentum = settings.real("momentum", adam ? 0.5 : 0.9)};
+  // None clips, as the optimiser cannot clip the sharded variables of --shard-classes.
+  using Kind = OptimizerOptions::Kind;
+  plan.optimizer = {.kind = adamw  ? Kind::adamw
+                            : adam ? Kind::adam
+                                   : Kind::sgd,
+                    .momentum = settings.real("momentum", optimizer == "adam" ? 0.5 : 0.9)};
   const double sgd_rate = adapts_gently(settings) ? 0.01 : 0.1;
+  const double adam_rate = adamw || plan.model.is_transformer() ? adamw_rate(settings, plan.batch) : 3e-4;
   const RateSchedule schedule =
-      resolve_schedule(settings, adam ? 3e-4 : sgd_rate,
+      resolve_schedule(settings, adam ? adam_rate : sgd_rate,
                        data.train ? std::max<int64_t>(data.train->size() / plan.batch, 1) : fake_steps_per_epoch);
   const Adaptation adaptation(settings, plan.model, data.train.get(), schedule, plan.batch, adam ? 1 : 30);
   plan.optimizer.rule = rates;
@@ -228,10 +235,10 @@ Method identity_method() {
       {.name = "optimizer",
        .type = text,
        .role = result,
-       .help = "momentum (at rate 0.1, or 0.01 in a gentle run) or adam (0.0003)",
-       .choices = {"momentum", "adam"}},
-      {"momentum", real, result, "0.9, or as Adam's beta 1, 0.5", 0, 0.9999},
-      {"weight-decay", real, result, "On filters and matrices (0.0005)"},
+       .help = "momentum (at rate 0.1, or 0.01 in a gentle run), adam (0.0003), or adamw, which is a ViT's default",
+       .choices = {"momentum", "adam", "adamw"}},
+      {"momentum", real, result, "0.9, or as the beta 1 of adam, 0.5", 0, 0.9999},
+      {"weight-decay", real, result, "On filters and matrices (0.0005; for adamw 0.05)"},
       {.name = "schedule",
        .type = text,
        .role = result,

@@ -8,6 +8,7 @@
 #include "methods/common/adaptation.h"
 #include "methods/common/batch.h"
 #include "methods/common/self_supervised.h"
+#include "methods/common/transformer_defaults.h"
 #include "methods/common/views.h"
 #include "methods/common/words.h"
 #include "methods/method.h"
@@ -76,6 +77,14 @@ void make_gentle(Variant& variant, const Dataset* images) {
   variant.view = gentle_view({});
 }
 
+// A transformer has no batch norm to shuffle, and AdamW needs a warm-up.
+void fit_to_transformer(Variant& variant, int64_t most_images) {
+  variant.moco.frozen_statistics = true;
+  variant.batch = std::min(variant.batch, most_images);
+  variant.scale_rate = false;
+  variant.decay = Decay::cosine_after_warmup;
+}
+
 std::string recipe_name(Settings& settings) {
   const bool v2 = settings.flag("v2");
   std::string name = settings.text("recipe", v2 ? "v2" : "v1");
@@ -140,33 +149,39 @@ Recipe resolve_moco(Settings& settings, const Splits& data, Ranks ranks) {
 
   v.moco.symmetric = settings.flag("symmetric");
   const int directions = v.moco.symmetric ? 2 : 1;
+  const bool transformer = model.is_transformer(), shuffled = !gentle && !transformer;
+  if (transformer) fit_to_transformer(v, batch_limit(model, directions));
   const auto [batch, queue] = resolve_sizes(settings, v, images, ranks, directions);
   task.batch = batch;
   v.moco.queue_size = queue;
-  v.moco.bn_groups = resolve_bn_groups(settings, batch, std::max<int64_t>(2, batch / v.group_size));
+  v.moco.bn_groups = resolve_bn_groups(settings, batch, transformer ? 0 : std::max<int64_t>(2, batch / v.group_size));
   v.moco.temperature = settings.real("temperature", v.moco.temperature);
 
   const double scale = v.scale_rate ? static_cast<double>(batch) / 256 : 1;
-  const double peak = settings.real("lr", v.rate * scale);
+  const double peak = settings.real("lr", transformer ? adamw_rate(settings, batch) : v.rate * scale);
   task.schedule = {.decay = v.decay,
                    .peak = peak,
                    .epochs = settings.integer("epochs", v.epochs),
                    .steps_per_epoch = task.steps_per_epoch(),
                    .warmup_epochs = scale > 1 ? 5. : 0.,
-                   .start = peak / scale};
+                   .start = transformer ? 0 : peak / scale};
+  if (transformer) task.schedule.warmup_epochs = adamw_warmup_epochs(task.schedule.epochs);
   const Adaptation adaptation(settings, model, images, task.schedule, batch, 2);
   const double momentum = settings.real("key-momentum", v.key_momentum);
-  task.descent = {.optimizer = adaptation.applied_to(
-                      {.nesterov = v.nesterov, .rule = decay_all(settings.real("weight-decay", v.weight_decay))}),
+  const OptimizerOptions optimizer =
+      transformer
+          ? resolve_adamw(settings)
+          : OptimizerOptions{.nesterov = v.nesterov, .rule = decay_all(settings.real("weight-decay", v.weight_decay))};
+  task.descent = {.optimizer = adaptation.applied_to(optimizer),
                   .teacher = Teacher{cosine_schedule(momentum, momentum), "key_encoder"}};
 
   std::vector<std::string> summary{
       fmt::format("model   {}, {} head", model.description(), v.mlp_head ? "MLP" : "linear"),
-      fmt::format("moco    {}{}, queue {}, batch {}{}, rate {:g}, {}", name, v.moco.symmetric ? " symmetric" : "",
-                  queue, batch, gentle ? "" : fmt::format(" in {} batch-norm groups", v.moco.bn_groups), peak,
-                  length_of(task.schedule))};
+      fmt::format("moco    {}{}, queue {}, batch {}{}, {}rate {:g}, {}", name, v.moco.symmetric ? " symmetric" : "",
+                  queue, batch, shuffled ? fmt::format(" in {} batch-norm groups", v.moco.bn_groups) : "",
+                  transformer ? "adamw at " : "", peak, length_of(task.schedule))};
   adaptation.describe(summary);
-  if (v.moco.bn_groups == 1 && !gentle) {
+  if (v.moco.bn_groups == 1 && shuffled) {
     summary.emplace_back(
         "        one group means no shuffled batch norm, and worse features; two need an even --batch");
   }
@@ -193,7 +208,7 @@ Method moco_method() {
       {"symmetric", flag, result, "Add the loss with the two views exchanged"},
       {"temperature", real, result, "Divides the logits", 1e-4},
       {"key-momentum", real, result, "How much of itself the key encoder keeps at each step", 0, 1},
-      {"weight-decay", real, result, "On every trained tensor"},
+      {"weight-decay", real, result, "On every trained tensor, or on a ViT's matrices (0.05)"},
   };
   Method method{{"moco", joined({own, adaptation_settings(), model_settings()}), resolve_moco}};
   method.summary = "Learn features without labels, by momentum contrast";

@@ -31,6 +31,9 @@ constexpr std::array networks{Network{"resnet18", 0.25, 64, 0}, Network{"resnet1
                               Network{"resnet18", 1, 128, 1000}, Network{"resnet18", 1, 224, 5000},
                               Network{"resnet50", 1, 224, 20000}};
 
+// Of the trunk that --arch names, or 0.
+int patch_of(Settings& settings) { return settings.given("arch") ? trunk_named(settings.text("arch"), {}).patch : 0; }
+
 // The largest that the budget shows each image a hundred times, or two million images in all.
 // Returns the images that it will see.
 double choose_network(Planning& plan) {
@@ -65,7 +68,7 @@ double choose_network(Planning& plan) {
   if (has_stems && !small && !settings.given("image-size") && size_for(best).height == 64) plan.choose("stem", "large");
   plan.choose("arch", best.arch);
   plan.choose("width", best.width);
-  plan.choose("image-size", to_string(size_for(best)));
+  plan.choose("image-size", to_string(in_whole_patches(size_for(best), patch_of(settings))));
   const std::string model = fmt::format("{} at width {}", settings.text("arch"), settings.real("width", 1));
   const std::string size = settings.text("image-size");
   if (settings.given("init")) {
@@ -104,6 +107,7 @@ void choose_sizes(Planning& plan, double expected_images) {
                                  : brief         ? "which a short run soon fills"
                                                  : "as published"));
   if (brief) plan.choose("key-momentum", 0.99);
+  if (patch_of(settings) > 0) return;  // A transformer's rate is AdamW's.
   // The recipes' 0.06 is for batches from 128, and would wipe out pretrained weights.
   const double share = static_cast<double>(batch) / 128;
   if (settings.given("init")) plan.choose("lr", 0.015 * share);

@@ -40,9 +40,10 @@ class NeighbourLearner : public Learner {
     return network;
   }
 
-  // Down the first of the metrics. It adds the trust ratios to them.
+  // Down the first of the metrics. It adds LARS's trust ratios to them, unless AdamW trains.
   TracedStep step(NamedTensors metrics, const Tensor& rate) const {
     const Update update = optimizer_.minimize(metrics.front().second, {rate});
+    if (task_.model.is_transformer()) return {std::move(metrics), update};
     metrics.insert(metrics.end(),
                    {{"trust", update.trust_mean}, {"trust_min", update.trust_min}, {"trust_max", update.trust_max}});
     return {std::move(metrics), update};

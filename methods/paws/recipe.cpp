@@ -9,6 +9,7 @@
 #include "methods/common/adaptation.h"
 #include "methods/common/batch.h"
 #include "methods/common/labels.h"
+#include "methods/common/transformer_defaults.h"
 #include "methods/common/views.h"
 #include "methods/common/words.h"
 #include "methods/paws/lars.h"
@@ -31,6 +32,7 @@ struct Preset {
 };
 
 constexpr int64_t least_steps_for_a_head = 50;
+constexpr double pretraining_decay = 1e-6;
 
 int64_t planned_steps(Settings settings, const Dataset* images, const Preset& preset) {
   if (settings.given("steps")) return settings.integer("steps", 0);
@@ -140,7 +142,8 @@ class Resolver {
     recipe_.summary.push_back(fmt::format("paws    temperature {:g}, sharpening {:g}, me-max weight {:g}{}",
                                           options.temperature, options.sharpening, options.me_max_weight,
                                           prior ? " towards the prior" : ""));
-    const OptimizerOptions optimizer = optimizer_for(plan_pretraining(preset_.steps), true);
+    plan_pretraining(preset_.steps);
+    const OptimizerOptions optimizer = optimizer_for(pretraining_decay, true);
     recipe_.chance = {std::log(supports_.distinct_classes()), 0, "cross_entropy"};
     recipe_.make_learner = [task = task_, options, optimizer, prior](State& state, DType precision) {
       return make_paws_learner(state, precision, task, options, optimizer, prior);
@@ -171,9 +174,8 @@ class Resolver {
                                           fine_tuning ? "fine-tuning with frozen batch-norm statistics"
                                           : simclr    ? "with SimCLR's loss on the unlabelled images"
                                                       : "on the labelled images alone"));
-    const OptimizerOptions optimizer =
-        optimizer_for(fine_tuning ? plan_fine_tuning() : plan_pretraining(simclr ? preset_.steps : preset_.steps / 4),
-                      !settings_.flag("no-lars"));
+    fine_tuning ? plan_fine_tuning() : plan_pretraining(simclr ? preset_.steps : preset_.steps / 4);
+    const OptimizerOptions optimizer = optimizer_for(fine_tuning ? 0 : pretraining_decay, !settings_.flag("no-lars"));
     std::optional<int64_t> supervised_steps;
     if (simclr) supervised_steps = settings_.integer("supervised-epochs", recipe_.schedule.epochs) * steps_per_epoch();
     if (!simclr) recipe_.chance = {std::log(supports_.distinct_classes())};
@@ -188,18 +190,31 @@ class Resolver {
   SupportLayout layout() const { return {supports_.classes, static_cast<int>(supports_.shards), supports_.disjoint}; }
   int bn_groups() { return static_cast<int>(settings_.integer("bn-groups", 1)); }
 
-  // Once the streams and the schedule are set.
-  OptimizerOptions optimizer_for(SuncetLars descent, bool lars) {
-    descent.lars = lars;
+  // Once the streams and the schedule are set. `weight_decay` is the default under SGD.
+  OptimizerOptions optimizer_for(double weight_decay, bool lars) {
     const Stream& first = recipe_.streams.front();
     const Adaptation adaptation(settings_, task_.model, first.images.get(), recipe_.schedule, first.batch, 0.05);
     adaptation.describe(recipe_.summary);
-    return adaptation.applied_to(descent.options(parity_));
+    const double momentum = settings_.real("momentum", 0.9);
+    if (!task_.model.is_transformer()) {
+      const SuncetLars descent{momentum, settings_.real("weight-decay", weight_decay), settings_.flag("nesterov"),
+                               lars};
+      return adaptation.applied_to(descent.options(parity_));
+    }
+    if (settings_.given("nesterov") || !lars || momentum >= 1) {
+      throw InputError(
+          "a ViT is trained by AdamW, which takes no --nesterov, no --no-lars, and no --momentum of 1. Leave that "
+          "out.");
+    }
+    OptimizerOptions adamw = resolve_adamw(settings_);
+    adamw.momentum = momentum;
+    return adaptation.applied_to(adamw);
   }
 
   void add_unlabelled(const ViewRecipe& large, int64_t small_views) {
     const int64_t batch = resolve_batch(settings_, preset_.batch, images_.get(), ranks_, INT64_MAX);
-    const ViewRecipe small = views_.small();
+    ViewRecipe small = views_.small();
+    small.size = in_whole_patches(small.size, task_.model.trunk.patch);
     recipe_.streams.push_back({images_, multi_crop(large, small, small_views), batch});
     recipe_.summary.push_back(fmt::format(
         "batch   {} unlabelled images in 2 large views{}, with {} augmentation", batch,
@@ -248,7 +263,7 @@ class Resolver {
   }
 
   // The published rates are 3.2 for thumbnails and 6.4 for 4,096 photos. LARS's goes with the root of the batch.
-  SuncetLars plan_pretraining(int64_t wanted_steps) {
+  void plan_pretraining(int64_t wanted_steps) {
     const int64_t per_epoch = steps_per_epoch();
     const int64_t epochs = settings_.integer("epochs", std::min<int64_t>(ceil_div(wanted_steps, per_epoch), 600));
     const auto batch = static_cast<double>(recipe_.batch()), steps = static_cast<double>(epochs * per_epoch);
@@ -256,13 +271,18 @@ class Resolver {
                             ? 3.2 * std::sqrt(std::min(batch / 128, 1.))
                             : 0.1 * std::sqrt(batch);
     const double warmup_steps = std::min(std::max(100., steps / 60), steps / 4);
-    return plan(epochs, settings_.real("lr", rate), warmup_steps / static_cast<double>(per_epoch), 0.01, 1e-6);
+    plan(epochs, rate, warmup_steps / static_cast<double>(per_epoch), 0.01);
   }
 
-  SuncetLars plan_fine_tuning() { return plan(settings_.integer("epochs", 30), settings_.real("lr", 0.1), 0, 0.1, 0); }
+  void plan_fine_tuning() {
+    const int64_t epochs = settings_.integer("epochs", 30);
+    plan(epochs, 0.1, task_.model.is_transformer() ? adamw_warmup_epochs(epochs) : 0, 0.1);
+  }
 
   // Sets the schedule. The last three are defaults, and the final rate is a share of the peak.
-  SuncetLars plan(int64_t epochs, double peak, double warmup_epochs, double final_share, double weight_decay) {
+  void plan(int64_t epochs, double sgd_rate, double warmup_epochs, double final_share) {
+    const bool adamw = task_.model.is_transformer();
+    const double peak = settings_.real("lr", adamw ? adamw_rate(settings_, recipe_.batch()) : sgd_rate);
     const RateSchedule& schedule = recipe_.schedule = {.decay = RateSchedule::Decay::cosine_after_warmup,
                                                        .peak = peak,
                                                        .epochs = epochs,
@@ -270,10 +290,9 @@ class Resolver {
                                                        .warmup_epochs = settings_.real("warmup-epochs", warmup_epochs),
                                                        .start = settings_.real("start-lr", peak / 4),
                                                        .end = settings_.real("final-lr", peak * final_share)};
-    recipe_.summary.push_back(fmt::format("rate    {:.3g} after {:.0f} steps of warm-up, down to {:.3g}, in {}", peak,
-                                          schedule.warmup_epochs * static_cast<double>(schedule.steps_per_epoch),
-                                          schedule.end, length_of(schedule)));
-    return {settings_.real("momentum", 0.9), settings_.real("weight-decay", weight_decay), settings_.flag("nesterov")};
+    recipe_.summary.push_back(fmt::format(
+        "rate    {}{:.3g} after {:.0f} steps of warm-up, down to {:.3g}, in {}", adamw ? "adamw at " : "", peak,
+        schedule.warmup_epochs * static_cast<double>(schedule.steps_per_epoch), schedule.end, length_of(schedule)));
   }
 
   Settings& settings_;
@@ -332,9 +351,9 @@ Trainable paws_training() {
       {"warmup-epochs", real, result, "The rate climbs over these; default: at least 100 steps"},
       {"start-lr", real, result, "The rate at the first step of warm-up; default: a quarter of --lr"},
       {"final-lr", real, result, "The rate at the last step; default: a hundredth of --lr, in fine-tuning a tenth"},
-      {"momentum", real, result, "Of SGD (0.9)", 0, 1},
+      {"momentum", real, result, "Of SGD, or for a ViT AdamW's beta 1 (0.9)", 0, 1},
       {"nesterov", flag, result, "Use Nesterov's momentum"},
-      {"weight-decay", real, result, "On filters and matrices (1e-6; in fine-tuning 0)"},
+      {"weight-decay", real, result, "On filters and matrices (1e-6; in fine-tuning 0; for a ViT 0.05)"},
       {"no-lars", flag, result, "With SuNCEt: plain SGD"},
       {"parity", flag, result, "Treat batch norm's running statistics and a shortcut's gain as suncet does"},
   };

@@ -9,6 +9,7 @@
 #include "methods/common/batch.h"
 #include "methods/common/data_kind.h"
 #include "methods/common/self_supervised.h"
+#include "methods/common/transformer_defaults.h"
 #include "methods/common/views.h"
 #include "methods/method.h"
 #include "objectives/neighbours.h"
@@ -40,14 +41,16 @@ Recipe resolve_simclr(Settings& settings, const Splits& data, Ranks ranks) {
   const HeadLayer output{HeadLayer::Kind::linear, "fc.fc2", 128};
   task.model.head = hidden_layer(task.model.feature_width()).then({{output}});
   task.views.assign(2, gentle ? gentle_view(task.model.image_size) : kind.view(task.model.image_size));
-  task.batch = resolve_batch(settings, gentle ? gentle_batch(images, 256) : 256, images, ranks, INT64_MAX);
+  task.batch =
+      resolve_batch(settings, gentle ? gentle_batch(images, 256) : 256, images, ranks, batch_limit(task.model, 2));
   if (task.batch < 2) throw InputError("--batch is 1, which leaves a view no others to be told from. Raise it.");
   task.bn_groups = resolve_bn_groups(settings, task.batch, 0);  // One group, as groups give away which rows are pairs.
-  task.descent = resolve_descent(settings, published ? "lars" : "sgd");
+  task.descent = resolve_descent(settings, task.model, published ? "lars" : "sgd");
 
   const int64_t epochs = settings.integer("epochs", gentle ? 50 : 100);
   task.schedule = {.decay = RateSchedule::Decay::cosine_after_warmup,
-                   .peak = settings.real("lr", usual_rate(settings, gentle ? 128 : task.batch)),
+                   .peak = settings.real("lr", usual_rate(settings, task.model,
+                                                          gentle && !task.model.is_transformer() ? 128 : task.batch)),
                    .epochs = epochs,
                    .steps_per_epoch = task.steps_per_epoch(),
                    .warmup_epochs = std::min(static_cast<double>(epochs) / 10, 10.)};

@@ -4,6 +4,8 @@
 
 #include "methods/common/adaptation.h"
 #include "methods/common/batch.h"
+#include "methods/common/transformer_defaults.h"
+#include "methods/common/views.h"
 #include "methods/common/words.h"
 #include "methods/inherit.h"
 #include "methods/supervised/supervised.h"
@@ -13,60 +15,92 @@ namespace {
 
 constexpr int64_t fewest_steps_per_epoch = 32, smallest_batch = 16, bn_group_size = 32;
 
-struct Defaults {
+// The optimiser, and the defaults of its schedule.
+struct Tuning {
+  OptimizerOptions optimizer;
   int64_t epochs;
-  double rate, weight_decay;
+  double rate;
   double warmup_share;  // Of the epochs.
+  double trunk_rate;    // In a gentle run.
 };
 
-// From trained weights these are PAWS's, and from scratch the usual ones for ImageNet or CIFAR-10.
-Defaults defaults_for(bool pretrained, bool thumbnails, int64_t batch) {
+// From trained weights the defaults are PAWS's, and from scratch the usual ones for ImageNet or CIFAR-10.
+Tuning by_sgd(Settings& settings, bool thumbnails, int64_t batch) {
   const double scale = static_cast<double>(batch) / 256;
-  if (pretrained) return {50, 0.02 * std::min(scale, 1.), 0, 0};
-  return thumbnails ? Defaults{100, 0.2 * scale, 5e-4, 0.05} : Defaults{100, 0.1 * scale, 1e-4, 0.05};
+  const bool gentle = adapts_gently(settings), loaded = gentle || settings.given("load");
+  const double weight_decay = settings.real("weight-decay", loaded ? 0 : thumbnails ? 5e-4 : 1e-4);
+  const OptimizerOptions optimizer{.kind = OptimizerOptions::Kind::sgd_rate_inside,
+                                   .nesterov = true,
+                                   .clip_norm = settings.given("clip-norm") ? settings.real("clip-norm", 0) : 0,
+                                   .rule = decay_weights(weight_decay, settings.flag("lars"))};
+  if (loaded) return {optimizer, 50, 0.02 * (gentle ? 1 : std::min(scale, 1.)), 0, 15};
+  return {optimizer, 100, (thumbnails ? 0.2 : 0.1) * scale, 0.05, 1};
 }
 
-// A crop of 8% leaves nothing of a thumbnail, which is shifted by up to an eighth instead.
-ViewRecipe training_view(ImageSize size, bool thumbnails) {
-  if (thumbnails) return {size, WholeImage{std::min(size.height, size.width) / 8}, 0.5};
-  return {size, RandomCrop{0.08}, 0.5};
+Tuning by_adamw(Settings& settings, int64_t batch) {
+  if (settings.flag("lars")) {
+    throw InputError(settings.origin("lars") +
+                     " is for SGD, and this run uses AdamW. Leave it out, or add --optimizer sgd.");
+  }
+  return {resolve_adamw(settings), is_pretrained(settings) ? 20 : 100, adamw_rate(settings, batch), 0.1, 1};
+}
+
+// A ResNet's run records --optimizer only if it was given.
+bool chooses_adamw(Settings& settings, const Model& model) {
+  return (model.is_transformer() || settings.given("optimizer")) && settings.text("optimizer", "adamw") == "adamw";
+}
+
+DropPathOptions resolve_drop_path(Settings& settings, const Model& model) {
+  if (model.trunk.branches > 0) {
+    return {settings.real("drop-path", adapts_gently(settings) ? 0 : 0.1), model.trunk.branches,
+            static_cast<uint64_t>(settings.integer("seed", 0))};
+  }
+  if (!settings.given("drop-path")) return {};
+  throw InputError(fmt::format("{} is for Vision Transformers, and the model is a {}. Leave it out.",
+                               settings.origin("drop-path"), model.arch));
+}
+
+// A crop of 8% leaves nothing of a thumbnail, which is shifted by up to an eighth instead. A pretrained transformer's
+// run is too short to gain from such small crops.
+ViewRecipe training_view(const Model& model, bool pretrained) {
+  const ImageSize size = model.image_size;
+  if (is_small(size)) return {size, WholeImage{std::min(size.height, size.width) / 8}, 0.5};
+  return {size, pretrained && model.is_transformer() ? gentle_crop : RandomCrop{0.08}, 0.5};
 }
 
 Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
   SupervisedTask task = SupervisedTask::resolve(settings, data);
+  const Model& model = task.model;
   const bool hidden = settings.flag("hidden-layer");
-  const Head logits = settings.flag("zero-init", hidden) ? classifier_head(task.classes, 0) : task.model.classifier;
-  task.model.classifier = hidden ? hidden_layer(task.model.feature_width()).then(logits) : logits;
+  const Head logits = settings.flag("zero-init", hidden) ? classifier_head(task.classes, 0) : model.classifier;
+  task.model.classifier = hidden ? hidden_layer(model.feature_width()).then(logits) : logits;
 
   const Dataset* images = task.data.train.get();
-  const int64_t batch = resolve_batch(settings, 256, images, ranks,
-                                      images ? std::max(smallest_batch, images->size() / fewest_steps_per_epoch) : 256);
-  const int bn_groups = resolve_bn_groups(settings, batch, batch < 2 * bn_group_size ? 0 : batch / bn_group_size);
+  const int64_t most_images = images ? std::max(smallest_batch, images->size() / fewest_steps_per_epoch) : 256;
+  const int64_t batch = resolve_batch(settings, 256, images, ranks, std::min(most_images, batch_limit(model)));
+  const bool one_group = model.is_transformer() || batch < 2 * bn_group_size;
+  const int bn_groups = resolve_bn_groups(settings, batch, one_group ? 0 : batch / bn_group_size);
 
-  const bool thumbnails = is_small(task.model.image_size);
-  const bool gentle = adapts_gently(settings);
-  const Defaults defaults = gentle ? Defaults{50, 0.02, 0, 0} : defaults_for(settings.given("load"), thumbnails, batch);
-  const int64_t epochs = settings.integer("epochs", defaults.epochs);
+  const bool adamw = chooses_adamw(settings, model);
+  const Tuning tuning = adamw ? by_adamw(settings, batch) : by_sgd(settings, is_small(model.image_size), batch);
+  const int64_t epochs = settings.integer("epochs", tuning.epochs);
   const RateSchedule schedule{.decay = RateSchedule::Decay::cosine_after_warmup,
-                              .peak = settings.real("lr", defaults.rate),
+                              .peak = settings.real("lr", tuning.rate),
                               .epochs = epochs,
                               .steps_per_epoch = task.steps_per_epoch(batch),
-                              .warmup_epochs = settings.real("warmup-epochs", defaults.warmup_share * epochs)};
+                              .warmup_epochs = settings.real("warmup-epochs", tuning.warmup_share * epochs)};
+  const Adaptation adaptation(settings, model, images, schedule, batch, tuning.trunk_rate);
+  const DropPathOptions drop_path = resolve_drop_path(settings, model);
 
-  const double weight_decay = settings.real("weight-decay", defaults.weight_decay);
-  const bool lars = settings.flag("lars");
-  const Adaptation adaptation(settings, task.model, images, schedule, batch, 15);
-  const OptimizerOptions optimizer{
-      .kind = OptimizerOptions::Kind::sgd_rate_inside, .nesterov = true, .rule = decay_weights(weight_decay, lars)};
-
+  const bool gentle = adapts_gently(settings);
   Recipe recipe = supervised_recipe(
       task,
-      {training_view(task.model.image_size, thumbnails), batch, schedule, adaptation.applied_to(optimizer), false,
-       bn_groups},
-      fmt::format("train   {}, rate {:g}{}, {}",
-                  gentle ? fmt::format("batch {}", batch)
-                         : fmt::format("every layer, batch {} in {} batch-norm groups", batch, bn_groups),
-                  schedule.peak, lars ? " with LARS" : "", length_of(schedule)));
+      {training_view(model, is_pretrained(settings)), batch, schedule, adaptation.applied_to(tuning.optimizer), false,
+       bn_groups, drop_path},
+      fmt::format("train   {}batch {}{}, {}rate {:g}{}{}, {}", gentle ? "" : "every layer, ", batch,
+                  gentle || model.is_transformer() ? "" : fmt::format(" in {} batch-norm groups", bn_groups),
+                  adamw ? "adamw at " : "", schedule.peak, settings.flag("lars") ? " with LARS" : "",
+                  drop_path.rate > 0 ? fmt::format(", drop path {:g}", drop_path.rate) : "", length_of(schedule)));
   adaptation.describe(recipe.summary);
   recipe.score_epochs = settings.integer("score-epochs", ceil_div(epochs, 10));
   return recipe;
@@ -92,8 +126,19 @@ Method finetune_method() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   const SettingSpecs own{
-      {"weight-decay", real, result, "On filters and matrices; default: none with --load"},
-      {"warmup-epochs", real, result, "The rate climbs from 0 over these; default: 5% of them, or none with --load"},
+      {.name = "optimizer",
+       .type = text,
+       .role = result,
+       .help = "sgd has a Nesterov momentum of 0.9; default: adamw for a ViT, and otherwise sgd",
+       .choices = {"sgd", "adamw"}},
+      {"weight-decay", real, result, "On filters and matrices; default: 0.05 for adamw, and for sgd none with --load"},
+      {"warmup-epochs", real, result,
+       "The rate climbs from 0 over these; default: 10% of them for adamw, and for sgd 5%, or none with --load"},
+      {"clip-norm", real, result,
+       "Scale a longer gradient to this length; default: 1 for adamw, and for sgd 0, which is no clipping"},
+      {"drop-path", real, result,
+       "How often a ViT's last block skips a branch, and earlier ones less; default: 0.1, or 0 in a gentle run", 0,
+       0.9},
       {"lars", flag, result, "Scale the step of each filter and matrix by LARS's trust ratio"},
       {"hidden-layer", flag, result, "Keep the first layer of a PAWS or SimCLR head; the default where --load has one"},
       {"zero-init", flag, result, "Start the classifier at zero; the default with --hidden-layer"},
@@ -102,6 +147,7 @@ Method finetune_method() {
   method.summary = "Train a whole network on labels, from --load or from scratch";
   method.examples =
       "  tacit finetune --load resnet50.pth --data photos/\n"
+      "  tacit finetune --load dinov2-small --data photos/\n"
       "  tacit finetune --data cifar-10-batches-bin --arch wide_resnet28w2 --labels-per-class 400";
   method.run = run_finetune;
   return method;

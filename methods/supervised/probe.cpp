@@ -11,17 +11,19 @@ namespace tacit {
 namespace {
 
 constexpr int64_t published_batch = 256, published_epochs = 100;
-constexpr double published_rate = 30;
+// MoCo's features are short, and a transformer's come out of a layer norm, about a hundred times as long.
+constexpr double published_rate = 30, transformer_probe_rate = 0.01;
 constexpr int64_t fast_epochs = 30, fewest_fast_steps = 500;
 
 Recipe standard_recipe(Settings& settings, const SupervisedTask& task, Ranks ranks) {
-  const int64_t batch = resolve_batch(settings, published_batch, task.data.train.get(), ranks, INT64_MAX);
-  const RateSchedule schedule{
-      .decay = RateSchedule::Decay::steps,
-      .peak = settings.real("lr", published_rate * static_cast<double>(batch) / published_batch),
-      .epochs = settings.integer("epochs", published_epochs),
-      .steps_per_epoch = task.steps_per_epoch(batch),
-      .drops = {60, 70, 80, 90}};
+  const int64_t batch =
+      resolve_batch(settings, published_batch, task.data.train.get(), ranks, task.model.rows_at_once(published_batch));
+  const double rate = task.model.is_transformer() ? transformer_probe_rate : published_rate;
+  const RateSchedule schedule{.decay = RateSchedule::Decay::steps,
+                              .peak = settings.real("lr", rate * static_cast<double>(batch) / published_batch),
+                              .epochs = settings.integer("epochs", published_epochs),
+                              .steps_per_epoch = task.steps_per_epoch(batch),
+                              .drops = {60, 70, 80, 90}};
   Recipe recipe = supervised_recipe(task, {{task.model.image_size, RandomCrop{0.08}, 0.5}, batch, schedule, {}, true},
                                     fmt::format("probe   standard protocol: frozen trunk, batch {}, rate {:g}, {}",
                                                 batch, schedule.peak, length_of(schedule)));

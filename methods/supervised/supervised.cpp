@@ -27,9 +27,14 @@ class SupervisedLearner final : public Learner {
 
   TracedStep trace_step(StepInputs& inputs, const Tensor& rate) override {
     Graph& graph = rate.graph();
-    const Scope trunk(graph, trunk_, {.training = !training_.frozen_trunk, .bn_groups = training_.bn_groups});
+    const Tensor& images = inputs.views()[0];
+    const PerStep per_step = [&](auto... how) { return inputs.per_step(std::move(how)...); };
+    const Scope trunk(graph, trunk_,
+                      {.training = !training_.frozen_trunk,
+                       .bn_groups = training_.bn_groups,
+                       .drop_path = draw_drop_path(images, training_.drop_path, per_step)});
     const Scope head(graph, trained_, {.bn_groups = training_.bn_groups});
-    const Tensor logits = task_.model.classifier(head, task_.model.features(trunk, inputs.views()[0]));
+    const Tensor logits = task_.model.classifier(head, task_.model.features(trunk, images));
     const auto [loss, top1, top5] = classification(logits, inputs.labels());
     return {{{"loss", loss}, {"accuracy", 100 * top1}, {"accuracy_top5", 100 * top5}},
             optimizer_.minimize(loss, {rate})};

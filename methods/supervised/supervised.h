@@ -3,6 +3,7 @@
 
 #include "engine/optimizer.h"
 #include "methods/method.h"
+#include "objectives/drop_path.h"
 
 namespace tacit {
 
@@ -31,6 +32,7 @@ struct SupervisedTraining {
   OptimizerOptions optimizer;
   bool frozen_trunk = false;  // Its weights and its running statistics.
   int bn_groups = 1;
+  DropPathOptions drop_path{};
 };
 
 // Its scores are "top1" and "top5" on the validation images, and "train_top1" and "train_top5" on up to 10,000

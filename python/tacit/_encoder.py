@@ -25,6 +25,8 @@ class Encoder:
     def embed(self, images: Images, *, return_names: bool = False) -> _Features | tuple[_Features, list[str]]:
         """Pooled features [rows, width], not normalised, and with `return_names` the image of each row.
 
+        A ViT that was loaded with `features="patches"` gives its patch tokens instead, as [rows, h, w, width].
+
         `images` is the path of anything that --data accepts, a PIL image, an array or a tensor, or a list of files and
         such images. Only the first leaves unreadable images out; in a list they raise InputError. Arrays are uint8, or
         floats from 0 to 1, with their channels last or before the height.

@@ -125,5 +125,27 @@ TEST_CASE_METHOD(Folder, "a run of one's own method has a verdict, scores, predi
                     ContainsSubstring("not of custom-other"));
 }
 
+TEST_CASE_METHOD(Folder, "one's own method trains a ViT by AdamW, from its weights more slowly, and gets its patches") {
+  const tacit::Settings vit{{"arch", "vit_tiny_patch4"}, {"arch-options", "dim=16,heads=2,depth=2"}};
+  const tacit::Method method{.name = "labels", .loss = classify, .views = {{.min_area = 1, .jitter = 0}}};
+  const tacit::Settings where =
+      with({{"data", data}, {"batch", "16"}, {"epochs", "40"}}, with(vit, {{"threads", "1"}}));
+  CHECK(tacit::train(method, with(where, {{"logdir", run}})).loss < 0.5);
+  CHECK_THAT(text_of(run / "config.json"),
+             ContainsSubstring("\"optimizer\": \"adamw\"") && ContainsSubstring("\"lr\": 0.00025"));
+  tacit::train(method, with(where, {{"logdir", root / "next"}, {"init", run}, {"max-steps", "1"}}));
+  CHECK_THAT(text_of(root / "next/config.json"), ContainsSubstring("\"lr\": 6.25e-06"));
+
+  // A loop of one's own has its batches' size, whatever the weights were made for.
+  const std::vector<uint8_t> pixels(size_t{2} * 4 * 12 * 3, 99);
+  tacit::Trainer trainer(method, {{"init", run}, {"threads", "1"}});
+  trainer.step({.views = {{2, 4, 12, pixels}}, .labels = {0, 1}}, 1e-5);
+  trainer.save(root / "own.safetensors");
+  tacit::Encoder encoder(root / "own.safetensors", {{"features", "patches"}, {"threads", "1"}});
+  CHECK(encoder.shape() == std::vector<int64_t>{1, 3, 16});
+  const tacit::Features patches = encoder.embed_images({2, 4, 12, pixels});
+  CHECK((patches.rows == 2 && patches.width == 48 && patches.values.size() == 96));
+}
+
 }  // namespace
 }  // namespace api_test

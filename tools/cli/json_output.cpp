@@ -72,8 +72,11 @@ Json json_of(const KnnResult& result) {
 }
 
 Json json_of(const EmbedResult& result) {
-  return {
-      {"rows", result.rows}, {"features", result.width}, {"skipped", result.unreadable}, {"out", result.out.string()}};
+  return {{"rows", result.shape.front()},
+          {"features", result.shape.back()},
+          {"shape", result.shape},
+          {"skipped", result.unreadable},
+          {"out", result.out.string()}};
 }
 
 Json json_of(const PredictResult& result) {
