@@ -96,8 +96,14 @@ def weights(file: Path) -> None:
 def named_weights(name: Path) -> None:
     """An existing path wins over a name on the hub, so a small model stands in and nothing is downloaded."""
     folder = name.parents[1 if name.parent.name.startswith("hf:") else 0]
-    provide(["resnet50"], folder)
-    shutil.copytree(folder / "resnet50", name)
+    if "dinov2" in name.name:
+        name.mkdir(parents=True)
+        model = "--arch vit_tiny_patch14 --arch-options depth=2 --image-size 28"
+        run_line(f"tacit finetune {model} --data photos/ --logdir runs/{name.name}", folder)
+        run_line(f"tacit export --load runs/{name.name} --out {name}/model.safetensors", folder)
+    else:
+        provide(["resnet50"], folder)
+        shutil.copytree(folder / "resnet50", name)
 
 
 def suncet_example(file: Path) -> None:

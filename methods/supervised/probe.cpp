@@ -43,11 +43,14 @@ Recipe fast_recipe(Settings& settings, const SupervisedTask& task) {
       .peak = settings.given("lr") ? settings.real("lr", 0) : 0,
       .epochs = settings.integer("epochs", std::max(fast_epochs, ceil_div(fewest_fast_steps, steps_per_epoch))),
       .steps_per_epoch = steps_per_epoch};
-  return supervised_recipe(
+  Recipe recipe = supervised_recipe(
       task, {task.model.centre_view(), batch, schedule, {}, true},
-      fmt::format("probe   fast protocol: cached, standardised features without augmentation, batch {}, {}\n"
-                  "        its accuracy is not comparable with the standard protocol's, or with published figures",
-                  batch, count_of(schedule.epochs, "epoch")));
+      fmt::format("probe   fast protocol: cached, standardised features without augmentation, batch {}, {}", batch,
+                  count_of(schedule.epochs, "epoch")));
+  recipe.summary.emplace(
+      recipe.summary.begin() + 2,
+      "        its accuracy is not comparable with the standard protocol's, or with published figures");
+  return recipe;
 }
 
 Recipe resolve_probe(Settings& settings, const Splits& data, Ranks ranks) {

@@ -41,7 +41,7 @@ def test_the_python_encoder_gives_them_too(tacit, tokens):
 
 
 def test_they_are_refused_where_they_mean_nothing(tacit, trunk, stripes):
-    flags = ("--load", trunk, "--data", stripes, "--features", "patches")
+    flags = ("--load", trunk.parent / "run", "--data", stripes, "--features", "patches")
     assert "needs a Vision Transformer, and --load is a resnet18" in tacit.refusal("embed", *flags, "--out", "f.npy")
     assert not list(tacit.folder.iterdir())
     for command in ("knn",), ("eval",), ("predict",), ("search", stripes / "val/flat/0.png"):

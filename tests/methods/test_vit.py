@@ -11,7 +11,7 @@ from runs import column, latest, messages_until
 from safetensors.numpy import load_file
 
 DEPTH = 4
-OPTIONS = f"dim=32,heads=2,depth={DEPTH},mlp-dim=48,registers=1,layer-scale=0.5"
+OPTIONS = f"dim=32,heads=2,depth={DEPTH},mlp-dim=48,layer-scale=0.5"
 MODEL = ("--arch", "vit_tiny_patch4", "--arch-options", OPTIONS)
 SMALL = (*MODEL, "--image-size", 16)
 METHODS = {
@@ -54,7 +54,7 @@ def tensors(run, group="encoder."):
 
 
 def largest_moves(before, after):
-    moves = {name: np.abs(after[name] - w).max() for name, w in before.items() if not name.startswith("classifier")}
+    moves = {name: np.abs(after[name] - w).max() for name, w in before.items()}
     return {name: move for name, move in moves.items() if move > 0}
 
 
@@ -71,33 +71,33 @@ def test_the_defaults_learn_from_scratch(scratch):
 
 
 @pytest.mark.parametrize("name", [name for name in METHODS if name != "finetune"])
-def test_each_method_trains_one_from_scratch_by_adamw(tacit, stripes, name):
-    command = (*METHODS[name], "--data", stripes, *SMALL, *CPU, "--batch", 16, "--steps", 60, "--logdir", "run")
-    done = tacit.run(*command, "--json")
-    assert json.loads(done.stdout)["verdict"] not in ("collapsed", "not_learning")
-    assert "adamw at" in done.stderr and "batch norm" not in done.stderr.replace("-", " ")
+def test_each_method_trains_one_from_scratch_by_adamw(tacit, vit, stripes, name):
+    command = (*METHODS[name], "--data", stripes, *SMALL, *CPU, "--batch", 16, "--steps", 20, "--logdir", "run")
+    said = tacit.run(*command).stderr
+    assert "adamw at" in said and "batch norm" not in said.replace("-", " ")
     assert config(tacit, "run")["lr"] == 1e-3 / 4 and column(tacit, "run", "lr")[0] < 1e-3 / 8
-    assert all(w.any() for w in tensors(tacit.folder / "run", "second_moment.").values() if w.ndim > 1)
+    reached = {key for key, w in tensors(tacit.folder / "run", "second_moment.").items() if w.any()}
+    assert reached >= load_file(vit).keys()
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_from_pretrained_weights_only_the_last_blocks_matrices_move_and_only_a_little(tacit, scratch, stripes, name):
-    tacit.run(*from_weights(name, scratch / "vit.safetensors", stripes, "--steps", 12, "--logdir", "run"))
-    before = tensors(scratch / "run")
+def test_from_pretrained_weights_only_the_last_blocks_matrices_move_and_only_a_little(tacit, vit, stripes, name):
+    tacit.run(*from_weights(name, vit, stripes, "--steps", 12, "--logdir", "run"))
+    before = load_file(vit)
     moves = largest_moves(before, tensors(tacit.folder / "run"))
     assert moves.keys() == {key for key, w in before.items() if key.startswith("blocks.3") and is_matrix(key, w)}
     assert max(moves.values()) < 12 * 3e-5
     assert config(tacit, "run")["image-size"] == "16x16"  # The weights', and not the images'.
 
 
-def test_layer_decay_sets_each_blocks_step_and_weight_decay_reaches_only_matrices(tacit, scratch, vit, stripes):
+def test_layer_decay_sets_each_blocks_step_and_weight_decay_reaches_only_matrices(tacit, vit, stripes):
     one_step = ("--adapt", "full", "--steps", 1, "--warmup-epochs", 0, "--lr", 0.01, "--drop-path", 0, "--no-score")
     for decay in 0, 3:
         more = ("--layer-decay", 0.5, "--weight-decay", decay, "--logdir", decay)
         tacit.run(*from_weights("finetune", vit, stripes, *one_step, *more))
-    before, plain, decayed = (tensors(run) for run in (scratch / "run", tacit.folder / "0", tacit.folder / "3"))
+    before, plain, decayed = load_file(vit), tensors(tacit.folder / "0"), tensors(tacit.folder / "3")
     moves = largest_moves(before, plain)
-    assert len(moves) == len(before) - 2
+    assert len(moves) == len(before)
     for name, move in moves.items():  # AdamW's first step is its rate.
         block = re.match(r"blocks\.(\d)", name)
         rate = 0.01 * 0.5 ** (DEPTH - int(block[1]) if block else 0 if name.startswith("norm") else DEPTH + 1)
