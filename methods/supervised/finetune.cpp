@@ -71,8 +71,10 @@ ViewRecipe training_view(const Model& model, bool pretrained) {
 Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
   SupervisedTask task = SupervisedTask::resolve(settings, data);
   const Model& model = task.model;
-  const bool hidden = settings.flag("hidden-layer");
-  const Head logits = settings.flag("zero-init", hidden) ? classifier_head(task.classes, 0) : model.classifier;
+  const bool hidden = settings.flag("hidden-layer"), adamw = chooses_adamw(settings, model);
+  // With few labels, AdamW's run is too short to undo a random start.
+  const bool from_zero = settings.flag("zero-init", hidden || (adamw && is_pretrained(settings)));
+  const Head logits = from_zero ? classifier_head(task.classes, 0) : model.classifier;
   task.model.classifier = hidden ? hidden_layer(model.feature_width()).then(logits) : logits;
 
   const Dataset* images = task.data.train.get();
@@ -81,7 +83,6 @@ Recipe resolve_finetune(Settings& settings, const Splits& data, Ranks ranks) {
   const bool one_group = model.is_transformer() || batch < 2 * bn_group_size;
   const int bn_groups = resolve_bn_groups(settings, batch, one_group ? 0 : batch / bn_group_size);
 
-  const bool adamw = chooses_adamw(settings, model);
   const Tuning tuning = adamw ? by_adamw(settings, batch) : by_sgd(settings, is_small(model.image_size), batch);
   const int64_t epochs = settings.integer("epochs", tuning.epochs);
   const RateSchedule schedule{.decay = RateSchedule::Decay::cosine_after_warmup,
@@ -141,7 +142,8 @@ Method finetune_method() {
        0.9},
       {"lars", flag, result, "Scale the step of each filter and matrix by LARS's trust ratio"},
       {"hidden-layer", flag, result, "Keep the first layer of a PAWS or SimCLR head; the default where --load has one"},
-      {"zero-init", flag, result, "Start the classifier at zero; the default with --hidden-layer"},
+      {"zero-init", flag, result,
+       "Start the classifier at zero; the default with --hidden-layer, and for adamw with --load"},
   };
   Method method = supervised_method("finetune", joined({own, adaptation_settings()}), resolve_finetune);
   method.summary = "Train a whole network on labels, from --load or from scratch";

@@ -90,10 +90,15 @@ def test_from_pretrained_weights_only_the_last_blocks_matrices_move_and_only_a_l
     assert config(tacit, "run")["image-size"] == "16x16"  # The weights', and not the images'.
 
 
+def test_a_few_labels_are_enough_for_the_default_classifier(tacit, scratch, vit, stripes):
+    result = tacit.json(*from_weights("finetune", vit, stripes, "--labels-per-class", 4))
+    assert result["step"] == 20 and result["top1"] > json.loads((scratch / "result.json").read_text())["top1"] - 10
+
+
 def test_layer_decay_sets_each_blocks_step_and_weight_decay_reaches_only_matrices(tacit, vit, stripes):
     one_step = ("--adapt", "full", "--steps", 1, "--warmup-epochs", 0, "--lr", 0.01, "--drop-path", 0, "--no-score")
     for decay in 0, 3:
-        more = ("--layer-decay", 0.5, "--weight-decay", decay, "--logdir", decay)
+        more = ("--layer-decay", 0.5, "--weight-decay", decay, "--zero-init=false", "--logdir", decay)
         tacit.run(*from_weights("finetune", vit, stripes, *one_step, *more))
     before, plain, decayed = load_file(vit), tensors(tacit.folder / "0"), tensors(tacit.folder / "3")
     moves = largest_moves(before, plain)
@@ -107,7 +112,7 @@ def test_layer_decay_sets_each_blocks_step_and_weight_decay_reaches_only_matrice
 
 
 def test_a_resnet_takes_layer_decay_and_adamw_and_records_them_only_if_given(tacit, trunk, stripes):
-    one_step = ("--adapt", "full", "--steps", 1, "--warmup-epochs", 0, "--lr", 0.5, "--no-score")
+    one_step = ("--adapt", "full", "--steps", 1, "--warmup-epochs", 0, "--lr", 0.5, "--zero-init=false", "--no-score")
     runs = {"plain": (), "decayed": ("--layer-decay", 0.5), "adamw": ("--optimizer", "adamw", "--weight-decay", 0)}
     for run, flags in runs.items():
         tacit.run(*from_weights("finetune", trunk, stripes, *one_step, *flags, "--logdir", run))
