@@ -245,6 +245,57 @@ void add_identity(std::vector<Workload>& all, int64_t batch) {
        }});
 }
 
+// A branch with LayerScale and drop path joins the stream, and the sum is normalised.
+Tensors trace_add_norm(const Batch& b, int64_t tokens, int64_t dim) {
+  Graph& graph = b.in.graph;
+  const int64_t rows = b.size * tokens;
+  const Tensor x = b.of({tokens, dim}, f32), values = b.of({tokens, dim}), gamma = b.in.fixed({dim});
+  const op::Branch branch{tokens, values, b.in.fixed({dim}), b.in.fixed({dim}), b.of({1}, f32)};
+  const Tensor sum = x.like(), y = values.like(), dx = x.like(), dbranch = values.like();
+  const Tensor dgamma = gamma.like(), dbeta = gamma.like(), dbias = gamma.like(), dscale = gamma.like();
+  graph.emit(op::AddNorm{rows, dim, 1e-6, x, branch, gamma, b.in.fixed({dim}), sum, y});
+  graph.emit(op::AddNormGrad{rows, dim, 1e-6, b.of({tokens, dim}), sum, gamma, b.of({tokens, dim}, f32), branch, dx,
+                             dbranch, dgamma, dbeta, dbias, dscale});
+  Tensors results{sum, y, dx, dbranch};
+  for (const Tensor& total : {dgamma, dbeta, dbias, dscale}) {
+    results.push_back(total.reshaped({1, dim}) / static_cast<double>(b.size));
+  }
+  return results;
+}
+
+// ViT-S/14 and ViT-B/14 on images of 224 pixels.
+void add_transformers(std::vector<Workload>& all) {
+  constexpr int64_t tokens = 257, head_width = 64;
+  for (const int64_t dim : {384, 768}) {
+    const int64_t heads = dim / head_width;
+    for (const int64_t queries : {tokens, int64_t{1}}) {
+      all.push_back({fmt::format("{} heads, {} by {}", heads, queries, tokens),
+                     {"Attention", "AttentionGrad"},
+                     [=](const Batch& b) {
+                       return with_gradient(b, b.of({tokens, 3 * dim}),
+                                            [=](const Tensor& qkv) { return attention(qkv, heads, queries); });
+                     }});
+    }
+    all.push_back({fmt::format("{}x{} + branch", tokens, dim), {"AddNorm", "AddNormGrad"}, [=](const Batch& b) {
+                     return trace_add_norm(b, tokens, dim);
+                   }});
+    const auto add_activation = [&](const std::string& name, auto activation, int64_t channels) {
+      all.push_back(
+          {fmt::format("{}x{}", tokens, channels), {name, name + "Grad"}, [=](const Batch& b) {
+             const Tensor bias = b.in.fixed({channels});
+             return with_gradient(b, b.of({tokens, channels}), [&](const Tensor& x) { return activation(x, bias); });
+           }});
+    };
+    add_activation("Gelu", gelu, 4 * dim);
+    add_activation("Swiglu", swiglu, 16 * dim / 3);
+  }
+  all.push_back({"257x384 to 1152", {"BiasedMatmul"}, [](const Batch& b) -> Tensors {
+                   const Tensor weight = b.in.fixed({1152, 384}, {.deviation = 0.05}, b.in.precision);
+                   const Tensor bias = b.in.fixed({1152});
+                   return {add_bias(project(b.of({tokens, 384}), weight), bias)};
+                 }});
+}
+
 // Each image brings one tensor of parameters.
 Tensors trace_optimizer(const Batch& b, OptimizerOptions::Kind kind, bool lars) {
   const Shape item{parameters_per_image};
@@ -326,6 +377,7 @@ std::vector<Workload> workloads(int64_t batch) {
   add_soft_labels(all);
   add_identity(all, batch);
   add_dense(all);
+  add_transformers(all);
   all.push_back({fmt::format("{} parameters", parameters_per_image * batch),
                  {"AllFinite", "Optimize"},
                  [](const Batch& b) { return trace_optimizer(b, OptimizerOptions::Kind::sgd, false); }});

@@ -83,7 +83,7 @@ def counts(tacit, *arguments, idle=False):
     return json.loads(done.stdout), *map(int, re.findall(r"\d+", done.stderr.splitlines()[-1]))
 
 
-EVERY_PASS = "merged-sums,paired-norms,early-pooling,joint-widening,second-stream"
+EVERY_PASS = "merged-sums,paired-norms,early-pooling,product-biases,joint-widening,second-stream"
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,8 @@ EVERY_PASS = "merged-sums,paired-norms,early-pooling,joint-widening,second-strea
         ("moco-r50-224", "--without", EVERY_PASS),
         ("moco-r18-32", "--precision", "tf32"),
         ("paws-wrn-32",),
+        ("embed-vits14",),
+        ("finetune-vits14",),
     ],
 )
 def test_plan_counts_the_launches_that_the_back_end_makes(tacit, flags):
@@ -112,6 +114,14 @@ def test_each_pass_saves_launches_or_bytes_and_has_a_switch(tacit):
     assert tacit.run("plan", "moco-r50-224", "--list").stdout.count("beside the next") == 52  # The stem's is last.
     assert "beside" not in tacit.run("plan", "moco-r50-224", "--list", "--without", "second-stream").stdout
     assert 'has "streams", and takes early-pooling' in tacit.refusal("plan", "moco-r50-224", "--without", "streams")
+
+
+def test_a_transformers_products_add_their_own_biases(tacit):
+    joined, apart = (
+        json.loads(tacit.run("plan", "embed-vits14", *flags).stdout) for flags in ((), ("--without", "product-biases"))
+    )
+    assert joined["ops"]["BiasedMatmul"]["nodes"] == apart["ops"]["Bias"]["nodes"] == 12 and "Bias" not in joined["ops"]
+    assert joined["flops"] == apart["flops"] and joined["bytes"] < 0.9 * apart["bytes"]
 
 
 def test_the_loaders_speedups_change_no_byte(train):

@@ -68,6 +68,7 @@ def test_the_second_call_runs_every_other_check(bundle, tmp_path):
     checks, report = rehearse(bundle, tmp_path, "rest", "--data", "fashion")
     assert [title for title, (verdict, _) in checks.items() if verdict != "ok"] == ["cuDNN's profile of the GPU"]
     assert len(checks) > 40 and "--tool memcheck" in report and "--no-reuse" in report
+    assert "times as many with tacit" in checks["PyTorch embed-vits14, compiled, in graphs"][1]
 
 
 def test_a_failure_is_reported_and_the_checks_go_on(bundle, tmp_path):

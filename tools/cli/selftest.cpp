@@ -155,7 +155,7 @@ Subcommand selftest_command() {
                      .type = text,
                      .role = launch,
                      .help = "Instead check the three passes of each of this workload's, and list their algorithms",
-                     .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32"}},
+                     .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "finetune-vits14"}},
                     {"batch", integer, launch, "For --convolutions; by default as in `tacit bench`", 2}},
                    device_settings()})},
           run_selftest};
