@@ -32,6 +32,7 @@ def main() -> None:
     for name, (score, method) in METHODS.items():
         for steps in STEPS:
             command = [*method, "--init", weights, "--data", data, "--steps", str(steps), *flags]
+            command += ["--resize-options", "filter=fast,crop=auto"]  # The same views, whatever the weights ask for.
             starts, ends = zip(*(start_and_end([*command, "--seed", str(seed)], score) for seed in SEEDS), strict=True)
             each = ", ".join(f"{start:.0f} to {end:.0f}" for start, end in zip(starts, ends, strict=True))
             means = f"{statistics.mean(starts):.1f} | {statistics.mean(ends):.1f}"

@@ -8,10 +8,6 @@ namespace {
 
 constexpr double widest_ratio = 4.0 / 3;  // Of a random crop's longer side to its shorter.
 
-// Shrinking while decoding averages blocks, which blurs and aliases. With so many pixels left for each of the view's,
-// a network's features are still those of the whole image.
-constexpr double faithful_scale = 4;
-
 // A stretch of one axis, in pixels of the whole image.
 struct Stretch {
   double begin, length;
@@ -163,9 +159,8 @@ void validate(const ViewRecipe& recipe) {
 int reduction_for(std::span<const ViewRecipe> recipes, ImageSize image) {
   double scale = std::max(image.height, image.width);
   for (const ViewRecipe& recipe : recipes) {
-    const double least =
-        std::visit([&](const auto& crop) { return least_scale(crop, image, recipe.size); }, recipe.crop);
-    scale = std::min(scale, recipe.filter == ResizeFilter::fast ? least : least / faithful_scale);
+    std::visit([&](const auto& crop) { scale = std::min(scale, least_scale(crop, image, recipe.size)); }, recipe.crop);
+    if (recipe.filter != ResizeFilter::fast) scale = 1;
   }
   const auto too_long = [&](int reduction) {
     return std::max(image.height, image.width) > int64_t{reduction} * ViewPlan::max_source_side;

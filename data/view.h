@@ -69,8 +69,8 @@ inline ViewRecipe moco_v2_view(ImageSize size) {
 void validate(const ViewRecipe& recipe);
 
 // The largest power of two by which an image can be shrunk so that every crop that the recipes may draw
-// still has as many pixels as its view, or for Pillow's filters four times as many each way. It depends on no draw, so
-// one decoded copy serves every epoch.
+// still has as many pixels as its view. It depends on no draw, so one decoded copy serves every epoch.
+// Pillow's filters get every pixel: even halving an image that is eight times its view can show in a ViT's features.
 int reduction_for(std::span<const ViewRecipe> recipes, ImageSize image);
 
 // One view's random choices.
