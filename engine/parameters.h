@@ -47,7 +47,8 @@ struct Mode {
 
 class Scope {
  public:
-  Scope(Graph& graph, const Parameters& parameters, Mode mode) : graph_(&graph), parameters_(parameters), mode_(mode) {}
+  Scope(Graph& graph, const Parameters& parameters, Mode mode)
+      : graph_(&graph), parameters_(parameters), mode_(std::move(mode)) {}
 
   // scope / "layer1" / 0 / "conv1" names its variables "layer1.0.conv1.*".
   Scope operator/(const std::string& name) const;

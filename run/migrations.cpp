@@ -82,9 +82,18 @@ std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_
   return variants;
 }
 
-void forget_resizing_of(const ModelSpec& start, Settings& settings) {
-  if (!settings.given("resize-options")) return;
-  if (settings.text("resize-options") == start.resize.text()) settings.forget("resize-options");
+void forget_preprocessing_of(const ModelSpec& start, Settings& settings) {
+  if (!settings.given("resize-options") || settings.text("resize-options") != start.resize.text()) return;
+  settings.forget("resize-options");
+  const SettingTexts by_stem{{"image-size", start.small_stem ? "32" : "224"},
+                             {"pixel-statistics", start.small_stem ? "cifar10" : "imagenet"},
+                             {"framing", "centre"}};
+  for (const auto& [name, text] : by_stem) {
+    const std::string origin = settings.origin(name);
+    if (!origin.starts_with("the weights'") && !origin.starts_with("the loaded run's")) continue;
+    settings.forget(name);
+    settings.give(name, text, origin);
+  }
 }
 
 void upgrade_health_row(std::vector<std::string_view>& cells) {

@@ -25,8 +25,8 @@ std::vector<SettingTexts> as_recorded(const std::string& method, const Settings&
 // was no --adapt, and PAWS had a shard for each rank.
 std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_starting_weights);
 
-// Starting weights brought no --resize-options. This forgets those that came from `start`.
-void forget_resizing_of(const ModelSpec& start, Settings& settings);
+// Imported weights brought no preprocessing, but that of their stem. This puts it in place of what came from `start`.
+void forget_preprocessing_of(const ModelSpec& start, Settings& settings);
 
 // A row of health.csv had only its first eight cells.
 void upgrade_health_row(std::vector<std::string_view>& cells);

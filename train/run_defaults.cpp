@@ -28,7 +28,7 @@ SettingTexts settings_of_default_run(const Trainable& method, const StartingWeig
                                      const Settings& settings, int ranks) {
   if (std::error_code absent; !fs::exists("runs", absent)) return {};
   for (Settings& then : first_format::as_resolved(settings, ranks, !start.fingerprint.empty())) {
-    first_format::forget_resizing_of(start.run.model, then);
+    first_format::forget_preprocessing_of(start.run.model, then);
     then.integer("seed", 0);  // The loop resolves it, and not every recipe.
     try {
       const Recipe recipe = fitted_recipe(method, then, data, {});
@@ -64,7 +64,8 @@ void give_run_defaults(const Trainable& method, const StartingWeights& start, co
                                      : settings_of_default_run(method, start, data, settings, world.ranks().count);
   });
   broadcast(world, begun);
-  if (!begun.empty() && !begun.contains("resize-options")) first_format::forget_resizing_of(start.run.model, settings);
+  if (!begun.empty() && !begun.contains("resize-options"))
+    first_format::forget_preprocessing_of(start.run.model, settings);
   if (!adapts) return;
   if (begun.empty() && !start.fingerprint.empty()) return give_adaptation(method, start.run, data, settings);
   if (begun.empty() && adapts_gently(settings)) {

@@ -108,18 +108,24 @@ def test_a_resnet_and_the_run_that_starts_from_it(tacit, photos, stripes):
     [("simclr", "--logdir", "run", "--init"), ("probe", "--load"), ("probe", "--fast", "--logdir", "run", "--load")],
     ids=["simclr", "probe in its default folder", "fast probe"],
 )
-def test_a_run_that_began_before_weights_brought_their_resizing_goes_on_without_it(tacit, stripes, command):
+def test_a_run_that_began_before_weights_brought_their_preprocessing_goes_on_without_it(tacit, stripes, command):
     """An export that records no resizing stands in for the first release's reading of the same tensors."""
     state = drawn(narrow_resnet(BasicBlock, (2, 2, 2, 2), 4, False)).float().state_dict()
-    save_file(state, tacit.folder / "today.safetensors")
+    (tacit.folder / "today").mkdir()
+    save_file(state, tacit.folder / "today/model.safetensors")
+    published = {"input_size": [3, 160, 160], "mean": [0.5] * 3, "std": [0.5] * 3, "interpolation": "bicubic"}
+    (tacit.folder / "today/config.json").write_text(
+        json.dumps({"architecture": "resnet18", "pretrained_cfg": published})
+    )
     save_file(state, tacit.folder / "then.safetensors", {"setting.arch": "resnet18"})
-    flags = ("--data", stripes, "--image-size", 16, "--device", "cpu", "--threads", 1)
-    for steps, weights in enumerate(("then.safetensors", "today.safetensors"), 1):
+    flags = ("--data", stripes, "--device", "cpu", "--threads", 1)
+    for steps, weights in enumerate(("then.safetensors", "today"), 1):
         length = () if "--fast" in command else ("--batch", 8, "--max-steps", steps, "--no-score")
         done = tacit.run(*command, weights, *flags, *length)
     assert "--fast" in command or "resumed at step 1" in done.stderr
-    (config,) = tacit.folder.rglob("config.json")
-    assert "resize-options" not in json.loads(config.read_text())
+    (config,) = tacit.folder.glob("run*/**/config.json")
+    recorded = json.loads(config.read_text())
+    assert "resize-options" not in recorded and recorded["pixel-statistics"] == "imagenet"
 
 
 def test_steps_that_tacit_cannot_follow_are_refused_by_name(tacit):
