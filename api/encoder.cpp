@@ -40,7 +40,9 @@ struct Encoder::Impl {
     };
     Features all;
     for (const auto& images : sets) {
-      embedder.extractor(images).run([&](const tacit::Features& batch) {
+      FeatureExtractor extractor = embedder.extractor(images, std::move(program));
+      program = extractor.program();
+      extractor.run([&](const tacit::Features& batch) {
         all.rows += batch.rows();
         all.width = batch.width;
         all.values.insert(all.values.end(), batch.values.begin(), batch.values.end());
@@ -54,6 +56,7 @@ struct Encoder::Impl {
   Host host;
   Session session;
   Embedder embedder;
+  std::shared_ptr<Program> program;  // Of the last call, with its packed weights, for the next of the same batch.
 };
 
 Encoder::Encoder(const std::filesystem::path& weights, const Settings& settings, const Context& context)

@@ -68,7 +68,9 @@ Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weight
   weights_.tensors.clear();
 }
 
-FeatureExtractor Embedder::extractor(const DatasetPtr& data) const { return extractor(data, model().centre_view()); }
+FeatureExtractor Embedder::extractor(const DatasetPtr& data, std::shared_ptr<Program> earlier) const {
+  return {session_, encoder_, model().centre_view(), data, rows_per_rank_, true, std::move(earlier)};
+}
 
 FeatureExtractor Embedder::extractor(const DatasetPtr& data, const ViewRecipe& view) const {
   return {session_, encoder_, view, data, rows_per_rank_, true};

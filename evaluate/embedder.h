@@ -26,7 +26,7 @@ class Embedder {
   const Shape& shape() const { return encoder_->shape(); }
 
   // For this rank's share of the images, in their centre view or in another, such as its mirror image.
-  FeatureExtractor extractor(const DatasetPtr& data) const;
+  FeatureExtractor extractor(const DatasetPtr& data, std::shared_ptr<Program> earlier = nullptr) const;
   FeatureExtractor extractor(const DatasetPtr& data, const ViewRecipe& view) const;
 
   Features features_of(const DatasetPtr& data) const { return extractor(data).run(); }

@@ -25,6 +25,10 @@ LoaderOptions in_order(LoaderOptions options, const ViewRecipe& view, int64_t ba
   return options;
 }
 
+bool has_same_inputs(const Trace& a, const Trace& b) {
+  return std::ranges::equal(a.inputs, b.inputs, [&](int i, int j) { return a.values[i].count == b.values[j].count; });
+}
+
 }  // namespace
 
 FeatureExtractor::FeatureExtractor(const Session& session, const Model& model, const Parameters& parameters,
@@ -36,22 +40,26 @@ FeatureExtractor::FeatureExtractor(const Session& session, const Model& model, c
 
 FeatureExtractor::FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder,
                                    const ViewRecipe& view, const DatasetPtr& data, int64_t rows_per_rank,
-                                   bool check_memory)
+                                   bool check_memory, std::shared_ptr<Program> earlier)
     : observer_(session.observer),
       encoder_(std::move(encoder)),
       images_(data->size()),
       batch_(batch_for(encoder_->model(), images_, rows_per_rank, session.loader.ranks)),
       batches_(ceil_div(images_, batch_)),
+      rows_per_batch_(batch_ / session.loader.ranks.count),
       source_(session, data, in_order(session.loader, view, batch_)),
-      features_((*encoder_)(source_.trace(graph_)[0])),
-      program_(graph_, {features_}, *session.backend, session.program) {
+      program_(std::move(earlier)) {
+  Graph graph;
+  const Tensor features = (*encoder_)(source_.trace(graph)[0]);
   require_same_images(session.world, {data}, "the data");
-  if (check_memory) session.require_memory(program_.bytes(), [](size_t /*available*/) { return "Lower --batch."; });
+  if (program_ && program_->in_flight() == 0 && has_same_inputs(program_->trace(), graph.trace())) return;
+  program_ = std::make_shared<Program>(graph, std::vector{features}, *session.backend, session.program);
+  if (check_memory) session.require_memory(program_->bytes(), [](size_t /*available*/) { return "Lower --batch."; });
 }
 
 Features FeatureExtractor::run() {
   Features all{.width = width()};
-  all.values.reserve(batches_ * features_.count());
+  all.values.reserve(batches_ * rows_per_batch_ * width());
   run([&](const Features& batch) { all.append(batch); });
   return all;
 }
@@ -60,7 +68,7 @@ void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
   WorkMeter meter(observer_, "embedding images", images_);
   std::deque<std::vector<int64_t>> in_flight;
   const auto collect = [&] {
-    const std::vector<float> values = program_.collect()[0].values<float>();
+    const std::vector<float> values = program_->collect()[0].values<float>();
     Features batch{.width = width()};
     auto row = values.begin();
     for (const int64_t index : in_flight.front()) {
@@ -75,7 +83,7 @@ void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
     meter.advance(batch_);
   };
   for (int64_t batch = 0; batch < batches_; ++batch) {
-    program_.launch(source_.next());
+    program_->launch(source_.next());
     in_flight.emplace_back(source_.indices().begin(), source_.indices().end());
     if (in_flight.size() == 2) collect();
   }

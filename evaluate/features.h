@@ -27,12 +27,15 @@ class FeatureExtractor {
   // model.
   FeatureExtractor(const Session& session, const Model& model, const Parameters& parameters, const DatasetPtr& data,
                    int64_t rows_per_rank, Head head = {});
-  // With `check_memory`, it throws OutOfMemory for a batch that cannot fit.
+  // With `check_memory`, it throws OutOfMemory for a batch that cannot fit. It takes over `earlier`, which is the
+  // program of an extractor with the same encoder and view, if that has the same batch.
   FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder, const ViewRecipe& view,
-                   const DatasetPtr& data, int64_t rows_per_rank, bool check_memory = false);
+                   const DatasetPtr& data, int64_t rows_per_rank, bool check_memory = false,
+                   std::shared_ptr<Program> earlier = nullptr);
 
   // The numbers of one image, whatever their shape.
   int64_t width() const { return element_count(encoder_->shape()); }
+  const std::shared_ptr<Program>& program() const { return program_; }
 
   // Either of these, once. All ranks have as many batches, of which some may be empty.
   Features run();
@@ -42,10 +45,9 @@ class FeatureExtractor {
   Observer& observer_;
   std::shared_ptr<const FrozenEncoder> encoder_;
   int64_t images_, batch_, batches_;
+  int64_t rows_per_batch_;  // On this rank.
   ViewSource source_;
-  Graph graph_;
-  Tensor features_;
-  Program program_;
+  std::shared_ptr<Program> program_;
 };
 
 // All ranks' rows, in the data set's order.

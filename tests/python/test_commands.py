@@ -185,6 +185,16 @@ def test_images_that_could_be_misread_are_refused(encoder, stripes):
         encoder.embed(opened)
 
 
+def test_an_encoder_gives_the_same_features_whatever_it_was_asked_before(encoder, stripes, tmp_path):
+    files = [stripes / "val/upright/0.png", stripes / "val/flat/0.png", stripes / "val/flat/1.png"]
+    expected = encoder.embed(files)
+    (tmp_path / "cut.png").write_bytes(files[0].read_bytes()[:60])
+    for rows in ([0], [1], [2, 0], [1, 2], [2]):
+        np.testing.assert_allclose(encoder.embed([files[row] for row in rows]), expected[rows], atol=1e-4)
+        with pytest.raises(tacit.InputError, match="cut.png"):
+            encoder.embed([tmp_path / "cut.png"] * len(rows))
+
+
 def test_sizes_and_sets_keep_their_meaning_as_flags(stripes, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tacit.synth(out="pairs", count=1, image_size=(48, 32))
