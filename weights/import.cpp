@@ -54,7 +54,8 @@ ModelConfig config_of_export(const ModelSpec& model) {
 ForeignNetwork network_in(Safetensors contents, const std::string& file, bool& described) {
   const SettingTexts settings = exported_settings(contents);
   const bool exported = settings.contains("arch");
-  const ModelConfig config = exported ? config_of_export(ModelSpec::of_settings(settings)) : read_model_config(file);
+  ModelConfig config = read_model_config(file);  // It may refuse the folder, whoever wrote the weights.
+  if (exported) config = config_of_export(ModelSpec::of_settings(settings));
   described = exported || (!config.library.empty() && !config.input.empty());
   ForeignNetwork network;
   if (holds_vit(contents.tensors)) {

@@ -93,7 +93,7 @@ def write_seeds(root):
     whole = whole_network()
     torch.save({"state_dict": whole}, root / "weights/whole-zip")
     vit = torchvision.models.VisionTransformer(4, 2, 1, 1, 2, 2).state_dict()
-    torch.save({"teacher": vit, "args": argparse.Namespace(epochs=1)}, root / "weights/vit")
+    torch.save({"teacher": vit, "args": argparse.Namespace(epochs=1)}, root / "weights/whole-vit")
     torch.serialization.set_crc32_options(True)
     torch.save(whole, root / "weights/whole-legacy", _use_new_zipfile_serialization=False)
     safetensors.numpy.save_file({name: w.numpy() for name, w in whole.items()}, root / "weights/whole-safetensors")

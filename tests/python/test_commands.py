@@ -186,7 +186,7 @@ def test_images_that_could_be_misread_are_refused(encoder, stripes):
 
 
 def test_an_encoder_gives_the_same_features_whatever_it_was_asked_before(encoder, stripes, tmp_path):
-    files = [stripes / "val/upright/0.png", stripes / "val/flat/0.png", stripes / "val/flat/1.png"]
+    files = [stripes / "val/upright/0.png", stripes / "val/flat/0.png", stripes / "val/flat/2.png"]
     expected = encoder.embed(files)
     (tmp_path / "cut.png").write_bytes(files[0].read_bytes()[:60])
     for rows in ([0], [1], [2, 0], [1, 2], [2]):
