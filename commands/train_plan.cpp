@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "dist/cores.h"
 #include "dist/together.h"
@@ -13,7 +12,7 @@
 #include "run/config_file.h"
 #include "run/same_data.h"
 #include "train/run_defaults.h"
-#include "train/step_runner.h"
+#include "train/step_time.h"
 #include "train/trainer.h"
 
 namespace tacit {
@@ -51,33 +50,6 @@ SettingTexts earlier_choices(const fs::path& run, const Method& method) {
   SettingTexts choices = earlier->identity();
   if (earlier->flag("no-score")) choices["no-score"] = "true";
   return choices;
-}
-
-// Of steps that are thrown away, after one or two that warm up.
-double seconds_per_step(const Session& session, const Recipe& recipe, double timed_seconds) {
-  State state(*session.backend);
-  const auto learner = recipe.make_learner(state, session.precision);
-  StepRunner runner(session, recipe, *learner, state, 0, 0);
-  state.write(state.initial_values(0));
-  const auto step = [&] {
-    runner.launch();
-    runner.collect();
-  };
-  const bool one_ahead = session.backend->asynchronous();  // As in training.
-  if (one_ahead) runner.launch();
-  step();
-  if (one_ahead) step();
-
-  const auto start = std::chrono::steady_clock::now();
-  double seconds = 0;
-  int steps = 0;
-  for (; seconds < timed_seconds; ++steps) {
-    step();
-    const std::chrono::duration<double> mine = std::chrono::steady_clock::now() - start;
-    seconds = std::ranges::max(gather(session.world, std::vector{mine.count()}));
-  }
-  if (one_ahead) runner.collect();
-  return seconds / steps;
 }
 
 // By what one process would have on rank 0's machine, so that ranks change only the speed.
