@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/reference/reference_backend.h"
+#include "engine/work.h"
 
 namespace tacit {
 
@@ -24,6 +25,13 @@ std::string TracedTrunk::name_of(int value) const {
   const Value& state = trace().values.at(value);
   if (state.group == nullptr) throw std::invalid_argument("the value is not a variable of the trunk");
   return std::ranges::find(state.group->variables(), state.offset, &Variable::offset)->name;
+}
+
+double gflop_per_image(const Model& model) {
+  const TracedTrunk trunk(model);
+  Work work;
+  for (const Node& node : trunk.trace().nodes) work += work_of(trunk.trace(), node);
+  return 1e-9 * static_cast<double>(work.flops);
 }
 
 }  // namespace tacit

@@ -24,4 +24,7 @@ class TracedTrunk {
   Graph graph_;
 };
 
+// Of the trunk's products in one forward pass, at the model's image size. A multiply-add counts as two.
+double gflop_per_image(const Model& model);
+
 }  // namespace tacit

@@ -11,12 +11,21 @@
 
 namespace tacit {
 
+// What the run's network has already made of some images, so that the report need not run it on them again.
+struct Seen {
+  DatasetPtr images;
+  Features features;                    // The trunk's, of any of `images`, from all ranks.
+  std::vector<Prediction> predictions;  // Of any of `images`. Empty for a run without classes.
+};
+
 struct ReportRequest {
   std::filesystem::path run;
   // What to show it on. With neither, it is shown on its own images or pairs.
   Splits data;
   std::filesystem::path pairs;
   std::optional<Method> method;  // In place of the one that the run names.
+  // Of the training images, with or without labels, and of the validation images. `val` needs no features.
+  std::optional<Seen> pool, val;
 };
 
 struct Findings {
