@@ -22,9 +22,10 @@ namespace {
 SetScores scores_of(int64_t images, const Scores& scores) { return {images, metrics_of(scores), parts_of(scores)}; }
 
 Predictions predict_listed(const std::vector<ListedImage>& images, const Settings& settings, const Context& context) {
-  const PredictResult result =
+  PredictResult result =
       call_command(predict_command(), settings, context, [&](auto&... how) { return run_predict(how..., images); });
-  Predictions predictions{.skipped = result.skipped};
+  Predictions predictions{
+      .skipped = result.skipped, .classes = result.classes, .probabilities = std::move(result.probabilities)};
   for (const auto& [path, name, confidence] : result.rows) predictions.rows.push_back({path, name, confidence});
   return predictions;
 }
@@ -98,8 +99,8 @@ Embedded embed(const Settings& settings, const Context& context) {
 }
 
 Exported export_model(const Settings& settings, const Context& context) {
-  const auto [format, features, out] = call_command(export_command(), settings, context, run_export);
-  return {format, features, out};
+  const auto [format, features, out, outputs] = call_command(export_command(), settings, context, run_export);
+  return {format, features, out, outputs};
 }
 
 Report report(const Settings& settings, const Context& context) { return report_with({}, settings, context); }

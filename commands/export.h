@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "commands/command.h"
 
@@ -13,6 +14,7 @@ struct ExportResult {
   std::string format;
   int64_t features = 0;
   std::filesystem::path out;
+  std::vector<std::string> outputs;  // Of an ONNX model, in order.
 };
 ExportResult run_export(Settings& settings, Communicator& world, Observer& observer);
 

@@ -1,6 +1,6 @@
 #include "commands/predict.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "commands/asked_images.h"
 #include "dist/together.h"
@@ -12,26 +12,41 @@
 namespace tacit {
 namespace {
 
-constexpr const char* predictions_header = "path,class,confidence\n";
+constexpr const char* prediction_columns = "path,class,confidence";
+// Before a class's name, which might otherwise be that of another column.
+constexpr const char* probability_prefix = "p_";
+
+bool is_prediction_table(const std::filesystem::path& file) {
+  const auto goes_on_with = [&](const std::string& text) { return file_starts_with(prediction_columns + text)(file); };
+  return goes_on_with("\n") || goes_on_with(fmt::format(",{}", probability_prefix)) ||
+         goes_on_with(fmt::format(",\"{}", probability_prefix));
+}
 
 }  // namespace
 
 Command predict_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {"predict", "Give each image a class and a confidence, by a run's classifier or by a vote of labelled images",
-          "  tacit predict --load runs/paws --data new-photos/ --out classes.csv\n"
-          "  tacit predict --load resnet50.pth --labeled examples/ --data cat.jpg",
-          inference_settings(joined({{{"data", path, launch, "The images to classify"},
-                                      {"out", path, launch, "A CSV file to write; default: standard output"}},
-                                     voter_settings()})),
-          true};
+  return {
+      "predict", "Give each image a class and a confidence, by a run's classifier or by a vote of labelled images",
+      "  tacit predict --load runs/paws --data new-photos/ --out classes.csv\n"
+      "  tacit predict --load resnet50.pth --labeled examples/ --data cat.jpg",
+      inference_settings(joined({{{"data", path, launch, "The images to classify"},
+                                  {"out", path, launch, "A CSV file to write; default: standard output"},
+                                  {"probabilities", flag, launch, "Give every class's probability too, as p_CLASS"}},
+                                 voter_settings()})),
+      true};
 }
 
 std::string PredictResult::csv() const {
-  std::string text = predictions_header;
-  for (const Row& row : rows)
-    text += fmt::format("{},{},{:.6f}\n", csv_path(row.path), csv_text(row.name), row.confidence);
+  std::string text = prediction_columns;
+  for (const std::string& name : classes) text += "," + csv_text(probability_prefix + name);
+  text += '\n';
+  for (size_t i = 0; i < rows.size(); ++i) {
+    text += fmt::format("{},{},{:.6f}", csv_path(rows[i].path), csv_text(rows[i].name), rows[i].confidence);
+    if (!classes.empty()) text += fmt::format(",{:.6f}", fmt::join(probabilities[i], ","));
+    text += '\n';
+  }
   return text;
 }
 
@@ -41,7 +56,7 @@ PredictResult run_predict(Settings& settings, Communicator& world, Observer& obs
   std::optional<Outputs> file;
   together(world, [&] {
     if (world.ranks().rank != 0 || result.out.empty()) return;
-    file.emplace("--out", std::vector<Output>{{result.out, file_starts_with(predictions_header)}},
+    file.emplace("--out", std::vector<Output>{{result.out, is_prediction_table}},
                  std::vector{settings.path("data"), settings.path("labeled")});
   });
   Checkpoint run = load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
@@ -52,9 +67,18 @@ PredictResult run_predict(Settings& settings, Communicator& world, Observer& obs
   const Session session(settings, world, observer);
   const Classifier classifier(session, settings, std::move(run), own.method().readout,
                               {voters, [&] { return own.voters(); }});
+  TakeChances take;
+  if (settings.flag("probabilities")) {
+    result.classes = classifier.classes();
+    take = [&](std::span<const double> chances) {
+      // Through single precision, as the confidence comes.
+      std::ranges::transform(chances, result.probabilities.emplace_back(chances.size()).begin(),
+                             [](double chance) { return six_decimals(static_cast<float>(chance)); });
+    };
+  }
   for (const DatasetPtr& set : asked.sets()) {
     std::vector<int64_t> answered;
-    for (const Prediction& prediction : classifier.predict(set)) {
+    for (const Prediction& prediction : classifier.predict(set, take)) {
       const int best = prediction.classes[0];
       if (best < 0) throw Shared<std::runtime_error>("the network's outputs are not finite. Try --precision fp32.");
       result.rows.push_back(

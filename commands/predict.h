@@ -22,6 +22,9 @@ struct PredictResult {
   std::vector<Row> rows;
   int64_t skipped = 0;
   std::filesystem::path out;  // Empty without --out.
+  // Both are empty without --probabilities.
+  std::vector<std::string> classes;
+  std::vector<std::vector<double>> probabilities;  // [rows, classes]
 };
 // `images` takes the place of --data.
 PredictResult run_predict(Settings& settings, Communicator& world, Observer& observer,

@@ -31,7 +31,7 @@ Prediction likeliest(int64_t index, std::span<const double> chances) {
   return prediction;
 }
 
-Prediction likeliest_by_logits(int64_t index, std::span<const float> logits) {
+std::vector<double> chances_by_logits(std::span<const float> logits) {
   // A class that is far behind keeps a trace of a chance, and so its place in the order.
   constexpr double far_behind = 600;
   const double peak = std::ranges::max(logits);
@@ -43,7 +43,11 @@ Prediction likeliest_by_logits(int64_t index, std::span<const float> logits) {
     total += chances.emplace_back(gap <= far_behind ? std::exp(-gap) : std::exp(-far_behind) / gap);
   }
   for (double& chance : chances) chance /= total;
-  return likeliest(index, chances);
+  return chances;
+}
+
+Prediction likeliest_by_logits(int64_t index, std::span<const float> logits) {
+  return likeliest(index, chances_by_logits(logits));
 }
 
 std::vector<Prediction> gather_predictions(Communicator& world, const std::vector<Prediction>& mine) {

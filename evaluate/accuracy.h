@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "data/dataset.h"
 #include "engine/communicator.h"
@@ -16,10 +17,14 @@ struct Prediction {
   std::array<float, 5> chances;  // From 0 to 1.
 };
 
+// Is given every class's chance, for one image after another.
+using TakeChances = std::function<void(std::span<const double> chances)>;
+
 // Classes whose chance is not a number are left out. Of equal chances, the lower class comes first.
 Prediction likeliest(int64_t index, std::span<const double> chances);
 
-// By the softmax of `logits`.
+// Their softmax.
+std::vector<double> chances_by_logits(std::span<const float> logits);
 Prediction likeliest_by_logits(int64_t index, std::span<const float> logits);
 
 // All ranks' predictions, in the data set's order.

@@ -9,25 +9,9 @@ constexpr int64_t queries_at_a_time = 8192;
 
 bool has_classifier(const ModelSpec& model) { return model.output == ModelSpec::Output::logits; }
 
-// The layers between the trunk and what is scored.
-Head scored_head(const ModelSpec& model, bool use_pred) {
-  const bool by_head = model.output == ModelSpec::Output::head;
-  if (use_pred && (!by_head || model.predictor.empty())) {
-    throw Shared<InputError>("--use-pred needs the prediction head of a PAWS run, and --load has none. Leave it out.");
-  }
-  if (has_classifier(model)) return model.classifier;
-  return by_head ? model.head.then(use_pred ? model.predictor : Head()) : Head();
-}
-
 Embedder scored_network(const Session& session, Settings& settings, Checkpoint run) {
-  std::optional<Head> head = scored_head(run.model, settings.flag("use-pred"));
-  if (run.model.output == ModelSpec::Output::trunk) {
-    head.reset();  // --features may choose.
-  } else if (settings.given("features")) {
-    throw Shared<InputError>(
-        "--features is for runs that are scored by their trunk, as MoCo's are, and imported weights; this run has its "
-        "own. Leave it out.");
-  }
+  Head head;
+  together(session.world, [&] { head = scored_head(run.model, settings); });
   return {session, settings, std::move(run), head};
 }
 
@@ -61,9 +45,27 @@ SettingSpecs voter_settings() {
           {"use-pred", flag, launch, "Compare the outputs of a PAWS run's prediction head"}};
 }
 
-std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits) {
+Head scored_head(const ModelSpec& model, Settings& settings) {
+  const bool use_pred = settings.flag("use-pred");
+  if (use_pred && (model.output != ModelSpec::Output::head || model.predictor.empty())) {
+    throw InputError("--use-pred needs the prediction head of a PAWS run, and --load has none. Leave it out.");
+  }
+  if (model.output == ModelSpec::Output::trunk) return chosen_head(model, settings);
+  if (settings.given("features")) {
+    throw InputError(
+        "--features is for runs that are scored by their trunk, as MoCo's are, and imported weights; this run has its "
+        "own. Leave it out.");
+  }
+  return has_classifier(model) ? model.classifier : model.head.then(use_pred ? model.predictor : Head());
+}
+
+std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits, const TakeChances& take) {
   std::vector<Prediction> mine;
   logits.run([&](const Features& batch) {
+    if (take) {
+      const Features all = gather_features(world, batch);
+      for (int64_t i = 0; i < all.rows(); ++i) take(chances_by_logits(all.row(i)));
+    }
     for (int64_t i = 0; i < batch.rows(); ++i) mine.push_back(likeliest_by_logits(batch.indices[i], batch.row(i)));
   });
   return gather_predictions(world, mine);
@@ -89,14 +91,14 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
   voters_.emplace(session, embedder_.features_of(voting_images_), *voting_images_);
 }
 
-std::vector<Prediction> Classifier::predict(const DatasetPtr& images) const {
+std::vector<Prediction> Classifier::predict(const DatasetPtr& images, const TakeChances& take) const {
   const Session& session = embedder_.session();
-  if (!voters_) return predictions_of(session.world, embedder_.extractor(images));
+  if (!voters_) return predictions_of(session.world, embedder_.extractor(images), take);
 
   std::vector<Prediction> predictions;
   Features waiting{.width = voters_->features.width};
   const auto settle = [&] {
-    std::ranges::copy(vote(session, waiting, *voters_, readout_.voting), std::back_inserter(predictions));
+    std::ranges::copy(vote(session, waiting, *voters_, readout_.voting, take), std::back_inserter(predictions));
     waiting = {.width = waiting.width};
   };
   embedder_.extractor(images).run([&](const Features& mine) {

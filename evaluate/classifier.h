@@ -10,13 +10,17 @@ namespace tacit {
 struct Readout {
   Voting voting;
   bool learns_from_labels = false;  // Otherwise the labels of --data only score it, as "knn_top1".
+  bool by_embedding = false;        // It is scored on identities that it has never seen, and not on its own classes.
 };
 
 // --labeled, --top-k and --use-pred, for runs that classify by a vote.
 SettingSpecs voter_settings();
 
+// The layers between the trunk and what classifies an image, as --use-pred and --features choose. Throws InputError.
+Head scored_head(const ModelSpec& model, Settings& settings);
+
 // For the centre view of each image, on all ranks. `logits` ends in a classifier.
-std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits);
+std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits, const TakeChances& take = {});
 
 // All ranks call its functions together. Errors are InputError, on all ranks.
 class Classifier {
@@ -31,9 +35,12 @@ class Classifier {
              const Labelled& labelled);
 
   const std::vector<std::string>& classes() const { return voters_ ? voters_->classes : embedder_.weights().classes; }
+  // Nothing where the model has a classifier.
+  const std::optional<Voters>& voters() const { return voters_; }
+  const Voting& voting() const { return readout_.voting; }
 
-  // For every readable image, in the data set's order.
-  std::vector<Prediction> predict(const DatasetPtr& images) const;
+  // For every readable image, in the data set's order. All ranks give a `take`, or none does.
+  std::vector<Prediction> predict(const DatasetPtr& images, const TakeChances& take = {}) const;
   // The images that vote are scored on each other.
   Accuracy accuracy_on(const DatasetPtr& images) const;
   // Under the names that the run's training gives them.

@@ -20,14 +20,14 @@ Tokens chosen_tokens(const Model& model, Settings& settings) {
                   model.arch));
 }
 
+}  // namespace
+
 Head chosen_head(const ModelSpec& model, Settings& settings) {
   if (settings.text("features", "trunk") != "head") return {};
   if (!model.head.empty() || model.output == ModelSpec::Output::head) return model.head;
   throw InputError(
       "--features head needs a projection head or an embedding layer, and --load has none. Leave out --features.");
 }
-
-}  // namespace
 
 SettingSpecs embedder_settings(Tokens offered) {
   using enum SettingSpec::Type;

@@ -10,6 +10,9 @@ namespace tacit {
 // Patch tokens are offered only where they are handed to the user, as all else compares one vector for each image.
 SettingSpecs embedder_settings(FrozenEncoder::Tokens offered = FrozenEncoder::Tokens::pooled);
 
+// The layers after the trunk that --features asks for. Throws InputError.
+Head chosen_head(const ModelSpec& model, Settings& settings);
+
 // All ranks call the constructors together. Errors are InputError, on all ranks.
 class Embedder {
  public:

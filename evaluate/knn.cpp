@@ -79,16 +79,17 @@ std::set<std::string> classes_with_images(const Dataset& images) {
 // At most 1, and never 0 in double precision at the temperatures that are allowed.
 double weight_of(const Neighbour& voter, double temperature) { return std::exp((voter.similarity - 1.) / temperature); }
 
-Prediction by_shares(int64_t index, std::span<double> votes, const Voters& voters) {
+Prediction by_shares(int64_t index, std::span<double> votes, const Voters& voters, const TakeChances& take) {
   std::ranges::transform(votes, voters.class_weights, votes.begin(), std::multiplies());
   const double total = std::accumulate(votes.begin(), votes.end(), 0.);
   for (double& share : votes) share /= total;
+  if (take) take(votes);
   return likeliest(index, votes);
 }
 
 // Needs no list of neighbours: each rank adds up its own voters.
 std::vector<Prediction> weighted_vote_of_all(const Session& session, const Features& queries, const Voters& voters,
-                                             const Voting& voting) {
+                                             const Voting& voting, const TakeChances& take) {
   const int64_t classes = std::ssize(voters.classes);
   const std::vector<int64_t>& indices = voters.features.indices;
   std::vector<int32_t> labels(indices.size());
@@ -108,7 +109,7 @@ std::vector<Prediction> weighted_vote_of_all(const Session& session, const Featu
     session.world.wait();
     for (int64_t at = 0; at < std::ssize(votes); at += classes) {
       predictions.push_back(
-          by_shares(queries.indices[predictions.size()], std::span(votes).subspan(at, classes), voters));
+          by_shares(queries.indices[predictions.size()], std::span(votes).subspan(at, classes), voters, take));
     }
     meter.advance(std::ssize(votes) / classes);
   }
@@ -166,13 +167,13 @@ Voters::Voters(const Session& session, Features features, const Dataset& images)
     : Voters(session, std::move(features), labels_of(images), images.classes()) {}
 
 std::vector<Prediction> vote(const Session& session, const Features& queries, const Voters& voters,
-                             const Voting& voting) {
+                             const Voting& voting, const TakeChances& take) {
   const int64_t k = std::min(voting.k, std::ssize(voters.labels));
   // Weights that are summed in fp32 could underflow and leave the top five unordered, so lists serve while they are
   // short.
   const bool needs_doubles = 2 / voting.temperature > 80 && k < voters_of_a_large_set;
   if (voting.weighted && k == std::ssize(voters.labels) && !needs_doubles)
-    return weighted_vote_of_all(session, queries, voters, voting);
+    return weighted_vote_of_all(session, queries, voters, voting, take);
 
   auto nearest =
       search_all_ranks(session, queries, voters.rows, voters.features.indices, voting.leave_one_out ? k + 1 : k);
@@ -188,7 +189,7 @@ std::vector<Prediction> vote(const Session& session, const Features& queries, co
       const double head_start = tally == 0 ? 1e-3 / static_cast<double>(place + 1) : 0;
       tally += voting.weighted ? weight_of(near[place], voting.temperature) : 1 + head_start;
     }
-    predictions.push_back(by_shares(queries.indices[q], votes, voters));
+    predictions.push_back(by_shares(queries.indices[q], votes, voters, take));
   }
   return predictions;
 }

@@ -48,7 +48,7 @@ struct Voting {
 
 // A class's chance is its share of the vote. All ranks pass the same queries, and get the same predictions.
 std::vector<Prediction> vote(const Session& session, const Features& queries, const Voters& voters,
-                             const Voting& voting);
+                             const Voting& voting, const TakeChances& take = {});
 
 // For images that vote on each other: at most half a mean class votes. Left out of a vote of all, an image's own class
 // would always be one short, and lose.

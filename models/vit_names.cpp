@@ -8,6 +8,7 @@
 
 #include "engine/error.h"
 #include "engine/layers.h"
+#include "models/key_values.h"
 #include "models/vit.h"
 
 namespace tacit {
@@ -25,18 +26,10 @@ constexpr std::array<std::string_view, 2> mlp_names{"gelu", "swiglu"};
 // SwiGLU's has as many weights as GELU's.
 int64_t usual_mlp_dim(const Vit& vit) { return vit.swiglu ? round_up(vit.dim * 8 / 3, 8) : 4 * vit.dim; }
 
-// "KEY=VALUE,...". Of two values for a key, the later counts.
+// Takes the values of --arch-options one by one.
 class Details {
  public:
-  explicit Details(std::string_view text) {
-    while (!text.empty()) {
-      const std::string_view item = text.substr(0, text.find(','));
-      const size_t equals = item.find('=');
-      if (equals == std::string_view::npos) throw InputError("--arch-options must be KEY=VALUE, with commas between.");
-      given_[item.substr(0, equals)] = item.substr(equals + 1);
-      text.remove_prefix(std::min(text.size(), item.size() + 1));
-    }
-  }
+  explicit Details(std::string_view text) : given_(key_values(text, "--arch-options")) {}
 
   template <class Number>
   Number number(std::string_view key, Number fallback, Number least, Number most) {
@@ -63,7 +56,7 @@ class Details {
     if (!text) return fallback;
     const size_t cross = text->find('x');
     const Grid grid{number_in_name(text->substr(0, cross), 4096),
-                    number_in_name(cross == std::string_view::npos ? *text : text->substr(cross + 1), 4096)};
+                    number_in_name(cross == std::string::npos ? *text : text->substr(cross + 1), 4096)};
     if (grid.count() == 0) refuse(key, "N or ROWSxCOLUMNS, with sides from 1 to 4096");
     return grid;
   }
@@ -75,9 +68,9 @@ class Details {
   }
 
  private:
-  std::optional<std::string_view> take(std::string_view key) {
+  std::optional<std::string> take(std::string_view key) {
     keys_.push_back(key);
-    const auto found = given_.extract(key);
+    const auto found = given_.extract(std::string(key));
     return found ? std::optional(found.mapped()) : std::nullopt;
   }
 
@@ -85,7 +78,7 @@ class Details {
     throw InputError(fmt::format("in --arch-options, {} must be {}.", key, wanted));
   }
 
-  std::map<std::string_view, std::string_view> given_;
+  std::map<std::string, std::string> given_;
   std::vector<std::string_view> keys_;
 };
 

@@ -50,7 +50,7 @@ nb::tuple tuple_of(const Predictions& predictions) {
   nb::list rows;
   for (const auto& [path, label, confidence] : predictions.rows)
     rows.append(nb::make_tuple(text_of(path), text_of(label), confidence));
-  return nb::tuple(rows);
+  return nb::make_tuple(rows, texts_of(predictions.classes), predictions.probabilities);
 }
 
 nb::tuple tuple_of(const std::vector<Neighbour>& neighbours) {
@@ -74,7 +74,7 @@ nb::tuple tuple_of(const Embedded& embedded) {
 }
 
 nb::tuple tuple_of(const Exported& exported) {
-  return nb::make_tuple(exported.format, exported.features, text_of(exported.out));
+  return nb::make_tuple(exported.format, exported.features, text_of(exported.out), exported.outputs);
 }
 
 nb::tuple tuple_of(const Report& page) { return nb::make_tuple(text_of(page.path), page.verdict); }

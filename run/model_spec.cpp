@@ -10,7 +10,7 @@
 #include "engine/error.h"
 #include "io/stored_array.h"
 #include "models/architecture.h"
-#include "run/key_values.h"
+#include "models/key_values.h"
 
 namespace tacit {
 namespace {

@@ -34,6 +34,13 @@ std::map<std::string, std::string> input_conventions(const Model& model) {
           {"input.steps", steps_in_words(view)}};
 }
 
+// In a checkpoint's tensors.
+auto& network_tensor(auto& tensors, const std::string& name, const Shape& shape) {
+  const auto found = tensors.find("encoder." + name);
+  if (found != tensors.end() && found->second.shape == shape) return found->second;
+  throw InputError(fmt::format("--load has no encoder.{} of shape {}. Name another run.", name, to_string(shape)));
+}
+
 }  // namespace
 
 Safetensors exported_trunk(const Model& model, NamedArrays tensors) {
@@ -41,13 +48,27 @@ Safetensors exported_trunk(const Model& model, NamedArrays tensors) {
   trunk.metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
   for (const auto& [name, text] : model.settings()) trunk.metadata["setting." + name] = text;
   for (const auto& [name, shape] : TracedTrunk(model).tensors()) {
-    const auto found = tensors.find("encoder." + name);
-    if (found == tensors.end() || found->second.shape != shape) {
-      throw InputError(fmt::format("--load has no encoder.{} of shape {}. Name another run.", name, to_string(shape)));
-    }
-    trunk.tensors[name] = in_fp32(std::move(found->second));
+    trunk.tensors[name] = in_fp32(std::move(network_tensor(tensors, name, shape)));
   }
   return trunk;
+}
+
+NamedArrays exported_head(const Model& model, const Head& head, const NamedArrays& tensors) {
+  NamedArrays exported;
+  int64_t width = model.feature_width();
+  for (const HeadLayer& layer : head.layers) {
+    const auto take = [&](const char* name, const Shape& shape) {
+      exported[layer.name + name] = in_fp32(network_tensor(tensors, layer.name + name, shape));
+    };
+    if (layer.kind == HeadLayer::Kind::batch_norm) {
+      for (const char* name : {".weight", ".bias", ".running_mean", ".running_var"}) take(name, {width});
+    } else {
+      take(".weight", {layer.width, width});
+      take(".bias", {layer.width});
+      width = layer.width;
+    }
+  }
+  return exported;
 }
 
 }  // namespace tacit

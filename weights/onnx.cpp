@@ -1,6 +1,7 @@
 #include "weights/onnx.h"
 
 #include "engine/error.h"
+#include "io/json.h"
 #include "io/protobuf.h"
 #include "io/stored_array.h"
 #include "weights/onnx_convnet.h"
@@ -51,22 +52,25 @@ std::string_view last_field(std::string_view message, int number) {
 
 }  // namespace
 
-std::string to_onnx(const Model& model, const Safetensors& trunk) {
+std::string to_onnx(const Model& model, const Safetensors& trunk, const onnx::ScoredOutputs& scored) {
   const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
-  const onnx::Nodes nodes = vit ? onnx::vit_nodes(*vit, model.image_size, trunk.tensors.at("pos_embed"))
-                                : onnx::convnet_nodes(TracedTrunk(model));
+  onnx::Nodes nodes = vit ? onnx::vit_nodes(*vit, model.image_size, trunk.tensors.at("pos_embed"))
+                          : onnx::convnet_nodes(TracedTrunk(model));
+  const onnx::Network network = onnx::with_outputs(std::move(nodes), model.feature_width(), scored);
   std::string graph =
-      onnx::node_fields(nodes) + field(GraphField::name, "trunk") +
-      field(GraphField::input, batch_of(onnx::input_name, {3, model.image_size.height, model.image_size.width})) +
-      field(GraphField::output, batch_of(onnx::output_name, {model.feature_width()}));
+      onnx::node_fields(network.nodes) + field(GraphField::name, "trunk") +
+      field(GraphField::input, batch_of(onnx::input_name, {3, model.image_size.height, model.image_size.width}));
+  for (const auto& [name, width] : network.outputs) graph += field(GraphField::output, batch_of(name, {width}));
   for (const auto& [name, array] : trunk.tensors) {
     graph += field(GraphField::initializer, onnx::tensor_message(name, array));
   }
-  if (graph.size() > 2'140'000'000) {
-    throw InputError("--format onnx holds at most 2 GiB, and this trunk is larger. Export it as safetensors.");
+  if (graph.size() > most_onnx_bytes) {
+    throw InputError("--format onnx holds at most 2 GiB, and this network is larger. Export it as safetensors.");
   }
+  std::map<std::string, std::string> metadata = trunk.metadata;
+  if (!scored.classes.empty()) metadata["classes"] = json_text(scored.classes);
   std::string file = file_start();
-  for (const auto& [key, value] : trunk.metadata) {
+  for (const auto& [key, value] : metadata) {
     file += field(ModelField::metadata, field(EntryField::key, key) + field(EntryField::value, value));
   }
   return std::move(file) + field(ModelField::graph, graph) + file_end();

@@ -58,9 +58,10 @@ std::string node_fields(const Nodes& nodes) {
   for (const Node& node : nodes) {
     std::string fields;
     for (const std::string& input : node.inputs) fields += field(NodeField::input, input);
-    all +=
-        field(GraphField::node, fields + field(NodeField::output, node.output) + field(NodeField::name, node.output) +
-                                    field(NodeField::op_type, node.type) + node.attributes);
+    fields += field(NodeField::output, node.output);
+    if (!node.second_output.empty()) fields += field(NodeField::output, node.second_output);
+    fields += field(NodeField::name, node.output) + field(NodeField::op_type, node.type) + node.attributes;
+    all += field(GraphField::node, fields);
   }
   return all;
 }

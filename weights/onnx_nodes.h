@@ -18,14 +18,15 @@ struct TensorField {
 };
 constexpr int64_t float_type = 1;
 
-// The graph's one input, and its one output.
+// The graph's one input, and its first output.
 constexpr const char *input_name = "images", *output_name = "features";
 
 struct Node {
   std::string type;
   std::vector<std::string> inputs;  // The names of other nodes' outputs, or of the trunk's tensors.
   std::string output;
-  std::string attributes;  // Those below, back to back.
+  std::string attributes;     // Those below, back to back.
+  std::string second_output;  // Of the few ops that have one.
 };
 // In the order in which they run.
 using Nodes = std::vector<Node>;
@@ -37,6 +38,33 @@ std::string attribute(std::string_view name, const std::vector<int64_t>& values)
 std::string attribute(std::string_view name, float value);
 std::string attribute(std::string_view name, const Array& value);
 std::string integer_attribute(std::string_view name, int64_t value);
+
+// Appends nodes that are written by hand. Each function returns the name of its result.
+struct Writer {
+  using Value = std::string;
+
+  Value op(const std::string& type, std::vector<Value> inputs, std::string attributes = "") {
+    return append(nodes, type, std::move(inputs), std::move(attributes));
+  }
+  Value constant(const Array& values) { return op("Constant", {}, attribute("value", values)); }
+  Value integers(const std::vector<int64_t>& values) { return op("Constant", {}, attribute("value_ints", values)); }
+  Value with_number(const std::string& type, const Value& x, double number) {
+    return op(type, {x, op("Constant", {}, attribute("value_float", static_cast<float>(number)))});
+  }
+  // 0 keeps a size, and -1 takes what is left.
+  Value reshaped(const Value& x, const Shape& shape) { return op("Reshape", {x, integers(shape)}); }
+  Value transposed(const Value& x, const std::vector<int64_t>& axes) {
+    return op("Transpose", {x}, attribute("perm", axes));
+  }
+  Value sliced(const Value& x, int64_t axis, int64_t begin, int64_t count) {
+    return op("Slice", {x, integers({begin}), integers({begin + count}), integers({axis})});
+  }
+  Value joined(const Value& a, const Value& b, int64_t axis) {
+    return op("Concat", {a, b}, integer_attribute("axis", axis));
+  }
+
+  Nodes nodes;
+};
 
 // A TensorProto of fp32.
 std::string tensor_message(const std::string& name, const Array& array);

@@ -24,38 +24,15 @@ Array positions_of_patches(const Vit& vit, const Array& positions, Grid grid) {
 
 // Follows models/vit.cpp, with a free batch axis. Layer norm and GELU are spelt out as PyTorch exports them for this
 // opset, which runtimes recognise and fuse.
-class VitWriter {
+class VitWriter : public Writer {
  public:
-  using Value = std::string;
-
   VitWriter(const Vit& vit, const Array& patch_positions) : vit_(vit) {
     Value x = embedded(patch_positions);
     for (int i = 0; i < vit.depth; ++i) x = block(fmt::format("blocks.{}.", i), x, i == vit.depth - 1);
     nodes.push_back({"Flatten", {norm("norm", x)}, output_name, ""});
   }
 
-  Nodes nodes;
-
  private:
-  Value op(const std::string& type, std::vector<Value> inputs, std::string attributes = "") {
-    return append(nodes, type, std::move(inputs), std::move(attributes));
-  }
-  Value integers(const std::vector<int64_t>& values) { return op("Constant", {}, attribute("value_ints", values)); }
-  Value with_number(const std::string& type, const Value& x, double number) {
-    return op(type, {x, op("Constant", {}, attribute("value_float", static_cast<float>(number)))});
-  }
-  // 0 keeps a size, and -1 takes what is left.
-  Value reshaped(const Value& x, const Shape& shape) { return op("Reshape", {x, integers(shape)}); }
-  Value transposed(const Value& x, const std::vector<int64_t>& axes) {
-    return op("Transpose", {x}, attribute("perm", axes));
-  }
-  Value sliced(const Value& x, int64_t axis, int64_t begin, int64_t count) {
-    return op("Slice", {x, integers({begin}), integers({begin + count}), integers({axis})});
-  }
-  Value joined(const Value& a, const Value& b, int64_t axis) {
-    return op("Concat", {a, b}, integer_attribute("axis", axis));
-  }
-
   Value linear(const std::string& layer, const Value& x) {
     return op("Add", {op("MatMul", {x, transposed(layer + ".weight", {1, 0})}), layer + ".bias"});
   }
@@ -74,8 +51,7 @@ class VitWriter {
     const std::vector<int64_t> patch{vit_.patch, vit_.patch};
     const Value map = op("Conv", {input_name, "patch_embed.proj.weight", "patch_embed.proj.bias"},
                          attribute("kernel_shape", patch) + attribute("strides", patch));
-    const Value patches = op("Add", {transposed(reshaped(map, {0, 0, -1}), {0, 2, 1}),
-                                     op("Constant", {}, attribute("value", patch_positions))});
+    const Value patches = op("Add", {transposed(reshaped(map, {0, 0, -1}), {0, 2, 1}), constant(patch_positions)});
     Value prefix = op("Add", {"cls_token", sliced("pos_embed", 1, 0, 1)});
     if (vit_.registers > 0) prefix = joined(prefix, "reg_token", 1);
     const Value copies = joined(sliced(op("Shape", {input_name}), 0, 0, 1), integers({1, 1}), 0);

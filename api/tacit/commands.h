@@ -25,6 +25,9 @@ struct Prediction {
 struct Predictions {
   std::vector<Prediction> rows;
   int64_t skipped = 0;  // Unreadable images.
+  // With the setting "probabilities": those of all classes, for each row.
+  std::vector<std::string> classes;
+  std::vector<std::vector<double>> probabilities;
 };
 TACIT_API Predictions predict(const Settings& settings, const Context& context = {});
 // On these images, in place of "data". There is a row for each, and an unreadable one throws InputError.
@@ -73,6 +76,7 @@ struct Exported {
   std::string format;
   int64_t features = 0;
   std::filesystem::path out;
+  std::vector<std::string> outputs;  // Of an ONNX model, in order.
 };
 // `tacit export`.
 TACIT_API Exported export_model(const Settings& settings, const Context& context = {});

@@ -265,6 +265,7 @@ Method identity_method() {
       "  tacit identity --data train.txt --loss softmax,triplet --init resnet50.safetensors --lr 0.01 \\\n"
       "      --val gallery.txt --query query.txt\n"
       "  tacit identity --data million.txt --loss arcface --shard-classes --batch 1024 --ranks 8";
+  method.readout.by_embedding = true;
   method.evaluation_settings = identity_protocol_settings();
   method.scorer = identity_scorer;
   return method;

@@ -27,14 +27,19 @@ from ._results import (
 def predict(data: Images, *, load: StrPath, communicator: Any = None, **settings: object) -> list[Prediction]:
     """Gives each image a class and a confidence, as `tacit predict` does.
 
-    `data` is the path of anything that --data accepts, or images as `Encoder.embed` takes them.
+    `data` is the path of anything that --data accepts, or images as `Encoder.embed` takes them. With
+    `probabilities=True`, each result also has the probability of every class.
     """
     texts, ranks = _arguments.settings(settings | {"load": load}), _arguments.communicator(communicator)
     if _images.is_path(data):
-        rows = _core.predict(texts | {"data": _arguments.path("data", data)}, ranks)
+        rows, classes, probabilities = _core.predict(texts | {"data": _arguments.path("data", data)}, ranks)
     else:
-        rows = _core.predict_images(_images.listed("data", data), texts, ranks)
-    return [Prediction(*row) for row in rows]
+        rows, classes, probabilities = _core.predict_images(_images.listed("data", data), texts, ranks)
+    by_class = [dict(zip(classes, each, strict=True)) for each in probabilities] or [None] * len(rows)
+    return [
+        Prediction(path, label, confidence, each)
+        for (path, label, confidence), each in zip(rows, by_class, strict=True)
+    ]
 
 
 def search(
@@ -87,9 +92,9 @@ def embed(data: StrPath, *, load: StrPath, out: StrPath, communicator: Any = Non
 
 
 def export(load: StrPath, *, out: StrPath, **settings: object) -> Exported:
-    """Writes a trunk for PyTorch or an ONNX runtime, as `tacit export` does."""
-    kind, features, path = _core.export(_arguments.settings(settings | {"load": load, "out": out}), None)
-    return Exported(kind, features, Path(path))
+    """Writes a model for an ONNX runtime, or its trunk for PyTorch, as `tacit export` does."""
+    kind, features, path, outputs = _core.export(_arguments.settings(settings | {"load": load, "out": out}), None)
+    return Exported(kind, features, Path(path), tuple(outputs))
 
 
 def report(run: StrPath, **settings: object) -> Report:

@@ -10,11 +10,15 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Prediction:
-    """An image's likeliest class, with a confidence from 0 to 1. An image in memory is called by its place."""
+    """An image's likeliest class, with a confidence from 0 to 1. An image in memory is called by its place.
+
+    `probabilities` has every class's, by name, if they were asked for.
+    """
 
     path: str
     label: str
     confidence: float
+    probabilities: dict[str, float] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -65,11 +69,12 @@ class Embedded:
 
 @dataclass(frozen=True)
 class Exported:
-    """The file that was written, and the number of features that its trunk gives."""
+    """The file that was written, the number of features that its trunk gives, and an ONNX model's outputs."""
 
     format: str
     features: int
     out: Path
+    outputs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

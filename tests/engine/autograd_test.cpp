@@ -6,20 +6,19 @@
 #include "engine/reference/reference_backend.h"
 #include "models/architecture.h"
 #include "tests/support/catch.h"
+#include "tests/support/nodes_named.h"
 #include "tests/support/tiny_moco.h"
 #include "tools/selftest/selftest.h"
 
 namespace tacit {
 namespace {
 
+using testing::nodes_named;
+
 struct Reference {
   SingleProcess alone;
   std::unique_ptr<Backend> backend = make_reference_backend(alone);
 };
-
-size_t count_of(const Trace& trace, std::string_view name) {
-  return std::ranges::count_if(trace.nodes, [&](const Node& node) { return name_of(node.op) == name; });
-}
 
 // Central differences at up to 60 evenly spread elements of each leaf.
 double finite_difference_error(const selftest::Case& op_case, Backend& backend) {
@@ -209,9 +208,9 @@ TEST_CASE_METHOD(Reference, "a traced step is pruned, fused and overlapped") {
   const Tensor loss = step(images);
   const Trace trace = optimize(graph, {loss});
 
-  CHECK(count_of(trace, "ConvWeightGrad") == 20);
-  CHECK(count_of(trace, "ConvDataGrad") == 19);  // None for the pixels.
-  CHECK(count_of(trace, "Assign") == 0);         // Gradients are written in place.
+  CHECK(nodes_named(trace, "ConvWeightGrad") == 20);
+  CHECK(nodes_named(trace, "ConvDataGrad") == 19);  // None for the pixels.
+  CHECK(nodes_named(trace, "Assign") == 0);         // Gradients are written in place.
   size_t added_on_read = 0, masks = 0, sums_before_last_gradient = 0, sums = 0;
   for (const Node& node : trace.nodes) {
     if (const auto* op = std::get_if<op::BatchNormGradSums>(&node.op)) added_on_read += op->dy2 ? 1 : 0;
@@ -255,7 +254,7 @@ TEST_CASE_METHOD(Reference, "a shortcut's batch norm is not moved past a change 
   const bool changed = GENERATE(false, true);
   if (changed) assign(beta, gamma);
   const Trace trace = optimize(graph, {batch_norm(x, {.gamma = gamma, .beta = gamma, .residual = shortcut})}, {}, true);
-  CHECK(count_of(trace, "PairedBatchNorm") == (changed ? 0 : 1));
+  CHECK(nodes_named(trace, "PairedBatchNorm") == (changed ? 0 : 1));
 }
 
 TEST_CASE_METHOD(Reference, "the backward pass normalises again, and keeps no output of batch norm") {
@@ -269,7 +268,7 @@ TEST_CASE_METHOD(Reference, "the backward pass normalises again, and keeps no ou
   Trace repeated = stored;
   renormalize(repeated);
 
-  CHECK(count_of(repeated, "BatchNorm") - count_of(stored, "BatchNorm") == 53 - 1);  // The last is only pooled.
+  CHECK(nodes_named(repeated, "BatchNorm") - nodes_named(stored, "BatchNorm") == 53 - 1);  // The last is only pooled.
   const auto elements = [](const Trace& trace) {
     std::vector<size_t> counts(trace.values.size());
     std::ranges::transform(trace.values, counts.begin(), &Value::count);
@@ -290,7 +289,7 @@ TEST_CASE_METHOD(Reference, "batch norm is not repeated with parameters that hav
   if (changed) assign(beta, gamma);
   Trace trace = optimize(graph, graph.gradients(loss, {x}));
   renormalize(trace);
-  CHECK(count_of(trace, "BatchNorm") == (changed ? 1 : 2));
+  CHECK(nodes_named(trace, "BatchNorm") == (changed ? 1 : 2));
 }
 
 TEST_CASE_METHOD(Reference, "a chain of ops needs memory for two values") {

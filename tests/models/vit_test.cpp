@@ -9,11 +9,13 @@
 #include "engine/reference/reference_backend.h"
 #include "models/architecture.h"
 #include "tests/support/catch.h"
+#include "tests/support/nodes_named.h"
 #include "tests/support/vit_trial.h"
 
 namespace tacit {
 namespace {
 
+using testing::nodes_named;
 using testing::VitTrial;
 
 // One image's tokens are [tokens, dim]. It shares the model's variables by name, and uses none of its ops.
@@ -96,10 +98,6 @@ struct OnReference {
   SingleProcess alone;
   std::unique_ptr<Backend> backend = make_reference_backend(alone);
 };
-
-int64_t nodes_named(const Trace& trace, std::string_view name) {
-  return std::ranges::count_if(trace.nodes, [&](const Node& node) { return name_of(node.op) == name; });
-}
 
 TEST_CASE_METHOD(OnReference, "a ViT and its gradients equal those written with plain ops") {
   const std::string details = GENERATE("", ",registers=2,layer-scale=1,epsilon=0.01", ",mlp=swiglu,layer-scale=1");

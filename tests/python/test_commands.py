@@ -61,8 +61,11 @@ def test_from_a_folder_to_a_model_predictions_a_search_an_export_and_a_report(st
     exported = tacit.export(result.folder, out=tmp_path / "trunk.onnx")
     pixels = np.random.default_rng(0).random((2, 3, 16, 16), np.float32).round()
     mean, deviation = np.float32([[0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.2010]])[:, :, None, None]
-    (features,) = onnxruntime.InferenceSession(exported.out).run(None, {"images": (pixels - mean) / deviation})
-    assert (exported.format, exported.features) == ("onnx", 64)
+    features, chances = onnxruntime.InferenceSession(exported.out).run(None, {"images": (pixels - mean) / deviation})
+    assert (exported.format, exported.features, exported.outputs) == ("onnx", 64, ("features", "probabilities"))
+    rows = tacit.predict(pixels, load=result.folder, probabilities=True, **FP32)
+    assert list(rows[0].probabilities) == ["flat", "slanted", "upright"] and predictions[0].probabilities is None
+    np.testing.assert_allclose([list(row.probabilities.values()) for row in rows], chances, atol=1e-4)
     np.testing.assert_allclose(tacit.load(result.folder, **FP32).embed(pixels), features, rtol=1e-3, atol=1e-4)
 
     report = tacit.report(result.folder, out=tmp_path / "page.html")

@@ -85,8 +85,12 @@ Json json_of(const PredictResult& result) {
     json["out"] = result.out.string();
     return json;
   }
-  for (const auto& [path, name, confidence] : result.rows) {
-    json["predictions"].push_back({{"path", path}, {"class", name}, {"confidence", confidence}});
+  for (size_t i = 0; i < result.rows.size(); ++i) {
+    const auto& [path, name, confidence] = result.rows[i];
+    Json row{{"path", path}, {"class", name}, {"confidence", confidence}};
+    for (size_t c = 0; c < result.classes.size(); ++c)
+      row["probabilities"][result.classes[c]] = result.probabilities[i][c];
+    json["predictions"].push_back(std::move(row));
   }
   return json;
 }
@@ -106,7 +110,10 @@ Json json_of(const MatchResult& result) {
 Json json_of(const SynthResult& result) { return {{"pairs", result.pairs}, {"list", result.list.string()}}; }
 
 Json json_of(const ExportResult& result) {
-  return {{"format", result.format}, {"features", result.features}, {"out", result.out.string()}};
+  return {{"format", result.format},
+          {"features", result.features},
+          {"out", result.out.string()},
+          {"outputs", result.outputs}};
 }
 
 Json json_of(const ReportResult& result) {
