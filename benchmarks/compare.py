@@ -24,7 +24,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ["moco-r18-32", "paws-wrn-32", "moco-r50-224", "infonce", "embed-vits14", "finetune-vits14"]
+VIT_WORKLOADS = ["embed-vits14", "finetune-vits14", "distill-r18"]
+WORKLOADS = ["moco-r18-32", "paws-wrn-32", "moco-r50-224", "infonce", *VIT_WORKLOADS]
 RUNTIMES = {"torch": "PyTorch", "onnx": "ONNX Runtime", "openvino": "OpenVINO"}
 CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
 
@@ -64,7 +65,7 @@ def fastest_in_turn(commands: list[Command], rounds: int) -> list[Figures]:
 
 def both_sides(args: argparse.Namespace, workload: str, precision: str, steps: int) -> tuple[Command, Command]:
     flags: Command = [workload, "--device", args.device, "--precision", precision, "--steps", steps]
-    peer = "torch_vit.py" if "-vit" in workload else "torch_speed.py"
+    peer = "torch_vit.py" if workload in VIT_WORKLOADS else "torch_speed.py"
     return [args.tacit, "bench", *flags], [sys.executable, HERE / "peer" / peer, *flags]
 
 

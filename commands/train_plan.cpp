@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "dist/cores.h"
 #include "dist/together.h"
 #include "methods/common/adaptation.h"
 #include "methods/planning.h"
@@ -23,20 +22,6 @@ namespace fs = std::filesystem;
 constexpr double default_minutes = 10;
 constexpr int64_t most_gentle_epochs = 60;
 
-// Round figures for what a step sustains. They choose the model, which must not hang on a noisy timing.
-constexpr double gflops_per_core = 100, gflops_per_gpu = 50000;
-
-// It depends on no choice of the plan's, so that the same command finds its run before anything is timed.
-fs::path default_folder(Settings flags, const Dataset& images) {
-  flags.resolve_given();
-  uint64_t hash = hash_text(flags.text("precision", "auto"), images.fingerprint());
-  for (const auto& [name, value] : flags.identity()) hash = hash_text(fmt::format(" {}={}", name, value), hash);
-  for (const std::string name : {"labeled", "init"}) {
-    if (flags.given(name)) hash = hash_text(name + fs::weakly_canonical(flags.path(name)).string(), hash);
-  }
-  return fs::path("runs") / fmt::format("train-{:08x}", mix_bits(hash) >> 32);
-}
-
 // What an earlier launch chose, from the folder's config.json. Empty if it has none.
 SettingTexts earlier_choices(const fs::path& run, const Method& method) {
   if (std::error_code absent; !fs::exists(run / "config.json", absent)) return {};
@@ -50,16 +35,6 @@ SettingTexts earlier_choices(const fs::path& run, const Method& method) {
   SettingTexts choices = earlier->identity();
   if (earlier->flag("no-score")) choices["no-score"] = "true";
   return choices;
-}
-
-// By what one process would have on rank 0's machine, so that ranks change only the speed.
-Planning::Budget budget_of(Settings& flags, const Session& session) {
-  const double seconds = 60 * flags.real("minutes", default_minutes);
-  const bool gpu = session.backend->asynchronous();
-  const auto threads =
-      static_cast<double>(flags.given("threads") ? flags.integer("threads", 0) : cores_of_this_machine());
-  const double gflop = seconds * (gpu ? gflops_per_gpu : gflops_per_core * threads);
-  return {seconds, gather(session.world, std::vector{gflop}).front(), gpu};
 }
 
 // What is chosen for any method.
@@ -194,7 +169,7 @@ TrainingPlan plan_training(Settings& flags, Communicator& world, Observer& obser
   together(world, [&] {
     if (plan.data.train->size() < 2)
       throw InputError("the data is one image, and training needs at least two. Add more.");
-    plan.settings.give("logdir", default_folder(flags, *plan.data.train), "--logdir");
+    plan.settings.give("logdir", folder_of_flags("train", flags, *plan.data.train, {"labeled", "init"}), "--logdir");
     if (world.ranks().rank == 0) earlier = earlier_choices(plan.settings.path("logdir"), method);
   });
   broadcast(world, earlier);
@@ -203,7 +178,7 @@ TrainingPlan plan_training(Settings& flags, Communicator& world, Observer& obser
     Observer silence;  // The training will say it all again.
     Session session(flags, world, silence);
     session.saving = {static_cast<int>(flags.integer("accumulate", 1)), flags.flag("recompute")};
-    Planner planner(plan, session, budget_of(flags, session));
+    Planner planner(plan, session, budget_for(60 * flags.real("minutes", default_minutes), flags, session));
     planner.choose_all();
     plan.reasons = planner.reasons();
   } else {

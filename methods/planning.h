@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "data/dataset.h"
-#include "run/settings.h"
+#include "run/session.h"
 
 namespace tacit {
 
@@ -42,5 +42,13 @@ class Planning {
   std::set<std::string> chosen_;
   std::vector<std::string> reasons_;
 };
+
+// By what one process would have on rank 0's machine, so that ranks change only the speed. All ranks call it together.
+Planning::Budget budget_for(double seconds, Settings& flags, const Session& session);
+
+// The default run folder of a command that plans. It depends on no choice of the plan's, so that the same command finds
+// its run before anything is timed. `paths` are the settings whose files tell runs apart.
+std::filesystem::path folder_of_flags(const std::string& command, Settings flags, const Dataset& images,
+                                      const std::vector<std::string>& paths);
 
 }  // namespace tacit

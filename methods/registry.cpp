@@ -9,6 +9,7 @@
 #define TACIT_METHODS(X) \
   X(moco)                \
   X(simclr)              \
+  X(distill)             \
   X(paws)                \
   X(identity)            \
   X(dense)               \

@@ -59,7 +59,9 @@ std::optional<ResNet> ResNet::named(std::string_view name, double width, bool sm
 
 int64_t ResNet::feature_width() const { return scaled_channels(64, width) * (bottleneck ? 32 : 8); }
 
-Tensor ResNet::operator()(const Scope& s, const Tensor& images) const {
+Tensor ResNet::operator()(const Scope& s, const Tensor& images) const { return mean_pool(last_map(s, images)); }
+
+Tensor ResNet::last_map(const Scope& s, const Tensor& images) const {
   const int64_t base = scaled_channels(64, width);
   const ConvOptions stem{.channels = base, .size = small_stem ? 3 : 7, .stride = small_stem ? 1 : 2};
   Tensor x = conv_norm(s / "conv1", s / "bn1", images, stem, {.relu = true});
@@ -73,7 +75,7 @@ Tensor ResNet::operator()(const Scope& s, const Tensor& images) const {
       x = recomputable(x, [=](const Tensor& input) { return block(layer / i, input, base << stage, stride); });
     }
   }
-  return mean_pool(x);
+  return x;
 }
 
 }  // namespace tacit

@@ -15,7 +15,9 @@ struct Trunk {
   // A network has `feature_width()` and `stages`, and is called as a Trunk is. It marks its stages with `in_stage`.
   template <class Network>
   static Trunk of(const Network& network) {
-    return {network.feature_width(), network.stages, network};
+    Trunk trunk{network.feature_width(), network.stages, network};
+    if constexpr (requires { &Network::last_map; }) trunk.patches = std::bind_front(&Network::last_map, network);
+    return trunk;
   }
 
   // Standardised images [N, H, W, 3] -> pooled fp32 features [N, F].
@@ -25,10 +27,12 @@ struct Trunk {
   int stages = 0;
   std::function<Tensor(const Scope&, const Tensor&)> forward;
 
+  // Optional: as `forward`, to [N, rows, columns, F]. They are a transformer's patch tokens, or a network's `last_map`.
+  std::function<Tensor(const Scope&, const Tensor&)> patches;
+
   // The rest is a transformer's. Its stages are its blocks, and its last norm has the stage after them.
-  std::function<Tensor(const Scope&, const Tensor&)> patches;  // As `forward`, to fp32 [N, rows, columns, F].
-  int patch = 0;                                               // Pixels on a side.
-  int branches = 0;                                            // That drop path may drop.
+  int patch = 0;        // Pixels on a side.
+  int branches = 0;     // That drop path may drop.
   std::string details;  // `TrunkOptions::details` that make this network again, whatever the image's size.
 };
 

@@ -41,7 +41,9 @@ Architecture wide_resnet_architecture() {
 
 int64_t WideResNet::feature_width() const { return 4 * scaled_channels(16, widening * width); }
 
-Tensor WideResNet::operator()(const Scope& s, const Tensor& images) const {
+Tensor WideResNet::operator()(const Scope& s, const Tensor& images) const { return mean_pool(last_map(s, images)); }
+
+Tensor WideResNet::last_map(const Scope& s, const Tensor& images) const {
   Tensor x = conv(s / "conv1", images, {.channels = scaled_channels(16, width), .size = 3, .bias = true});
   for (int stage = 0; stage < stages; ++stage) {
     const Scope layer = s.in_stage(stage + 1) / fmt::format("layer{}", stage + 1);
@@ -51,7 +53,7 @@ Tensor WideResNet::operator()(const Scope& s, const Tensor& images) const {
       x = recomputable(x, [=](const Tensor& input) { return wide_block(layer / i, input, channels, stride); });
     }
   }
-  return mean_pool(batch_norm(s / "bn1", x, {.relu = true, .momentum = last_momentum}));
+  return batch_norm(s / "bn1", x, {.relu = true, .momentum = last_momentum});
 }
 
 }  // namespace tacit

@@ -15,6 +15,8 @@ struct WideResNet {
   int64_t feature_width() const;
   // Standardised images [N, H, W, 3] -> pooled fp32 features [N, F].
   Tensor operator()(const Scope& scope, const Tensor& images) const;
+  // The same before the pooling: [N, rows, columns, F], at the activations' precision.
+  Tensor last_map(const Scope& scope, const Tensor& images) const;
 };
 
 }  // namespace tacit

@@ -14,15 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty if the folder holds no run of this method.
-SettingTexts settings_of_run(const Trainable& method, const fs::path& folder) {
-  const std::optional<Settings> config = settings_in_config(folder / "config.json", training_settings(method));
-  if (config) return config->identity();
-  Observer quiet;  // The training looks again, and says what there is to say.
-  const std::optional<Checkpoint> found = newest_checkpoint(folder, quiet);
-  return found && found->method == method.name ? found->settings : SettingTexts();
-}
-
 // Of a run that an earlier release began with the same command, in a folder that today's defaults would not name.
 SettingTexts settings_of_default_run(const Trainable& method, const StartingWeights& start, const Splits& data,
                                      const Settings& settings, int ranks) {
@@ -42,6 +33,14 @@ SettingTexts settings_of_default_run(const Trainable& method, const StartingWeig
 }
 
 }  // namespace
+
+SettingTexts settings_of_run(const Trainable& method, const fs::path& folder) {
+  const std::optional<Settings> config = settings_in_config(folder / "config.json", training_settings(method));
+  if (config) return config->identity();
+  Observer quiet;  // The training looks again, and says what there is to say.
+  const std::optional<Checkpoint> found = newest_checkpoint(folder, quiet);
+  return found && found->method == method.name ? found->settings : SettingTexts();
+}
 
 void give_adaptation(const Trainable& method, const Checkpoint& start, const Splits& data, Settings& settings) {
   if (!settings.offers("adapt", "gentle")) return;

@@ -6,6 +6,9 @@
 
 namespace tacit {
 
+// Those that shape its result. Empty if the folder holds no run of this method.
+SettingTexts settings_of_run(const Trainable& method, const std::filesystem::path& folder);
+
 // Gives --adapt for a new run, and then the method's own defaults. Weights that were trained in full on the same images
 // are an earlier stage of this training. Any others know more than these images can teach again.
 void give_adaptation(const Trainable& method, const Checkpoint& start, const Splits& data, Settings& settings);

@@ -6,13 +6,17 @@ namespace tacit {
 
 StepInputs::StepInputs(Graph& graph, const Session& session, const std::vector<Stream>& streams, uint64_t seed,
                        Steps steps, const std::vector<StreamCache>& caches)
-    : graph_(graph), step_(steps.first), total_steps_(steps.total), threads_(session.loader.threads) {
+    : graph_(graph),
+      backend_(*session.backend),
+      step_(steps.first),
+      total_steps_(steps.total),
+      threads_(session.loader.threads) {
   for (const Stream& stream : streams) {
     LoaderOptions options = session.loader;
     options.views = stream.views;
     options.batch = stream.batch;
     options.sampler = stream.sampler;
-    options.seed = sources_.empty() ? seed : Random(seed, "stream", sources_.size()).bits();
+    options.seed = sources_.empty() || stream.repeats_first ? seed : Random(seed, "stream", sources_.size()).bits();
     options.first_step = steps.first;
     options.ahead_bytes /= streams.size();
     options.cache_bytes = 0;
@@ -32,6 +36,18 @@ Tensor StepInputs::labels(int stream) {
       const int32_t label = images_[stream]->label(index);
       std::memcpy(row, &label, sizeof label);
       row += sizeof label;
+    }
+  });
+}
+
+Tensor StepInputs::rows_of(const Array& table, int stream) {
+  const Shape shape{views(stream).front().size(0), table.shape.at(1)};
+  return per_step(table.dtype, shape, [this, &table, stream](int64_t, Array& values) {
+    const size_t row_bytes = table.shape[1] * size_of(table.dtype);
+    std::byte* row = values.bytes.data();
+    for (const int64_t index : sources_[stream].indices()) {
+      std::memcpy(row, &table.bytes.at(index * row_bytes), row_bytes);
+      row += row_bytes;
     }
   });
 }

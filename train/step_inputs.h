@@ -16,6 +16,8 @@ struct Stream {
   std::vector<ViewRecipe> views;
   int64_t batch;    // Over all ranks.
   Sampler sampler;  // By default, a new permutation each epoch.
+  // It has the first stream's images, batch and recipes, but for their size, and is to show the same views.
+  bool repeats_first = false;
 };
 
 class StepInputs {
@@ -34,6 +36,8 @@ class StepInputs {
   const std::vector<Tensor>& views(int stream = 0) const { return views_.at(stream); }
   // Their classes, as i32 [rows]. All are 0 for --fake.
   Tensor labels(int stream = 0);
+  // Their rows of `table`, which has one for each of the stream's images and must outlive this. Zeros for --fake.
+  Tensor rows_of(const Array& table, int stream = 0);
   // A tensor that `fill` writes on the host before each step. Steps count from 0.
   Tensor per_step(DType dtype, Shape shape, std::function<void(int64_t step, Array& values)> fill);
   // The same for one fp32 number.
@@ -43,6 +47,9 @@ class StepInputs {
   // A tensor for each array that `prepare` returns. The loader's threads call it at once, for the coming steps.
   // At most once for a graph.
   std::map<std::string, Tensor> prepared(std::function<NamedArrays(int64_t step)> prepare);
+
+  // For a frozen network that the step reads, and no checkpoint holds.
+  Backend& backend() const { return backend_; }
 
   // Before the first step, on a CPU.
   void use_caches(const std::vector<StreamCache>& caches) {
@@ -61,6 +68,7 @@ class StepInputs {
   void prepare_ahead();
 
   Graph& graph_;
+  Backend& backend_;
   int64_t step_, total_steps_;
   int threads_;
   std::deque<ViewSource> sources_;

@@ -31,6 +31,14 @@ ImageSize default_image_size(Settings settings, const Model::Defaults& defaults)
   return in_whole_patches({scaled(size.height), scaled(size.width)}, plain->patch);
 }
 
+Tensor through_trunk(const Model& model, const decltype(Trunk::forward)& network, const Scope& scope,
+                     const Tensor& images) {
+  const Scope inner = (model.frozen_statistics ? scope.with_frozen_statistics() : scope).in_stage(0);
+  return in_parts(images, [inner, network, statistics = model.pixel_statistics](const Tensor& part) {
+    return network(inner, standardize(part, statistics, inner.precision()));
+  });
+}
+
 }  // namespace
 
 ImageSize in_whole_patches(ImageSize size, int patch) {
@@ -77,10 +85,7 @@ int64_t Model::embedding_width() const {
 }
 
 Tensor Model::features(const Scope& scope, const Tensor& images) const {
-  const Scope inner = frozen_statistics ? scope.with_frozen_statistics() : scope;
-  return in_parts(images, [inner, network = trunk, statistics = pixel_statistics](const Tensor& part) {
-    return network(inner, standardize(part, statistics, inner.precision()));
-  });
+  return through_trunk(*this, trunk.forward, scope, images);
 }
 
 Encoder Model::encoder() const {
@@ -88,7 +93,7 @@ Encoder Model::encoder() const {
 }
 
 Tensor Model::patches(const Scope& scope, const Tensor& images) const {
-  return trunk.patches(scope, standardize(images, pixel_statistics, scope.precision()));
+  return cast(through_trunk(*this, trunk.patches, scope, images), DType::f32);
 }
 
 ViewRecipe Model::centre_view() const {

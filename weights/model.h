@@ -29,7 +29,7 @@ struct Model : ModelSpec {
   Tensor features(const Scope& scope, const Tensor& images) const;
   // The same, and then through `head`.
   Encoder encoder() const;
-  // 8-bit images -> a transformer's patch tokens [N, rows, columns, F].
+  // 8-bit images -> fp32 [N, rows, columns, F], for a trunk that has `patches`.
   Tensor patches(const Scope& scope, const Tensor& images) const;
   // How an image is shown to the model outside training.
   ViewRecipe centre_view() const;

@@ -3,6 +3,7 @@
 
     embed-vits14     DINOv2 ViT-S/14's features at 224 pixels
     finetune-vits14  one supervised AdamW step of the same network
+    distill-r18      one step of ResNet-18 learning that frozen network's patch tokens, at 224 pixels
 
 Prints one JSON line with the median images per second, on synthetic input. Needs torch, torchvision and timm.
 `--runtime onnx` also needs onnxscript and onnxruntime, and `--runtime openvino` onnxscript and openvino.
@@ -10,12 +11,14 @@ Prints one JSON line with the median images per second, on synthetic input. Need
 
 import argparse
 import tempfile
+from typing import Any
 
 import timm
 import torch
 import torch.nn.functional as F
+import torchvision
 from torch import Tensor, nn
-from torch_speed import Step, Workloads, autocast, compiled, measure, parser_for
+from torch_speed import Step, Workloads, autocast, compiled, images, measure, parser_for
 
 
 def dinov2_small(classes: int = 0) -> nn.Module:
@@ -70,7 +73,26 @@ def finetune(args: argparse.Namespace, batch: int) -> Step:
     return step
 
 
-WORKLOADS: Workloads = {"embed-vits14": (32, embed), "finetune-vits14": (16, finetune)}
+def distill(args: argparse.Namespace, batch: int) -> Step:
+    teacher: Any = dinov2_small().eval().requires_grad_(False)
+    trunk = list(torchvision.models.resnet18().children())[:-2]
+    student = nn.Sequential(*trunk, nn.Conv2d(512, 384, 1)).to(memory_format=torch.channels_last)
+    teach, forward, x = compiled(args, teacher.forward_features), compiled(args, student), images(batch, 224)
+    optimiser = torch.optim.AdamW(student.parameters(), 1e-3, fused=True)
+
+    def step() -> None:
+        with autocast(args):
+            taught = teach(x)[:, 1:].reshape(-1, 16, 16, 384).permute(0, 3, 1, 2)
+            loss = F.mse_loss(F.interpolate(forward(x), size=16, mode="bilinear"), taught)
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(student.parameters(), 3.0)
+        optimiser.step()
+
+    return step
+
+
+WORKLOADS: Workloads = {"embed-vits14": (32, embed), "finetune-vits14": (16, finetune), "distill-r18": (32, distill)}
 
 
 def main() -> None:

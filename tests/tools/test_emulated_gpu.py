@@ -95,6 +95,7 @@ EVERY_PASS = "merged-sums,paired-norms,early-pooling,product-biases,joint-wideni
         ("paws-wrn-32",),
         ("embed-vits14",),
         ("finetune-vits14",),
+        ("distill-r18",),
     ],
 )
 def test_plan_counts_the_launches_that_the_back_end_makes(tacit, flags):

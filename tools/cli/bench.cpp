@@ -111,10 +111,8 @@ Measurement time_embedding(const Session& session, const Timing& timing, Profile
   const size_t free_before = session.backend->free_bytes();
   const Model model = embedding_workload();
   const Shape shape{ceil_div(batch, session.world.ranks().count), model.image_size.height, model.image_size.width, 3};
-  State state(*session.backend);
-  Graph declares, graph;
-  trace_embedding(declares, state, DType::f32, 1);
-  const FrozenEncoder encoder(*session.backend, session.precision, model, {}, state.initial_values(0));
+  Graph graph;
+  const FrozenEncoder encoder(*session.backend, session.precision, model, {}, embedding_weights());
 
   Program program(graph, {encoder(graph.input(DType::u8, shape))}, profiler ? *profiler : *session.backend,
                   session.program);
@@ -174,26 +172,25 @@ int run_bench(Settings& settings, Watchdog& world, Observer& observer, bool /*js
 Subcommand bench_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {
-      {"bench", "Time a workload, and print one JSON line",
-       "  tacit bench moco-r18-32 --precision fp32 --profile\n"
-       "  tacit bench loader-224 --data photos/",
-       joined({{{.name = "workload",
-                 .type = text,
-                 .role = launch,
-                 .help = "What to time",
-                 .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "embed-vits14", "finetune-vits14",
-                             "loader-224"},
-                 .positional = true},
-                {"batch", integer, launch, "Images a step, over all ranks", 1},
-                {"steps", integer, launch, "Timings to take the median of (5)", 1},
-                {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each rank)", 1},
-                {"data", path, launch, "Photos, for loader-224; MoCo or PAWS then trains on them, and not on noise"}},
-               device_settings(),
-               loader_settings(),
-               {profile_setting()}}),
-       true},
-      run_bench};
+  return {{"bench", "Time a workload, and print one JSON line",
+           "  tacit bench moco-r18-32 --precision fp32 --profile\n"
+           "  tacit bench loader-224 --data photos/",
+           joined({{{.name = "workload",
+                     .type = text,
+                     .role = launch,
+                     .help = "What to time",
+                     .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "embed-vits14",
+                                 "finetune-vits14", "distill-r18", "loader-224"},
+                     .positional = true},
+                    {"batch", integer, launch, "Images a step, over all ranks", 1},
+                    {"steps", integer, launch, "Timings to take the median of (5)", 1},
+                    {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each rank)", 1},
+                    {"data", path, launch, "Photos, for loader-224; a method then trains on them, and not on noise"}},
+                   device_settings(),
+                   loader_settings(),
+                   {profile_setting()}}),
+           true},
+          run_bench};
 }
 
 }  // namespace tacit::cli

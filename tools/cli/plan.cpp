@@ -95,29 +95,30 @@ int run_plan(Settings& settings, Watchdog& world, Observer& /*observer*/, bool /
 Subcommand plan_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {{"plan",
-           "Count the launches, bytes and arithmetic of a workload's step on a GPU",
-           "  tacit plan moco-r50-224 --batch 256 --precision bf16",
-           {{.name = "workload",
-             .type = text,
-             .role = launch,
-             .help = "What to count",
-             .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "embed-vits14", "finetune-vits14"},
-             .positional = true},
-            {"batch", integer, launch, "Images a step, over all GPUs (256)", 1},
-            {"gpus", integer, launch, "Count the first of so many ranks, and list its collectives (1)", 1, 4096},
-            {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each GPU)", 1},
-            {.name = "precision",
-             .type = text,
-             .role = launch,
-             .help = "Of activations (bf16)",
-             .choices = {"fp32", "tf32", "bf16", "fp16"}},
-            {"no-fusion", flag, launch, "Count the graph as it was traced"},
-            without_setting(),
-            {"list", flag, launch, "Print a line for each node instead"}}},
-          run_plan,
-          nullptr,
-          false};
+  return {
+      {"plan",
+       "Count the launches, bytes and arithmetic of a workload's step on a GPU",
+       "  tacit plan moco-r50-224 --batch 256 --precision bf16",
+       {{.name = "workload",
+         .type = text,
+         .role = launch,
+         .help = "What to count",
+         .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "embed-vits14", "finetune-vits14", "distill-r18"},
+         .positional = true},
+        {"batch", integer, launch, "Images a step, over all GPUs (256)", 1},
+        {"gpus", integer, launch, "Count the first of so many ranks, and list its collectives (1)", 1, 4096},
+        {"bn-groups", integer, launch, "Batch-norm groups (1; for MoCo, one for each GPU)", 1},
+        {.name = "precision",
+         .type = text,
+         .role = launch,
+         .help = "Of activations (bf16)",
+         .choices = {"fp32", "tf32", "bf16", "fp16"}},
+        {"no-fusion", flag, launch, "Count the graph as it was traced"},
+        without_setting(),
+        {"list", flag, launch, "Print a line for each node instead"}}},
+      run_plan,
+      nullptr,
+      false};
 }
 
 }  // namespace tacit::cli

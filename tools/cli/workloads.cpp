@@ -1,5 +1,7 @@
 #include "tools/cli/workloads.h"
 
+#include "engine/reference/reference_backend.h"
+#include "methods/distill/recipe.h"
 #include "methods/registry.h"
 #include "train/step_runner.h"
 #include "train/trainer.h"
@@ -34,6 +36,9 @@ SettingTexts settings_of_workload(const std::string& name, int64_t batch, int64_
     settings.merge(vit_settings());
     return settings;
   }
+  if (name == "distill-r18") {
+    return {{"arch", "resnet18"}, {"image-size", "224"}, {"targets", "patches"}, {"lr", "1e-3"}, {"clip-norm", "3"}};
+  }
   SettingTexts settings =
       name == "paws-wrn-32" ? paws_settings(with_data) : moco_settings(name == "moco-r18-32", batch);
   settings.insert({{"lr", "0.03"}, {"bn-groups", std::to_string(bn_groups)}});
@@ -50,9 +55,25 @@ Tensor trace_embedding(Graph& graph, State& state, DType precision, int64_t rows
                         graph.input(DType::u8, {rows, model.image_size.height, model.image_size.width, 3}));
 }
 
+NamedArrays embedding_weights() {
+  SingleProcess alone;
+  const std::unique_ptr<Backend> backend = make_reference_backend(alone);
+  State state(*backend);
+  Graph declares;
+  trace_embedding(declares, state, DType::f32, 1);
+  return state.initial_values(0);
+}
+
 TrainingWorkload training_workload(const std::string& name, int64_t batch, int64_t bn_groups,
                                    const std::filesystem::path& data) {
-  const Method method = listed_method(name.substr(0, name.find('-')));
+  Method method = listed_method(name.substr(0, name.find('-')));
+  if (name == "distill-r18") {
+    const auto teacher = std::make_shared<const FrozenTeacher>(
+        FrozenTeacher{.network = embedding_workload().spec(), .tensors = embedding_weights()});
+    method.resolve = [teacher](Settings& settings, const Splits& images, Ranks ranks) {
+      return resolve_distillation(settings, images, ranks, teacher);
+    };
+  }
   Settings settings(training_settings(method));
   for (const auto& [setting, text] : settings_of_workload(name, batch, bn_groups, !data.empty())) {
     settings.give_flag(setting, text);

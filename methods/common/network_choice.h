@@ -1,0 +1,17 @@
+// The student's network and image size, for a budget of time.
+#pragma once
+
+#include "methods/planning.h"
+
+namespace tacit {
+
+// Whether a model would see the images at their own small size.
+bool are_thumbnails(const Dataset& images);
+// Of the trunk that --arch names, or 0.
+int patch_of(Settings& settings);
+
+// Chooses the largest that the budget shows each image a hundred times, or two million images in all, if each costs so
+// many forward passes. Returns the images that it will see.
+double choose_network(Planning& plan, double passes_per_image);
+
+}  // namespace tacit
