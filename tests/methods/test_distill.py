@@ -148,7 +148,7 @@ def test_the_budget_chooses_the_plan_once(tacit, stripes, trunk):
     assert 1 <= plans[0.001]["steps"] < plans[1]["steps"] and plans[0.001]["teacher-images"] == 72
     assert "resumed at step 1" in tacit.run(*command, "--minutes", 1, "--max-steps", 2).stderr
     assert config(tacit, run) == plans[1]
-    assert "--minutes 1" in tacit.refusal(*command, "--minutes", 5, "--logdir", run)
+    assert "--minutes 1" in tacit.run(*command, "--minutes", 5, "--logdir", run, status=2).stderr
 
 
 def test_a_pretrained_student_is_adapted_gently_and_resumes_without_its_start(tacit, stripes, trunk, vit):
