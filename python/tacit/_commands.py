@@ -35,10 +35,11 @@ def predict(data: Images, *, load: StrPath, communicator: Any = None, **settings
         rows, classes, probabilities = _core.predict(texts | {"data": _arguments.path("data", data)}, ranks)
     else:
         rows, classes, probabilities = _core.predict_images(_images.listed("data", data), texts, ranks)
-    by_class = [dict(zip(classes, each, strict=True)) for each in probabilities] or [None] * len(rows)
+    if not classes:
+        return [Prediction(*row) for row in rows]
     return [
-        Prediction(path, label, confidence, each)
-        for (path, label, confidence), each in zip(rows, by_class, strict=True)
+        Prediction(path, label, confidence, dict(zip(classes, each, strict=True)))
+        for (path, label, confidence), each in zip(rows, probabilities, strict=True)
     ]
 
 
