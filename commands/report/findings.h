@@ -6,17 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "commands/report/network.h"
 #include "methods/method.h"
 #include "run/curves.h"
+#include "run/ladder_record.h"
 
 namespace tacit {
-
-// What the run's network has already made of some images, so that the report need not run it on them again.
-struct Seen {
-  DatasetPtr images;
-  Features features;                    // The trunk's, of any of `images`, from all ranks.
-  std::vector<Prediction> predictions;  // Of any of `images`. Empty for a run without classes.
-};
 
 struct ReportRequest {
   std::filesystem::path run;
@@ -24,7 +19,8 @@ struct ReportRequest {
   Splits data;
   std::filesystem::path pairs;
   std::optional<Method> method;  // In place of the one that the run names.
-  // Of the training images, with or without labels, and of the validation images. `val` needs no features.
+  // What is already computed, so that the network need not run again: of the training images, with or without labels,
+  // and of the validation images, which need no features.
   std::optional<Seen> pool, val;
 };
 
@@ -39,12 +35,18 @@ struct Findings {
   Checkpoint checkpoint;
   Method method;
   Settings settings{SettingSpecs()};
-  std::vector<Curve> curves;
+  std::optional<LadderRecord> ladder;
+  // It logged no steps and no checks, and needed none: a ladder, or a classifier that was fitted to stored features.
+  bool fitted_at_once = false;
+  std::vector<Curve> curves;  // The run's own or, in a ladder that has none, the kept rung's,
+  int64_t curves_end = 0;     // up to this step.
+  std::string curves_rung;    // That rung's name.
   std::vector<HealthCheck> checks;
   Chance chance;
-  int64_t training_images = 0;         // 0 if they are not at hand.
-  std::vector<std::string> remarks;    // On what is left out.
-  std::string map, neighbours, views;  // Sections of the page, as markup.
+  int64_t training_images = 0;       // 0 if they are not at hand.
+  std::vector<std::string> remarks;  // On what is left out.
+  // Sections of the page, as markup.
+  std::string accuracy, map, doubts, neighbours, views;
 };
 
 }  // namespace tacit

@@ -18,6 +18,7 @@ namespace {
 constexpr int thumbnail_side = 112, most_view_side = 224;
 constexpr size_t images_in_a_row = 8;  // The style sheet has as many columns,
 constexpr size_t colours = 12;         // and colours.
+constexpr size_t most_uncertain = 24;
 
 int longer_side(ImageSize size) { return std::max(size.height, size.width); }
 
@@ -31,10 +32,45 @@ std::string figure(const std::string& image, const std::string& caption, const s
                      html::escaped(second_line));
 }
 
+// `title` and `style` are markup.
+std::string picture(const Dataset& images, int64_t index, const ViewRecipe& view, const Random& random,
+                    const std::string& title, const std::string& style = "") {
+  std::vector<uint8_t> rgb(view.size.rgb_bytes());
+  ViewMaker maker(images, {&view, 1}, nullptr);
+  maker.draw(index, random);
+  maker.render(0, rgb.data());
+  return fmt::format(R"(<img alt="" title="{}"{} src="{}">)", title,
+                     style.empty() ? "" : fmt::format(R"( style="{}")", style),
+                     html::data_url({rgb.data(), view.size}));
+}
+
+Features rows_for_a_map(const Features& all) {
+  const Permutation order(all.rows(), Random(0, "report map"));
+  std::vector<int64_t> rows(std::min(all.rows(), most_on_a_map));
+  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = order[i];
+  std::ranges::sort(rows);
+  Features sample{.width = all.width};
+  for (const int64_t row : rows) {
+    sample.indices.push_back(all.indices[row]);
+    sample.values.insert(sample.values.end(), all.row(row).begin(), all.row(row).end());
+  }
+  return sample;
+}
+
 }  // namespace
 
-Gallery::Gallery(const Session& session, DatasetPtr images, Features features)
-    : images_(std::move(images)), thumbnail_(thumbnail_for(*images_)), indices_(features.indices) {
+Gallery::Gallery(const Session& session, const Seen& seen, std::vector<std::string> classes)
+    : images_(seen.images), thumbnail_(thumbnail_for(*images_)), classes_(std::move(classes)) {
+  Features features = rows_for_a_map(seen.features);
+  indices_ = features.indices;
+  if (seen.predictions.empty()) {
+    classes_ = images_->classes();
+  } else {
+    std::vector<int> guess_of(images_->size(), -1);
+    for (const Prediction& prediction : seen.predictions) guess_of[prediction.index] = prediction.classes[0];
+    for (const int64_t index : indices_) guesses_.push_back(guess_of[index]);
+  }
+
   std::iota(features.indices.begin(), features.indices.end(), 0);
   const int64_t kept = tsne_neighbours(features.rows());
   neighbours_ = nearest_neighbours(session, features, features, kept + 1);
@@ -48,18 +84,14 @@ Gallery::Gallery(const Session& session, DatasetPtr images, Features features)
 std::string Gallery::class_of(int64_t point) const { return label(point) < 0 ? "" : images_->classes()[label(point)]; }
 
 std::string Gallery::tooltip(int64_t point) const {
-  const std::string name = images_->name(indices_[point]);
-  return html::escaped(label(point) < 0 ? name : fmt::format("{} ({})", name, class_of(point)));
+  std::string text = images_->name(indices_[point]);
+  if (label(point) >= 0) text += fmt::format(" ({})", class_of(point));
+  if (!guesses_.empty() && guesses_[point] >= 0) text += fmt::format(", predicted: {}", classes_[guesses_[point]]);
+  return html::escaped(text);
 }
 
 std::string Gallery::image(int64_t point, const ViewRecipe& view, int draw, const std::string& style) const {
-  std::vector<uint8_t> rgb(view.size.rgb_bytes());
-  ViewMaker maker(*images_, {&view, 1}, nullptr);
-  maker.draw(indices_[point], Random(0, "report view", draw, point));
-  maker.render(0, rgb.data());
-  return fmt::format(R"(<img alt="" title="{}"{} src="{}">)", tooltip(point),
-                     style.empty() ? "" : fmt::format(R"( style="{}")", style),
-                     html::data_url({rgb.data(), view.size}));
+  return picture(*images_, indices_[point], view, Random(0, "report view", draw, point), tooltip(point), style);
 }
 
 // From different classes, as far as there are any.
@@ -77,7 +109,7 @@ std::vector<int64_t> Gallery::examples(size_t count) const {
 
 std::string Gallery::dots() const {
   std::map<int, int> counts;
-  for (int64_t point = 0; point < std::ssize(places_); ++point) ++counts[label(point)];
+  for (int64_t point = 0; point < std::ssize(places_); ++point) ++counts[colour_class(point)];
   std::vector<int> coloured;  // The largest classes.
   for (const auto& entry : counts) {
     if (entry.first >= 0) coloured.push_back(entry.first);
@@ -88,16 +120,24 @@ std::string Gallery::dots() const {
 
   std::string svg, legend;
   for (int64_t point = 0; point < std::ssize(places_); ++point) {
-    const auto colour = std::ranges::find(coloured, label(point));
-    svg += fmt::format(R"(<circle class="c{}" cx="{:.0f}" cy="{:.0f}" r="{}"><title>{}</title></circle>)",
-                       colour != coloured.end() || coloured.empty() ? std::to_string(colour - coloured.begin()) : "x",
+    const int of = colour_class(point);
+    const auto colour = std::ranges::find(coloured, of);
+    std::string paint = fmt::format(R"(class="c{}")", colour - coloured.begin());
+    if (colour == coloured.end() && !coloured.empty()) {
+      // Steps of the golden angle keep the hues of the smaller classes apart.
+      paint = of < 0 ? R"(class="cx")" : fmt::format(R"(class="ch" style="--hue:{:.0f}")", std::fmod(137.5 * of, 360));
+    }
+    svg += fmt::format(R"(<circle {} cx="{:.0f}" cy="{:.0f}" r="{}"><title>{}</title></circle>)", paint,
                        20 + 960 * places_[point][0], 20 + 960 * places_[point][1], places_.size() > 200 ? 7 : 12,
                        tooltip(point));
   }
   for (size_t i = 0; i < coloured.size(); ++i) {
-    legend += fmt::format("<li><i class=c{}></i><span>{}</span>", i, html::escaped(images_->classes()[coloured[i]]));
+    legend += fmt::format("<li><i class=c{}></i><span>{}</span>", i, html::escaped(classes_[coloured[i]]));
   }
-  if (!coloured.empty() && coloured.size() < counts.size()) legend += "<li><i class=cx></i><span>others</span>";
+  if (const int64_t smaller = std::ssize(counts) - std::ssize(coloured) - (counts.contains(-1) ? 1 : 0); smaller > 0) {
+    legend += fmt::format("<li><i class=ch></i><span>{} more, in pale colours</span>", html::grouped(smaller));
+  }
+  if (!coloured.empty() && counts.contains(-1)) legend += "<li><i class=cx></i><span>no class</span>";
   return fmt::format(
       "<div class=card><svg class=dots viewBox=\"0 0 1000 1000\" role=img aria-label=\"map\">{}</svg>"
       "<ul class=legend>{}</ul></div>\n",
@@ -125,8 +165,9 @@ std::string Gallery::mosaic() const {
 std::string Gallery::map() const {
   return html::section("Map of the features",
                        fmt::format("t-SNE of {} images: those that the network finds alike lie together. The gaps "
-                                   "between clusters mean little. Point at a dot or an image for its file.",
-                                   html::grouped(std::ssize(places_))),
+                                   "between clusters mean little. {}Point at a dot or an image for its file.",
+                                   html::grouped(std::ssize(places_)),
+                                   guesses_.empty() ? "" : "The colours are the predicted classes. "),
                        fmt::format("<div class=halves>{}{}</div>", dots(), mosaic()));
 }
 
@@ -166,6 +207,49 @@ std::string Gallery::views(const std::vector<ViewRecipe>& recipes) const {
                        "Each row is an image, and then views like those of training. The network learns to ignore "
                        "whatever differs between them.",
                        fmt::format("<div class=\"card halves\">{}</div>", rows));
+}
+
+std::string common_start(const Seen& seen, std::string_view separators) {
+  if (seen.predictions.empty()) return "";
+  std::string common = seen.images->name(seen.predictions.front().index);
+  for (const Prediction& prediction : seen.predictions) {
+    const std::string name = seen.images->name(prediction.index);
+    common.erase(std::ranges::mismatch(common, name).in1, common.end());
+  }
+  return common.substr(0, common.find_last_of(separators) + 1);
+}
+
+std::string least_certain(const Seen& seen, const std::vector<std::string>& classes, const std::string& advice) {
+  const Dataset& images = *seen.images;
+  std::vector<Prediction> doubts = seen.predictions;
+  std::erase_if(doubts, [](const Prediction& prediction) { return prediction.classes[0] < 0; });
+  if (doubts.empty()) return "";
+  const int64_t candidates = std::ssize(doubts);
+  std::ranges::stable_sort(doubts, {}, [](const Prediction& prediction) { return prediction.chances[0]; });
+  doubts.resize(std::min(doubts.size(), most_uncertain));
+
+  const std::string folder = common_start(seen, "/");
+  const ViewRecipe thumbnail = thumbnail_for(images);
+  std::string figures;
+  for (const Prediction& doubt : doubts) {
+    const std::string name = images.name(doubt.index);
+    std::string caption;
+    for (int place = 0; place < 2 && doubt.classes[place] >= 0; ++place) {
+      caption += fmt::format("<div>{}<b>{:.0f}%</b></div>", html::clipped(classes[doubt.classes[place]]),
+                             100 * doubt.chances[place]);
+    }
+    if (const int label = images.label(doubt.index); label >= 0) {
+      caption += html::clipped("labelled " + images.classes()[label]);
+    }
+    figures += fmt::format("<figure>{}<figcaption>{}<code>{}</code></figcaption></figure>\n",
+                           picture(images, doubt.index, thumbnail, Random(0, "report view"), html::escaped(name)),
+                           caption, html::escaped(name.substr(folder.size())));
+  }
+  return html::section(
+      "Least certain images",
+      fmt::format("The {} least certain of {}{}, each with its two likeliest classes. {}", doubts.size(),
+                  html::counted(candidates, "image"), folder.empty() ? "" : " in " + folder, advice),
+      fmt::format("<div class=\"card doubts\">{}</div>", figures));
 }
 
 }  // namespace tacit

@@ -60,6 +60,22 @@ std::string grouped(int64_t count) {
   return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", grouped(count / 1000), count % 1000);
 }
 
+std::string counted(int64_t count, std::string_view noun, std::string_view plural) {
+  if (count != 1 && !plural.empty()) return fmt::format("{} {}", grouped(count), plural);
+  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
+}
+
+std::string clipped(std::string_view name) {
+  return fmt::format("<span class=name title=\"{0}\">{0}</span>", escaped(name));
+}
+
+std::string note(std::string_view text) { return fmt::format("<p class=note>{}</p>", escaped(text)); }
+
+std::string verdict(std::string_view tone, std::string_view headline, std::string_view text, std::string_view notes) {
+  return fmt::format("<div class=\"card verdict {}\"><h2>{}</h2><p>{}</p>{}</div>\n", tone, escaped(headline),
+                     escaped(text), notes);
+}
+
 std::string section(std::string_view title, std::string_view lead, std::string_view body) {
   return fmt::format("<section><h2>{}</h2><p class=lead>{}</p>\n{}</section>\n", escaped(title), escaped(lead), body);
 }

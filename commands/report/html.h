@@ -18,6 +18,18 @@ std::string data_url(const Pixels& pixels);
 // 1234567 -> "1,234,567"
 std::string grouped(int64_t count);
 
+// As in "1 image" and "2,000 images". The plural adds an s, unless it is given.
+std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
+
+// A name on one line, which may be cut short and is whole in its tooltip.
+std::string clipped(std::string_view name);
+
+// A paragraph of faint text.
+std::string note(std::string_view text);
+
+// The card that a page leads with. `tone` is "good", "bad" or empty, and `notes` is markup.
+std::string verdict(std::string_view tone, std::string_view headline, std::string_view text, std::string_view notes);
+
 // `title` and `lead` are text, and `body` is markup.
 std::string section(std::string_view title, std::string_view lead, std::string_view body);
 

@@ -7,6 +7,7 @@
 
 #include "commands/report/chart.h"
 #include "commands/report/html.h"
+#include "commands/report/ladder.h"
 #include "commands/report/report_style.h"
 #include "run/run_log.h"
 
@@ -33,23 +34,29 @@ class Page : Findings {
         "{}\n<html lang=en><meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
         "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; style-src "
         "'unsafe-inline'\">\n<title>{} · tacit</title><style>{}</style>\n<h1>{}</h1><p class=lead>{}</p>\n"
-        "{}<div class=tiles>{}{}</div>\n{}{}{}{}{}</html>\n",
-        first_line, name, report_style, name, escaped(summary()), verdict(), score_tiles(), health_tiles(), map,
-        charts(), neighbours, views, settings_table());
+        "{}<div class=tiles>{}{}</div>\n{}{}{}{}{}{}{}{}</html>\n",
+        first_line, name, report_style, name, escaped(summary()), headline(), score_tiles(), health_tiles(),
+        ladder ? ladder_section(*ladder) : "", accuracy, map, doubts, charts(), neighbours, views, settings_table());
   }
 
  private:
   std::string_view at_first() const { return pretrained() ? "at the start" : "untrained"; }
 
   std::string summary() const {
-    return fmt::format("tacit {} · {} · step {}{}", checkpoint.method, checkpoint.model.description(),
-                       html::grouped(checkpoint.step),
+    return fmt::format("tacit {} · {}{}{}", ladder && fitted_at_once ? "train" : checkpoint.method,
+                       checkpoint.model.description(),
+                       fitted_at_once ? "" : " · step " + html::grouped(checkpoint.step),
                        training_images > 0 ? fmt::format(" · {} images", html::grouped(training_images)) : "");
   }
 
-  std::string verdict() const {
+  std::string headline() const {
     std::string notes;
-    for (const std::string& remark : remarks) notes += fmt::format("<p class=note>{}</p>", escaped(remark));
+    for (const std::string& remark : remarks) notes += html::note(remark);
+    if (!ladder) return fitted_at_once ? notes : verdict(notes);
+    return ladder_headline(*ladder, notes) + (checks.empty() ? "" : verdict(""));
+  }
+
+  std::string verdict(const std::string& notes) const {
     if (!checkpoint.model.has_trunk() && checks.empty())
       return notes;  // It has a verdict only once it has been scored.
     Explanation text{"There is no verdict.", "The run recorded none, and a new one needs its images."};
@@ -60,8 +67,7 @@ class Page : Findings {
       tone = is_warning(check.verdict) ? "bad" : check.verdict == Verdict::learning ? "good" : "";
       if (check.step != checkpoint.step) text.evidence += fmt::format(" That was at step {}.", check.step);
     }
-    return fmt::format("<div class=\"card verdict {}\"><h2>{}</h2><p>{} {}</p>{}</div>\n", tone, escaped(text.headline),
-                       escaped(text.evidence), escaped(text.remedy), notes);
+    return html::verdict(tone, text.headline, text.evidence + " " + text.remedy, notes);
   }
 
   std::string health_tiles() const {
@@ -85,9 +91,11 @@ class Page : Findings {
     std::string tiles;
     for (const auto& [name, values] : read_scores(run, checkpoint.step)) {
       const auto [step, value] = *values.rbegin();
-      tiles += tile(name, fmt::format("{:.1f}", value),
-                    step == checkpoint.step && values.contains(0) ? fmt::format("{:.1f} {}", values.at(0), at_first())
-                                                                  : fmt::format("at step {}", step));
+      std::string context = fitted_at_once ? "of the saved model" : fmt::format("at step {}", step);
+      if (step > 0 && step == checkpoint.step && values.contains(0) && !fitted_at_once) {
+        context = fmt::format("{:.1f} {}", values.at(0), at_first());
+      }
+      tiles += tile(name, fmt::format("{:.1f}", value), context);
     }
     return tiles;
   }
@@ -109,10 +117,11 @@ class Page : Findings {
     }
     std::string figures;
     for (const Curve& curve : shown) {
-      figures += chart_of(curve, checkpoint.step, curve.name == chance.metric && chance.loss > 0 ? chance.loss : NAN);
+      figures += chart_of(curve, curves_end, curve.name == chance.metric && chance.loss > 0 ? chance.loss : NAN);
     }
     if (figures.empty()) return "";
-    return html::section("Curves", "By step. Where steps are averaged, the band holds their extremes.",
+    return html::section(curves_rung.empty() ? "Curves" : "Curves of the rung " + curves_rung,
+                         "By step. Where steps are averaged, the band holds their extremes.",
                          fmt::format("<div class=charts>{}</div>", figures));
   }
 
