@@ -62,12 +62,12 @@ std::string Confusion::by_class(const std::string& images, const std::string& st
   std::string notes;
   if (!untaught.empty()) {
     const int64_t strangers = std::reduce(sizes_.begin() + taught_, sizes_.end());
-    notes += html::note(fmt::format("Counted as wrong: {} of {} that the run was not taught, such as \"{}\".",
-                                    html::counted(strangers, "image"),
-                                    html::counted(std::ssize(untaught), "class", "classes"), names_[taught_]));
+    notes += html::footnote(fmt::format("Counted as wrong: {} of {} that the run was not taught, such as \"{}\".",
+                                        html::counted(strangers, "image"),
+                                        html::counted(std::ssize(untaught), "class", "classes"), names_[taught_]));
   }
   if (const int64_t absent = taught_ - std::ssize(counts); absent > 0) {
-    notes += html::note(
+    notes += html::footnote(
         fmt::format("No image here is of {} of the run's {} classes.", html::grouped(absent), html::grouped(taught_)));
   }
 

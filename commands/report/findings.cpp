@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <fstream>
 #include <numeric>
-#include <unordered_set>
+#include <set>
 
 #include "commands/report/confusion.h"
 #include "commands/report/gallery.h"
 #include "commands/report/html.h"
+#include "commands/report/taught_images.h"
 #include "data/labels.h"
 #include "methods/recorded_run.h"
 #include "methods/registry.h"
@@ -38,6 +39,14 @@ Seen part_of(const Seen& seen, const std::function<bool(int64_t index)>& keep) {
 
 Seen with_labels(const Seen& seen) {
   return part_of(seen, [&](int64_t index) { return seen.images->label(index) >= 0; });
+}
+
+// A folder's subfolders need not be the run's classes: they may be days, or cameras.
+bool shows_any_of(const std::vector<std::string>& classes, const Seen& seen) {
+  const std::set<std::string_view> known(classes.begin(), classes.end());
+  return std::ranges::any_of(with_labels(seen).predictions, [&](const Prediction& prediction) {
+    return known.contains(seen.images->classes()[seen.images->label(prediction.index)]);
+  });
 }
 
 class Inquiry {
@@ -236,25 +245,23 @@ class Inquiry {
 
   // Of the predictions for images whose labels the run did not learn from, and else of any.
   void judge_classes(const Seen& pool, const Seen& val, ReportedNetwork& network) {
-    std::unordered_set<std::string> taught;
-    for (int64_t i = 0; labelled_ && i < labelled_->size(); ++i) taught.insert(labelled_->name(i));
+    TaughtImages taught(labelled_);
     const auto untaught = [&](const Seen& seen) {
-      return part_of(seen, [&](int64_t index) { return !taught.contains(seen.images->name(index)); });
+      return part_of(seen, [&](int64_t index) { return !taught.include(*seen.images, index); });
     };
     const Seen fresh_pool = untaught(pool), fresh_val = untaught(val);
 
     const std::string standing = labelled_ ? "It did not learn from their labels."
                                            : "It may have learnt from them: its own labelled images are not at hand.";
-    if (!fresh_val.predictions.empty()) {
+    if (shows_any_of(network.classes(), fresh_val)) {
       const int64_t left_out = std::ssize(val.predictions) - std::ssize(fresh_val.predictions);
       show_accuracy(fresh_val, validation_size_ - left_out, standing, network);
-    } else if (const Seen others = with_labels(fresh_pool); !others.predictions.empty()) {
-      show_accuracy(others, 0, standing, network);
+    } else if (shows_any_of(network.classes(), fresh_pool)) {
+      show_accuracy(with_labels(fresh_pool), 0, standing, network);
     } else if (has_labels(labelled_)) {
-      Seen training = with_labels(pool);
-      if (training.predictions.empty()) {
-        training = see(labelled_, std::min(most_to_classify(labelled_), network.allowance()), network);
-      }
+      const Seen training = pool.images == labelled_
+                                ? with_labels(pool)
+                                : see(labelled_, std::min(most_to_classify(labelled_), network.allowance()), network);
       show_accuracy(training, labelled_->size(),
                     "These are training images, as no others have labels: expect less on new ones.", network);
     }

@@ -238,7 +238,8 @@ std::string least_certain(const Seen& seen, const std::vector<std::string>& clas
       caption += fmt::format("<div>{}<b>{:.0f}%</b></div>", html::clipped(classes[doubt.classes[place]]),
                              100 * doubt.chances[place]);
     }
-    if (const int label = images.label(doubt.index); label >= 0) {
+    if (const int label = images.label(doubt.index);
+        label >= 0 && std::ranges::count(classes, images.classes()[label]) > 0) {
       caption += html::clipped("labelled " + images.classes()[label]);
     }
     figures += fmt::format("<figure>{}<figcaption>{}<code>{}</code></figcaption></figure>\n",

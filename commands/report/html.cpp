@@ -69,7 +69,7 @@ std::string clipped(std::string_view name) {
   return fmt::format("<span class=name title=\"{0}\">{0}</span>", escaped(name));
 }
 
-std::string note(std::string_view text) { return fmt::format("<p class=note>{}</p>", escaped(text)); }
+std::string footnote(std::string_view text) { return fmt::format("<p class=footnote>{}</p>", escaped(text)); }
 
 std::string verdict(std::string_view tone, std::string_view headline, std::string_view text, std::string_view notes) {
   return fmt::format("<div class=\"card verdict {}\"><h2>{}</h2><p>{}</p>{}</div>\n", tone, escaped(headline),

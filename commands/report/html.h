@@ -24,8 +24,8 @@ std::string counted(int64_t count, std::string_view noun, std::string_view plura
 // A name on one line, which may be cut short and is whole in its tooltip.
 std::string clipped(std::string_view name);
 
-// A paragraph of faint text.
-std::string note(std::string_view text);
+// Faint text at the foot of a card.
+std::string footnote(std::string_view text);
 
 // The card that a page leads with. `tone` is "good", "bad" or empty, and `notes` is markup.
 std::string verdict(std::string_view tone, std::string_view headline, std::string_view text, std::string_view notes);

@@ -59,7 +59,7 @@ std::string ladder_section(const LadderRecord& ladder) {
                                                    : as_sentence("Why it ended: " + ladder.ending);
   return html::section(
       "The ladder", lead,
-      fmt::format("<div class=\"card wide\"><table class=rungs>{}</table>{}</div>\n", rows, html::note(ending)));
+      fmt::format("<div class=\"card wide\"><table class=rungs>{}</table>{}</div>\n", rows, html::footnote(ending)));
 }
 
 }  // namespace tacit

@@ -51,7 +51,7 @@ class Page : Findings {
 
   std::string headline() const {
     std::string notes;
-    for (const std::string& remark : remarks) notes += html::note(remark);
+    for (const std::string& remark : remarks) notes += fmt::format("<p class=note>{}</p>", escaped(remark));
     if (!ladder) return fitted_at_once ? notes : verdict(notes);
     return ladder_headline(*ladder, notes) + (checks.empty() ? "" : verdict(""));
   }

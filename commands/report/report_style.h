@@ -27,7 +27,8 @@ svg, img { display: block; width: 100% }
 .verdict { margin-top: 16px; padding: 16px 20px; border-left: 5px solid var(--tone, var(--faint)) }
 .verdict h2 { color: var(--tone) }
 .good { --tone: var(--good) } .bad { --tone: var(--bad) }
-.note { margin-top: 12px; color: var(--faint) }
+.note, .footnote { margin-top: 12px; color: var(--faint) }
+.footnote { font-size: 13px }
 .tiles { margin-top: 12px; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)) }
 .tiles b { display: block; font-size: 26px; line-height: 1.3; font-weight: 600 }
 .tiles span { color: var(--faint); font-size: 13px }
@@ -75,7 +76,8 @@ th { color: var(--faint); font-weight: 400; text-align: left }
 
 .bars { columns: 320px; column-gap: 32px; padding: 0; font-size: 13px }
 .bars li { display: grid; grid-template-columns: 3fr 2fr 2.9em 6.5em; align-items: center; gap: 8px; padding: 2px 0 }
-.bars i { height: 8px; border-radius: 4px; background: linear-gradient(90deg, var(--accent) var(--share), var(--rule) 0) }
+.bars i { height: 8px; border-radius: 4px;
+  background: linear-gradient(90deg, var(--accent) var(--share), var(--rule) 0) }
 .bars small { color: var(--faint) }
 .confusion { display: flex; flex-wrap: wrap; gap: 12px }
 .confusion > * { flex: 1 1 340px }

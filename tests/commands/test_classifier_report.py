@@ -22,7 +22,9 @@ def text_of(markup):
 
 def report(tacit, run, *flags):
     """The page's sections by their titles, and under "" what comes before them."""
-    top, *sections = Path(tacit.folder, tacit.json("report", run, *flags, *CPU)["report"]).read_text().split("<section>")
+    top, *sections = (
+        Path(tacit.folder, tacit.json("report", run, *flags, *CPU)["report"]).read_text().split("<section>")
+    )
     return {"": top.partition("</style>")[2]} | {text_of(part.partition("</h2>")[0]): part for part in sections}
 
 
@@ -113,7 +115,7 @@ def test_hostile_and_unknown_classes_and_which_images_are_scored(tacit, trunk):
     write_classes(tacit.folder / "images", HOSTILE, 6)
     write_classes(tacit.folder / "held", [*HOSTILE, "<i>new"], 4)
     probe = ("probe", "--fast", "--load", trunk, "--data", "images", *CPU)
-    tacit.run(*probe, "--val", "held", "--logdir", "run")
+    tacit.run(*probe, "--labeled", "images", "--val", "held", "--logdir", "run")
     page = report(tacit, "run")
     assert not re.search(r"<img src=x|<i>new|<b>\.png", "".join(page.values()))
     expected = confusions(predictions(tacit, "run", "held"))
@@ -132,9 +134,25 @@ def test_hostile_and_unknown_classes_and_which_images_are_scored(tacit, trunk):
 
     # Nothing says whether these are copies of the run's own.
     write_classes(tacit.folder / "other", HOSTILE, 3)
-    assert "may have learnt" in report(tacit, "run", "--data", "other")["Accuracy by class"]
-    page = report(tacit, "run", "--data", Path("other", HOSTILE[0]))
+    assert "may have learnt" in report(tacit, "some", "--data", "other")["Accuracy by class"]
+    page = report(tacit, "some", "--data", Path("other", HOSTILE[0]))
     assert "Accuracy by class" not in page and len(doubts_of(page)) == 3
+
+
+def test_copies_of_the_examples_are_not_held_out(tacit, stripes):
+    for name in ("flat", "upright"):
+        shutil.copytree(stripes / "val" / name, tacit.folder / "pool" / name)
+        shutil.copytree(stripes / "val" / name, tacit.folder / "few" / name, ignore=shutil.ignore_patterns("*.jpg"))
+    shutil.copy(stripes / "train/flat/0.png", tacit.folder / "pool/flat/0.png")  # The same name, and no copy.
+    paws = ("--labeled", "few", *MODEL, "--batch", 8, "--steps", 2, "--no-score", "--logdir", "run", *CPU)
+    tacit.run("paws", "--data", "pool", *paws)
+    page = report(tacit, "run")
+    assert sorted((name, images) for name, _, images in bars_of(page)) == [("flat", 4), ("upright", 3)]
+    assert len(doubts_of(page)) == 7
+
+    for name in ("flat", "upright"):
+        (tacit.folder / "pool" / name).rename(tacit.folder / "pool" / f"camera {name}")
+    assert re.search("of 8 labelled images in .*few/. These are training", report(tacit, "run")["Accuracy by class"])
 
 
 def test_many_classes_show_the_worst_and_the_commonest_mistakes(tacit, trunk):
@@ -175,7 +193,9 @@ def test_a_ladder_leads_with_the_rung_that_was_kept(tacit, stripes, trunk):
     (run / "ladder.json").write_text(json.dumps({"start": "<u>dino", "rungs": rungs, "ending": "<u>no time"}))
     for name, steps in (("paws", 40), ("blocks", 7)):
         (run / "rungs" / name).mkdir(parents=True)
-        (run / "rungs" / name / "metrics.csv").write_text("step,loss\n" + "".join(f"{i + 1},{i}\n" for i in range(steps)))
+        (run / "rungs" / name / "metrics.csv").write_text(
+            "step,loss\n" + "".join(f"{i + 1},{i}\n" for i in range(steps))
+        )
     page = report(tacit, "run")
     assert "<u>" not in "".join(page.values()) and "class=note" not in page[""] and page[""].count("card verdict") == 1
     assert "Kept: <u>a paws.It was right on 92.0% of 25 labels" in text_of(page[""])
