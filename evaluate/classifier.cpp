@@ -15,7 +15,8 @@ Embedder scored_network(const Session& session, Settings& settings, Checkpoint r
   return {session, settings, std::move(run), head};
 }
 
-// A run's last checkpoint may hold its labelled images' embeddings, as the run itself saw them.
+}  // namespace
+
 std::optional<Voters> stored_voters(const Session& session, const Checkpoint& run, Settings& settings) {
   const auto embeddings = run.tensors.find("supports.embeddings"), labels = run.tensors.find("supports.labels");
   if (embeddings == run.tensors.end() || labels == run.tensors.end()) return std::nullopt;
@@ -33,8 +34,6 @@ std::optional<Voters> stored_voters(const Session& session, const Checkpoint& ru
   }
   return Voters(session, std::move(mine), labels->second.values<int32_t>(), run.classes);
 }
-
-}  // namespace
 
 SettingSpecs voter_settings() {
   using enum SettingSpec::Type;

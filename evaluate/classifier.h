@@ -19,6 +19,10 @@ SettingSpecs voter_settings();
 // The layers between the trunk and what classifies an image, as --use-pred and --features choose. Throws InputError.
 Head scored_head(const ModelSpec& model, Settings& settings);
 
+// A run's last checkpoint may hold its labelled images' embeddings, as the run itself saw them.
+// Nothing if it does not, or if the settings change the input or the head. All ranks call it together.
+std::optional<Voters> stored_voters(const Session& session, const Checkpoint& run, Settings& settings);
+
 // For the centre view of each image, on all ranks. `logits` ends in a classifier.
 std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits, const TakeChances& take = {});
 

@@ -334,8 +334,9 @@ Findings::Findings(const Session& session, const ReportRequest& request)
   inquiry.read_settings();
   std::optional<ReportedNetwork> network;
   if (!method.pictures) {
-    const bool use_pred = settings.knows("use-pred") && Settings(settings).flag("use-pred");
-    checkpoint = network.emplace(session, std::move(checkpoint), method.readout, use_pred).weights();
+    Settings scoring(joined({embedder_settings(), voter_settings()}));
+    scoring.inherit(recorded_settings(method, run, checkpoint, session.world), "the run's", {"use-pred"});
+    checkpoint = network.emplace(session, std::move(checkpoint), method.readout, std::move(scoring)).weights();
   }
   try {
     if (network) {

@@ -1,7 +1,6 @@
 #include "commands/report/network.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "weights/traced_trunk.h"
 
@@ -12,11 +11,6 @@ namespace {
 constexpr double report_gflop_on_a_cpu = 5e3, report_gflop_on_a_gpu = 2e5;
 constexpr int64_t fewest_allowed = 64;  // Fewer would show nothing.
 
-Head head_to_classes(const ModelSpec& model, bool votes, bool use_pred) {
-  if (votes) return model.head.then(use_pred ? model.predictor : Head());
-  return model.output == ModelSpec::Output::logits ? model.classifier : Head();
-}
-
 NamedArrays weights_of(const Head& head, const NamedArrays& tensors) {
   NamedArrays weights;
   for (const auto& tensor : tensors) {
@@ -26,30 +20,16 @@ NamedArrays weights_of(const Head& head, const NamedArrays& tensors) {
   return weights;
 }
 
-std::optional<Voters> voters_in(const Session& session, const Checkpoint& run) {
-  const auto embeddings = run.tensors.find("supports.embeddings"), labels = run.tensors.find("supports.labels");
-  if (embeddings == run.tensors.end() || labels == run.tensors.end()) return std::nullopt;
-  const Shape& shape = embeddings->second.shape;
-  Features all{shape.at(1), embeddings->second.values<float>(), std::vector<int64_t>(shape[0])};
-  std::iota(all.indices.begin(), all.indices.end(), 0);
-  return Voters(session, std::move(all), labels->second.values<int32_t>(), run.classes);
-}
-
-Embedder trunk_of(const Session& session, Checkpoint run) {
-  Settings defaults(embedder_settings());
-  return {session, defaults, std::move(run)};
-}
-
 }  // namespace
 
-ReportedNetwork::ReportedNetwork(const Session& session, Checkpoint run, const Readout& readout, bool use_pred)
+ReportedNetwork::ReportedNetwork(const Session& session, Checkpoint run, const Readout& readout, Settings settings)
     : session_(session),
       voting_(readout.voting),
       votes_(readout.learns_from_labels && run.model.output == ModelSpec::Output::head),
-      head_(head_to_classes(run.model, votes_, use_pred)),
+      head_(scored_head(run.model, settings)),
       head_weights_(weights_of(head_, run.tensors)),
-      voters_(votes_ && !use_pred ? voters_in(session, run) : std::nullopt),
-      embedder_(trunk_of(session, std::move(run))) {
+      voters_(votes_ ? stored_voters(session, run, settings) : std::nullopt),
+      embedder_(session, settings, std::move(run), Head()) {
   if (voters_ || weights().model.output == ModelSpec::Output::logits) classes_ = weights().classes;
 }
 

@@ -18,8 +18,8 @@ struct Seen {
 // The session has one rank. Errors are InputError.
 class ReportedNetwork {
  public:
-  // `use_pred` is the run's --use-pred.
-  ReportedNetwork(const Session& session, Checkpoint run, const Readout& readout, bool use_pred);
+  // Reads the settings that a Classifier does.
+  ReportedNetwork(const Session& session, Checkpoint run, const Readout& readout, Settings settings);
 
   // All but the tensors.
   const Checkpoint& weights() const { return embedder_.weights(); }
