@@ -120,8 +120,8 @@ std::string Confusion::mistakes_table() const {
   if (mistakes_.empty()) return "<p>No image was given a wrong class.</p>";
   std::string rows = "<tr><th>An image of<th>was taken for<th class=n>Times\n";
   for (const auto& [truth, guess, images] : std::span(mistakes_).first(std::min(mistakes_.size(), most_mistakes))) {
-    rows += fmt::format("<tr><td>{}<td>{}<td class=n>{} of {}\n", clipped(names_[truth]), clipped(names_[guess]),
-                        html::grouped(images), html::grouped(sizes_[truth]));
+    rows += fmt::format("<tr><td>{}<td>{}<td class=n>{} of {}\n", html::escaped(names_[truth]),
+                        html::escaped(names_[guess]), html::grouped(images), html::grouped(sizes_[truth]));
   }
   return fmt::format("<table class=mistakes>{}</table>", rows);
 }

@@ -92,15 +92,14 @@ class Inquiry {
   }
 
   void look_at_images(ReportedNetwork& network) {
-    const Splits data = request_.data.train || request_.pool ? request_.data : own_data();
+    const Splits data = request_.data.train ? request_.data : own_data();
     for (const auto* given : {&request_.pool, &request_.val}) {
       if (*given) network.remember(**given);
     }
     const Recipe recipe = recipe_on(data);
     const DatasetPtr trained_on = recipe.data.train;
     // Other streams' fingerprints follow.
-    const bool own =
-        request_.pool || found_.checkpoint.data.starts_with(fmt::format("{:016x}", trained_on->fingerprint()));
+    const bool own = found_.checkpoint.data.starts_with(fmt::format("{:016x}", trained_on->fingerprint()));
     if (own) {
       found_.training_images = trained_on->size();
     } else {
@@ -111,7 +110,7 @@ class Inquiry {
 
     // A classifier also says something of the images whose labels were set aside.
     const bool classifies = !network.classes().empty();
-    const DatasetPtr images = classifies && data.train ? data.train : trained_on;
+    const DatasetPtr images = classifies ? data.train : trained_on;
     const int64_t wanted = classifies ? most_to_classify(images) : most_on_a_map;
     const Seen val = classifies ? see_validation(recipe, network, request_.pool ? 0 : wanted) : Seen();
     const Seen sample = request_.pool ? Seen() : see(images, std::min(wanted, network.allowance()), network);
@@ -188,14 +187,14 @@ class Inquiry {
     Recipe recipe{.data = data};
     try {
       Settings settings = without_scoring();
-      if (data.train) recipe = found_.method.resolve(settings, data, {});
+      recipe = found_.method.resolve(settings, data, {});
       has_chance_ = !recipe.streams.empty();
       if (has_chance_) found_.chance = recipe.chance;
     } catch (const InputError& error) {
       remark(fmt::format("The {} are left out: {}", found_.fitted_at_once ? "run's labelled images" : "augmented views",
                          error.what()));
     }
-    if (!recipe.data.train) recipe.data.train = data.train ? data.train : request_.pool->images;
+    if (!recipe.data.train) recipe.data.train = data.train;
     return recipe;
   }
 

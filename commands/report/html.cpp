@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "data/codecs/jpeg_encoder.h"
@@ -66,7 +67,11 @@ std::string counted(int64_t count, std::string_view noun, std::string_view plura
 }
 
 std::string clipped(std::string_view name) {
-  return fmt::format("<span class=name title=\"{0}\">{0}</span>", escaped(name));
+  constexpr size_t tail_bytes = 4;  // Long names often differ only in a number at their end.
+  size_t cut = name.size() - std::min(name.size(), tail_bytes);
+  while (cut > 0 && (name[cut] & 0xc0) == 0x80) --cut;
+  return fmt::format("<span class=name title=\"{}\"><span>{}</span>{}</span>", escaped(name),
+                     escaped(name.substr(0, cut)), escaped(name.substr(cut)));
 }
 
 std::string footnote(std::string_view text) { return fmt::format("<p class=footnote>{}</p>", escaped(text)); }

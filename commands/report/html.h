@@ -21,7 +21,7 @@ std::string grouped(int64_t count);
 // As in "1 image" and "2,000 images". The plural adds an s, unless it is given.
 std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
 
-// A name on one line, which may be cut short and is whole in its tooltip.
+// A name on one line, which may lose its middle and is whole in its tooltip.
 std::string clipped(std::string_view name);
 
 // Faint text at the foot of a card.

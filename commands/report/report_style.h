@@ -50,7 +50,7 @@ text { fill: var(--faint); font-size: 13px; text-anchor: middle }
 .c0 { --c: #3b7ddd } .c1 { --c: #f08c1c } .c2 { --c: #2ba562 } .c3 { --c: #e0453e } .c4 { --c: #9668d8 }
 .c5 { --c: #9c6b4a } .c6 { --c: #ee7fc4 } .c7 { --c: #1fbccb } .c8 { --c: #c9bd1e } .c9 { --c: #5a6f88 }
 .c10 { --c: #9ad46a } .c11 { --c: #b0246e } .cx { --c: #8888 }
-.ch { --c: hsl(var(--hue, 200) 50% 76%) }
+.ch { --c: hsl(var(--hue, 200) 55% 55% / 45%) }
 .mosaic { display: grid; grid-template: repeat(var(--side), 1fr) / repeat(var(--side), 1fr); gap: 1px }
 .mosaic img { aspect-ratio: 1; border-radius: 2px }
 
@@ -63,7 +63,8 @@ text { fill: var(--faint); font-size: 13px; text-anchor: middle }
 .row figcaption { margin-top: 3px; line-height: 1.25; text-align: center }
 .row figcaption, .legend span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
 
-.name { display: block; overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
+.name { display: flex; white-space: pre }
+.name span { overflow: hidden; text-overflow: ellipsis }
 .wide { overflow-x: auto }
 table { width: 100%; border-collapse: collapse; font-size: 13px }
 th { color: var(--faint); font-weight: 400; text-align: left }
@@ -75,7 +76,7 @@ th { color: var(--faint); font-weight: 400; text-align: left }
 .kept { background: color-mix(in srgb, var(--good) 12%, transparent) }
 
 .bars { columns: 320px; column-gap: 32px; padding: 0; font-size: 13px }
-.bars li { display: grid; grid-template-columns: 3fr 2fr 2.9em 6.5em; align-items: center; gap: 8px; padding: 2px 0 }
+.bars li { display: grid; grid-template-columns: 5fr 2fr 2.9em 6.5em; align-items: center; gap: 8px; padding: 2px 0 }
 .bars i { height: 8px; border-radius: 4px;
   background: linear-gradient(90deg, var(--accent) var(--share), var(--rule) 0) }
 .bars small { color: var(--faint) }
@@ -89,9 +90,9 @@ th { color: var(--faint); font-weight: 400; text-align: left }
   background: color-mix(in srgb, var(--tone, transparent) var(--share, 0%), transparent) }
 .matrix:not(:has(tr > :nth-child(13))) td { min-width: 3.6em; height: 2.9em }
 .right { --tone: var(--accent) } .wrong { --tone: var(--bad) }
-.matrix .name { max-inline-size: 11em; padding-inline: 6px; text-align: end }
+.matrix .name { max-inline-size: 11em; margin-inline-start: auto; padding-inline: 6px; justify-content: end }
 .matrix tr:first-child th { vertical-align: bottom }
-.matrix tr:first-child .name { margin: auto; writing-mode: vertical-rl; rotate: 180deg; text-align: start }
+.matrix tr:first-child .name { margin: auto; writing-mode: vertical-rl; rotate: 180deg; justify-content: start }
 
 .doubts { display: grid; grid-template-columns: repeat(auto-fill, minmax(122px, 1fr)); gap: 14px 12px; font-size: 12px;
   line-height: 1.35 }
