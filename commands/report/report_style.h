@@ -45,7 +45,7 @@ text { fill: var(--faint); font-size: 13px; text-anchor: middle }
 
 .dots circle { fill: var(--c); opacity: .85 }
 .legend { display: flex; flex-wrap: wrap; justify-content: center; gap: 0 14px; padding: 6px 0 0; font-size: 13px }
-.legend li { display: flex; align-items: center; gap: 5px; max-width: 16em }
+.legend li { display: flex; align-items: center; gap: 5px; max-width: 20em }
 .legend i { flex: none; width: 10px; height: 10px; border-radius: 50%; background: var(--c) }
 .c0 { --c: #3b7ddd } .c1 { --c: #f08c1c } .c2 { --c: #2ba562 } .c3 { --c: #e0453e } .c4 { --c: #9668d8 }
 .c5 { --c: #9c6b4a } .c6 { --c: #ee7fc4 } .c7 { --c: #1fbccb } .c8 { --c: #c9bd1e } .c9 { --c: #5a6f88 }
