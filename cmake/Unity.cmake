@@ -6,10 +6,10 @@ endif()
 option(TACIT_UNITY "Compile a folder at a time: faster from scratch, slower after an edit" ${release})
 
 # Patterns of folders. Nothing in the first runs for each pixel, weight or feature, so -O1 does for it.
-set(TACIT_COLD_FOLDERS "engine/(ops|passes|cuda)|models|objectives|dist|train|methods.*|commands|tools/cli|api|python")
-set(TACIT_WARM_FOLDERS "kernels/reference|engine|io|data|data/(sources|pairs)|run|weights|evaluate|methods/dense|commands/report|benchmarks/cpu")
+set(TACIT_COLD_FOLDERS "engine/(ops|passes|cuda)|models|objectives|dist|train|methods.*|commands|commands/train|tools/cli|api|python")
+set(TACIT_WARM_FOLDERS "kernels/reference|engine|io|data|data/(sources|pairs)|run|weights|evaluate|methods/(dense|ladder)|commands/report|benchmarks/cpu")
 # These include large libraries, which the rest of their folders should not see.
-set(TACIT_LONE_SOURCES io/text_file.cpp evaluate/principal_components.cpp)
+set(TACIT_LONE_SOURCES io/text_file.cpp evaluate/principal_components.cpp evaluate/matrix.cpp)
 
 # Replaces the sources of those folders, in the list that `variable` names, with a file for each that includes them.
 function(tacit_unite target variable)

@@ -1,7 +1,5 @@
 #include "commands/embed.h"
 
-#include <fmt/ranges.h>
-
 #include "dist/together.h"
 #include "evaluate/open_images.h"
 
@@ -23,10 +21,7 @@ Command embed_command() {
 EmbedResult embed_into(const std::filesystem::path& out, const Embedder& embedder, const Splits& data,
                        std::optional<Outputs>& files) {
   const EmbedResult result{write_embeddings(embedder, data, files), out};
-  embedder.session().observer.note(
-      fmt::format("{} rows of {} features are in {}, and their paths in {}{}", result.shape.front(),
-                  fmt::join(embedder.shape(), " x "), out.string(), paths_beside(out).string(),
-                  result.unreadable > 0 ? fmt::format("; unreadable and left out: {}", result.unreadable) : ""));
+  tell_embeddings(embedder.session().observer, result, out);
   return result;
 }
 

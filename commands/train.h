@@ -17,8 +17,10 @@ Command train_command();
 struct AutomaticResult : TrainingResult {
   std::string method;
   std::filesystem::path report, embeddings;  // Empty if a signal stopped the run.
+  std::string start;                         // The weights that it began from, or "none".
+  std::string kept;                          // The rung that it delivers, or for one training the method.
 };
-// A training, then its report and the embeddings of all its images.
+// A ladder or one training, and then the report and the embeddings.
 AutomaticResult run_train(Settings& flags, Watchdog& world, Observer& observer);
 
 }  // namespace tacit

@@ -25,4 +25,16 @@ struct WrittenEmbeddings {
 // image, the training split first, and holds one batch at a time.
 WrittenEmbeddings write_embeddings(const Embedder& embedder, const Splits& data, std::optional<Outputs>& out);
 
+struct PartlyEmbedded {
+  DatasetPtr images;
+  std::vector<int64_t> missing;  // Those that are still to be embedded, in order.
+  Features known{};              // Of others, in order, on rank 0.
+};
+// The same, one set after the other.
+WrittenEmbeddings write_embeddings(const Embedder& embedder, const std::vector<PartlyEmbedded>& sets,
+                                   std::optional<Outputs>& out);
+
+// Says where they are.
+void tell_embeddings(Observer& observer, const WrittenEmbeddings& written, const std::filesystem::path& npy);
+
 }  // namespace tacit

@@ -65,6 +65,15 @@ Features FeatureExtractor::run() {
 }
 
 void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
+  run_while([&](const Features& batch, int64_t /*done*/) {
+    take(batch);
+    return true;
+  });
+}
+
+void FeatureExtractor::run_while(const std::function<bool(const Features&, int64_t)>& take) {
+  int64_t done = 0;
+  bool wanted = true;
   WorkMeter meter(observer_, "embedding images", images_);
   std::deque<std::vector<int64_t>> in_flight;
   const auto collect = [&] {
@@ -79,10 +88,11 @@ void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
       row += batch.width;
     }
     in_flight.pop_front();
-    take(batch);
-    meter.advance(batch_);
+    done = std::min(done + batch_, images_);
+    wanted = wanted && take(batch, done);
+    meter.advance(wanted ? batch_ : images_);
   };
-  for (int64_t batch = 0; batch < batches_; ++batch) {
+  for (int64_t batch = 0; batch < batches_ && wanted; ++batch) {
     program_->launch(source_.next());
     in_flight.emplace_back(source_.indices().begin(), source_.indices().end());
     if (in_flight.size() == 2) collect();

@@ -37,9 +37,11 @@ class FeatureExtractor {
   int64_t width() const { return element_count(encoder_->shape()); }
   const std::shared_ptr<Program>& program() const { return program_; }
 
-  // Either of these, once. All ranks have as many batches, of which some may be empty.
+  // One of these, once. All ranks have as many batches, of which some may be empty.
   Features run();
   void run(const std::function<void(const Features& batch)>& take);
+  // Until `take` returns false, as it must on all ranks at once. `done` counts all ranks' images so far.
+  void run_while(const std::function<bool(const Features& batch, int64_t done)>& take);
 
  private:
   Observer& observer_;

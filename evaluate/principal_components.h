@@ -1,4 +1,4 @@
-// Eigenvalues and eigenvectors, by Eigen. Only this file includes it, as it is slow to compile.
+// Eigenvalues and principal components in double precision, by Eigen. No header includes it, as it is slow to compile.
 #pragma once
 
 #include <cstdint>

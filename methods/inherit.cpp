@@ -29,7 +29,8 @@ Checkpoint adopt_load(Settings& settings, Communicator& world, Observer& observe
   const std::filesystem::path load = from_hub ? from_hub->snapshot.folder : settings.path("load");
   Observer quiet;  // The training reads --load again, and says what there is to say.
   Checkpoint weights = load_weights_on_all_ranks(load, "--load", world, quiet);
-  const Method method = method_named(weights.method).value_or(unlisted_method(weights));  // Any run's trunk serves.
+  // Any run's trunk serves.
+  const Method method = method_of_runs_named(weights.method).value_or(unlisted_method(weights));
   const SettingTexts recorded = recorded_settings(method, load, weights, world);
   const bool takes_images = !settings.given("data") && !settings.flag("fake");
   if (takes_images && recorded.contains("labels-per-class") && recorded.contains("seed") && settings.given("seed") &&

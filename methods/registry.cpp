@@ -21,6 +21,9 @@ namespace tacit {
 #define TACIT_DECLARE(name) Method name##_method();
 TACIT_METHODS(TACIT_DECLARE)
 
+Method ladder_method();
+Method features_method();
+
 #define TACIT_LIST(name) name##_method(),
 std::vector<Method> all_methods() { return {TACIT_METHODS(TACIT_LIST)}; }
 
@@ -31,8 +34,15 @@ std::optional<Method> method_named(const std::string& name) {
   return std::nullopt;
 }
 
+std::optional<Method> method_of_runs_named(const std::string& name) {
+  for (Method& method : std::vector{ladder_method(), features_method()}) {
+    if (method.name == name) return std::move(method);
+  }
+  return method_named(name);
+}
+
 Method listed_method(const std::string& name) {
-  if (std::optional<Method> method = method_named(name)) return std::move(*method);
+  if (std::optional<Method> method = method_of_runs_named(name)) return std::move(*method);
   throw InputError(fmt::format("this is a run of \"{}\", which this tacit does not know. Upgrade it.", name));
 }
 

@@ -11,6 +11,8 @@ namespace tacit {
 
 std::vector<Method> all_methods();
 std::optional<Method> method_named(const std::string& name);
+// The same, or one of those of `tacit train`'s own runs, which have no command.
+std::optional<Method> method_of_runs_named(const std::string& name);
 // Throws InputError for a method of a later release.
 Method listed_method(const std::string& name);
 

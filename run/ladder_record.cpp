@@ -31,7 +31,7 @@ std::optional<LadderRecord> LadderRecord::read(const std::filesystem::path& run)
   if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return std::nullopt;
   try {
     const nlohmann::json json = parse_json(read_text_within(path, most_settings_bytes), path.string());
-    LadderRecord record{.start = json.at("start"), .ending = json.at("ending")};
+    LadderRecord record{.start = json.at("start"), .inputs = json.value("inputs", ""), .ending = json.at("ending")};
     for (const nlohmann::json& rung : json.at("rungs")) record.rungs.push_back(rung_of(rung));
     return record;
   } catch (const nlohmann::json::exception& error) {
@@ -41,7 +41,7 @@ std::optional<LadderRecord> LadderRecord::read(const std::filesystem::path& run)
 }
 
 void LadderRecord::write(const std::filesystem::path& run) const {
-  nlohmann::ordered_json json{{"start", start}, {"rungs", nlohmann::ordered_json::array()}, {"ending", ending}};
+  Json json{{"start", start}, {"inputs", inputs}, {"rungs", Json::array()}, {"ending", ending}};
   for (const Rung& rung : rungs) {
     json["rungs"].push_back({{"name", rung.name},
                              {"what", rung.what},

@@ -30,7 +30,8 @@ struct LadderRecord {
   // The last rung that was taken, which is the run's model. Null before the first.
   const Rung* kept() const;
 
-  std::string start;  // The weights that it began from.
+  std::string start;   // The weights that it began from.
+  std::string inputs;  // Fingerprints of those, the images and the labels.
   std::vector<Rung> rungs;
   std::string ending;  // Why it climbed no further. Empty while it climbs.
 };

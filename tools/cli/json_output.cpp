@@ -53,7 +53,7 @@ Json json_of(const TrainingResult& result) {
 Json json_of(const AutomaticResult& result) {
   Json more = Json::object();
   if (result.signal == 0) more = {{"report", result.report.string()}, {"embeddings", result.embeddings.string()}};
-  more["method"] = result.method;
+  more.update({{"method", result.method}, {"start", result.start}, {"kept", result.kept}});
   return json_of_training(result, more);
 }
 

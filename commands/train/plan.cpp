@@ -1,4 +1,4 @@
-#include "commands/train_plan.h"
+#include "commands/train/plan.h"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,8 @@
 #include "dist/together.h"
 #include "methods/common/adaptation.h"
 #include "methods/planning.h"
-#include "methods/registry.h"
 #include "run/config_file.h"
-#include "run/same_data.h"
+#include "run/run_folder.h"
 #include "train/run_defaults.h"
 #include "train/step_time.h"
 #include "train/trainer.h"
@@ -19,7 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double default_minutes = 10;
 constexpr int64_t most_gentle_epochs = 60;
 
 // What an earlier launch chose, from the folder's config.json. Empty if it has none.
@@ -34,6 +32,10 @@ SettingTexts earlier_choices(const fs::path& run, const Method& method) {
   }
   SettingTexts choices = earlier->identity();
   if (earlier->flag("no-score")) choices["no-score"] = "true";
+  // Until its first checkpoint, a run still needs the weights that were chosen for it.
+  if (earlier->given(method.start_flag) && saved_steps(run).empty()) {
+    choices[method.start_flag] = earlier->path(method.start_flag);
+  }
   return choices;
 }
 
@@ -44,23 +46,25 @@ class Planner : public Planning {
       : Planning(plan.settings, *plan.data.train, budget), plan_(plan), session_(session) {}
 
   void choose_all() {
-    if (settings.given("init")) take_model_from_init();
+    const bool pretrained = settings.given(plan_.method.start_flag);
+    if (pretrained) take_model_from_start();
     const bool batch_given = settings.given("batch");
-    together(session_.world, [&] { plan_.method.plan(*this); });
+    if (plan_.method.plan) together(session_.world, [&] { plan_.method.plan(*this); });
     // A CPU gains nothing by more, and the budget would come to few steps.
     if (adapts_gently(settings) && !budget.gpu && gentle_batch(&images, 256) > 32) choose("batch", int64_t{32});
     const auto [recipe, step_seconds] = time_steps(batch_given);
     if (!settings.given("steps") && !settings.given("epochs")) choose_steps(recipe, step_seconds);
     if (!settings.given("epochs")) fit_epochs_to_steps(recipe);
-    if (images.size() < 1000 && !settings.given("init")) {
-      say("advice", "so few images teach little from scratch; --init starts from pretrained weights");
+    if (images.size() < 1000 && !pretrained) {
+      say("advice", "so few images teach little from scratch; pretrained weights would do better");
     }
-    weigh_passes(recipe, step_seconds);
+    if (settings.given("data")) weigh_passes(recipe, step_seconds);  // A rung is neither scored nor embedded here.
   }
 
  private:
-  void take_model_from_init() {
-    const Checkpoint start = load_starting_weights(settings, "init", session_.world, session_.observer).run;
+  void take_model_from_start() {
+    const Checkpoint start =
+        load_starting_weights(settings, plan_.method.start_flag, session_.world, session_.observer).run;
     give_adaptation(plan_.method, start, plan_.data, settings);
     settings.inherit(start.model.settings(), "the weights'", {"image-size"});
   }
@@ -128,63 +132,29 @@ class Planner : public Planning {
   const Session& session_;
 };
 
-void require_sense(const Settings& flags) {
-  if (!flags.given("data")) throw InputError("train needs a folder of images, as in `tacit train photos/`.");
-  for (const char* length : {"epochs", "steps"}) {
-    if (!flags.given("minutes") || !flags.given(length)) continue;
-    throw InputError(fmt::format("--minutes and --{} both set the length of the run. Give one.", length));
-  }
-  if (flags.given("labeled") && flags.given("queue")) {
-    throw InputError("--queue is MoCo's, and with --labeled the method is PAWS. Leave one out.");
-  }
-}
-
 }  // namespace
 
-SettingSpecs automatic_settings() {
-  using enum SettingSpec::Type;
-  using enum SettingSpec::Role;
-  SettingSpecs specs{
-      {.name = "data", .type = path, .role = execution, .help = "Anything that --data accepts", .positional = true},
-      {"labeled", path, execution, "Some labelled images, in a folder for each class: trains PAWS, and not MoCo"},
-      {"minutes", real, result, "How long to train (10); the first launch turns it into --steps", 1e-3, 1e6},
-      {"queue", integer, result, "MoCo's keys kept as negatives", 1},
-  };
-  std::ranges::copy(adaptation_settings(), std::back_inserter(specs));
-  for (const SettingSpec& spec : training_settings({.settings = model_settings()})) {
-    if (spec.name != "data" && spec.name != "fake") specs.push_back(spec);
-  }
-  return specs;
-}
-
-TrainingPlan plan_training(Settings& flags, Communicator& world, Observer& observer) {
-  const Method method = listed_method(flags.given("labeled") ? "paws" : "moco");
-  TrainingPlan plan{method, Settings(training_settings(method))};
+TrainingPlan plan_training(Method method, Settings settings, Splits data, double seconds, Communicator& world,
+                           Observer& observer) {
+  TrainingPlan plan{std::move(method), std::move(settings), std::move(data)};
   SettingTexts earlier;
-  plan.data = open_on_all_ranks(world, "the data", [&] {
-    require_sense(flags);
-    flags.pass_to(plan.settings);
-    return open_data(flags);
-  });
   together(world, [&] {
-    if (plan.data.train->size() < 2)
-      throw InputError("the data is one image, and training needs at least two. Add more.");
-    plan.settings.give("logdir", folder_of_flags("train", flags, *plan.data.train, {"labeled", "init"}), "--logdir");
-    if (world.ranks().rank == 0) earlier = earlier_choices(plan.settings.path("logdir"), method);
+    if (world.ranks().rank == 0) earlier = earlier_choices(plan.settings.path("logdir"), plan.method);
   });
   broadcast(world, earlier);
-  if (earlier.empty()) {
-    find_hub_start(plan.settings, "init", world, observer);
-    Observer silence;  // The training will say it all again.
-    Session session(flags, world, silence);
-    session.saving = {static_cast<int>(flags.integer("accumulate", 1)), flags.flag("recompute")};
-    Planner planner(plan, session, budget_for(60 * flags.real("minutes", default_minutes), flags, session));
-    planner.choose_all();
-    plan.reasons = planner.reasons();
-  } else {
+  if (!earlier.empty()) {
     plan.settings.inherit(earlier, "the run's");
     plan.reasons = {"plan    as the run's first launch recorded it; another --minutes needs another --logdir"};
+    return plan;
   }
+  find_hub_start(plan.settings, plan.method.start_flag, world, observer);
+  Observer silence;  // The training will say it all again.
+  Settings of_session = plan.settings;
+  Session session(of_session, world, silence);
+  session.saving = {static_cast<int>(of_session.integer("accumulate", 1)), of_session.flag("recompute")};
+  Planner planner(plan, session, budget_for(seconds, of_session, session));
+  planner.choose_all();
+  plan.reasons = planner.reasons();
   return plan;
 }
 
