@@ -28,7 +28,7 @@ int gpu_launches(const Op& op, const Speedups& speedups) {
         if constexpr (std::same_as<T, op::AddNormGrad>) {
           return typed.dgamma || typed.dbeta || typed.dbias || typed.dscale ? 2 : 1;
         }
-        return std::same_as<T, op::TrustRatios> ? 3 : 1;
+        return OneOf<T, op::TrustRatios, op::BilinearGrad> ? 3 : 1;
       },
       op);
 }

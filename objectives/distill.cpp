@@ -3,7 +3,7 @@
 namespace tacit {
 namespace {
 
-// [N, D] -> [1, D], over all ranks' rows.
+// [N, ...] -> [1, ...], over all ranks' rows.
 Tensor mean_row(const Tensor& x) { return sum_over_ranks(mean(x, 0)) / x.graph().ranks().count; }
 
 // [N, h, w, D] -> [N, rows * columns, D]. The two grids cover the same area, as with align_corners=False in PyTorch.
@@ -34,11 +34,14 @@ Tensor at_each_place(const Subnetwork& head, const Tensor& maps) {
 }
 
 PatchLoss patch_loss(const Tensor& guessed, const Tensor& taught) {
-  const Shape flat{taught.count() / taught.size(3), taught.size(3)};
-  const Tensor targets = stop_gradient(taught).reshaped(flat);
-  const Tensor error = on_grid(guessed, taught.size(1), taught.size(2)).reshaped(flat) - targets;
-  const Tensor loss = mean(error * error), centred = targets - mean_row(targets);
-  return {loss, stop_gradient(loss) / (mean(mean_row(centred * centred)) + 1e-12)};
+  // Sums go an axis at a time, as a GPU gives each result to one block of threads.
+  const auto mean_squares = [](const Tensor& x) { return mean(mean(x * x, 2), 1); };  // [N, places, D] -> [N, 1, 1]
+  const Tensor targets =
+      stop_gradient(taught).reshaped({taught.size(0), taught.size(1) * taught.size(2), taught.size(3)});
+  const Tensor loss =
+      mean(mean_squares(on_grid(guessed, taught.size(1), taught.size(2)).reshaped(targets.shape()) - targets));
+  const Tensor variance = mean(mean_row(mean_squares(targets - mean_row(mean(targets, 1)))));
+  return {loss, stop_gradient(loss) / (variance + 1e-12)};
 }
 
 }  // namespace tacit

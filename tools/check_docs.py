@@ -41,6 +41,7 @@ SMALL_MODEL = {"--arch": "resnet18", "--width": "0.0625", "--image-size": "16"}
 SMALL_BY_COMMAND = {
     "moco": {"--batch": "16"},
     "simclr": {"--batch": "16"},
+    "distill": {"--batch": "16"},
     "paws": {"--batch": "16"},
     "dense": {"--widths": "8,8", "--image-size": "24x16"},
     "synth": {"--count": "4", "--image-size": "24x16"},

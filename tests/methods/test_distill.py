@@ -70,7 +70,9 @@ def test_stored_features_are_embeds_and_leave_out_an_unreadable_image(tacit, str
     (tacit.folder / "data/flat/0.png").write_bytes(b"not a picture")
     flags = ("--teaching", "stored", "--teacher-size", 24, "--epochs", 2, "--no-score")
     assert "skipping data/flat/0.png" in tacit.run(*distill("data", vit, "run", *flags), ranks=2).stderr
-    tacit.run("embed", "--load", vit, "--data", "data", "--image-size", 24, "--framing", "whole", "--out", "f.npy", *CPU)
+    tacit.run(
+        "embed", "--load", vit, "--data", "data", "--image-size", 24, "--framing", "whole", "--out", "f.npy", *CPU
+    )
     kept = load_file(tacit.folder / "run/teacher.safetensors")
     assert kept["images"].tolist() == list(range(72)) and len(rows_of(tacit.folder / "f.csv")) == 71
     np.testing.assert_allclose(kept["features"][1:], np.load(tacit.folder / "f.npy"), atol=1e-5)

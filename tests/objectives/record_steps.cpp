@@ -6,6 +6,7 @@
 #include "engine/reference/reference_backend.h"
 #include "io/safetensors.h"
 #include "tests/support/tiny_dense.h"
+#include "tests/support/tiny_distill.h"
 #include "tests/support/tiny_identity.h"
 #include "tests/support/tiny_moco.h"
 #include "tests/support/tiny_paws.h"
@@ -107,6 +108,14 @@ testing::TinyVit vit_named(const std::string& variant, const std::string& device
   return variant == "wide-heads" ? tiny.with_wide_heads() : tiny;
 }
 
+testing::TinyDistill distill_named(const std::string& variant, const std::string& device) {
+  using enum testing::TinyDistill::Targets;
+  testing::TinyDistill tiny{.targets = variant == "stored" ? stored : variant == "patches" ? patches : features};
+  if (device == "reference") tiny.optimizer.epsilon = OptimizerOptions().epsilon;
+  if (device == "cpu") tiny.kink_margin = 4;
+  return tiny;
+}
+
 void record(auto tiny, const std::string& device, int steps, const std::string& path) {
   SingleProcess alone;
   const auto backend = device == "cpu" ? make_cpu_backend(alone, {.threads = 2}) : make_reference_backend(alone);
@@ -143,6 +152,9 @@ int main(int argc, char** argv) try {
     tacit::record(simclr, argv[1], std::stoi(argv[3]), argv[4]);
   } else if (variant.starts_with("vit-")) {
     tacit::record(tacit::vit_named(variant.substr(variant.find('-') + 1), argv[1]), argv[1], std::stoi(argv[3]),
+                  argv[4]);
+  } else if (variant.starts_with("distill-")) {
+    tacit::record(tacit::distill_named(variant.substr(variant.find('-') + 1), argv[1]), argv[1], std::stoi(argv[3]),
                   argv[4]);
   } else if (variant.starts_with("dense-")) {
     tacit::record(tacit::dense_named(variant.substr(variant.find('-') + 1)), argv[1], std::stoi(argv[3]), argv[4]);

@@ -7,6 +7,7 @@
 #include "tests/support/catch.h"
 #include "tests/support/thread_ranks.h"
 #include "tests/support/tiny_dense.h"
+#include "tests/support/tiny_distill.h"
 #include "tests/support/tiny_identity.h"
 #include "tests/support/tiny_moco.h"
 #include "tests/support/tiny_paws.h"
@@ -56,6 +57,14 @@ TEST_CASE("the number of ranks does not change a SimCLR run, whatever the optimi
   for (const TinyResult& result : run_on_ranks(simclr, GENERATE(2, 3))) {
     CHECK(testing::largest_difference(result, expected) < 1e-9);
   }
+}
+
+TEST_CASE("neither ranks nor recomputing change a distillation, whatever its targets") {
+  using enum testing::TinyDistill::Targets;
+  testing::TinyDistill distill{.targets = GENERATE(stored, features, patches), .steps = 2};
+  const TinyResult expected = run_on_ranks(distill, 1)[0];
+  distill.saving.recompute = true;
+  for (const TinyResult& result : run_on_ranks(distill, 2)) CHECK(largest_difference(result, expected) < 1e-9);
 }
 
 TEST_CASE("the number of groups does change a run") {

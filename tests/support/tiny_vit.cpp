@@ -8,10 +8,7 @@
 #include "objectives/drop_path.h"
 
 namespace tacit::testing {
-namespace {
 
-// A new ViT attends to all tokens alike, and its biases are 0, which would hide most faults. These weights keep the
-// size of what passes through them, as trained ones do.
 void as_if_trained(NamedArrays& arrays) {
   for (auto& [name, array] : arrays) {
     if (!name.starts_with("encoder.")) continue;
@@ -23,8 +20,6 @@ void as_if_trained(NamedArrays& arrays) {
     array = Array::of(array.shape, values);
   }
 }
-
-}  // namespace
 
 TinyVit TinyVit::with_swiglu() const {
   TinyVit tiny = *this;

@@ -6,6 +6,10 @@
 
 namespace tacit::testing {
 
+// A new ViT attends to all tokens alike, and its biases are 0, which would hide most faults. These weights keep the
+// size of what passes through them, as trained ones do.
+void as_if_trained(NamedArrays& arrays);
+
 struct TinyVit {
   // With LayerScale and registers. The images have 3 x 5 patches and pixels left over, so the positions are resized.
   Vit vit{

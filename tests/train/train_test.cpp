@@ -3,10 +3,12 @@
 
 #include "dist/together.h"
 #include "engine/cpu/cpu_backend.h"
+#include "engine/ops.h"
 #include "engine/random.h"
 #include "tests/support/catch.h"
 #include "tests/support/thread_ranks.h"
 #include "tests/support/tiny_moco.h"
+#include "train/step_inputs.h"
 #include "train/stream_cache.h"
 
 namespace tacit {
@@ -33,6 +35,47 @@ TEST_CASE("the ranks of a machine share one cache, and each decodes a part of th
       const auto entry = cache.images->find(index);
       CHECK((entry && std::equal(entry->rgb, entry->rgb + 48, &pixels[48 * index])));
     }
+  }
+}
+
+TEST_CASE("a stream that repeats the first shows its crops at another size, and a table's rows follow the images") {
+  // Red tells the image, and green and blue the place in it.
+  std::vector<uint8_t> pixels;
+  std::vector<float> reds;
+  for (int image = 0; image < 12; ++image) {
+    reds.push_back(20.F * static_cast<float>(image));
+    for (int at = 0; at < 32 * 32; ++at) {
+      for (const int value : {20 * image, 8 * (at / 32), 8 * (at % 32)}) pixels.push_back(static_cast<uint8_t>(value));
+    }
+  }
+  const auto images = make_dataset({32, 32}, pixels);
+  const auto stream = [&](int side, bool repeats) {
+    return Stream{
+        .images = images, .views = {{{side, side}, RandomCrop{0.1}, 0.5}}, .batch = 6, .repeats_first = repeats};
+  };
+  Settings settings(joined({device_settings(), loader_settings()}));
+  settings.give_flag("device", "reference");
+  SingleProcess alone;
+  Observer silent;
+  const Session session(settings, alone, silent);
+  Graph graph;
+  StepInputs inputs(graph, session, {stream(8, false), stream(16, true), stream(16, false)}, 0, {});
+  const auto mean_colour = [&](int of) {
+    return mean_pool(standardize(inputs.views(of)[0], {{0, 0, 0}, {1, 1, 1}}, DType::f32)) * 255;
+  };
+  const auto farthest = [](const Tensor& x) { return sqrt(max((x * x).reshaped({x.count()}), 0)); };
+  const Array table = Array::of({12, 1}, reds);
+  const Tensor first = mean_colour(0);
+  Program program(graph,
+                  {farthest(first - mean_colour(1)), farthest(first - mean_colour(2)),
+                   farthest(slice(first, 1, 0, 1) - inputs.rows_of(table))},
+                  *session.backend, session.program);
+  for (int step = 0; step < 3; ++step) {
+    program.launch(inputs.next());
+    const std::vector<Array> levels = program.collect();
+    CHECK(levels[0].values<double>()[0] < 2);
+    CHECK(levels[1].values<double>()[0] > 20);
+    CHECK(levels[2].values<double>()[0] < 1e-3);
   }
 }
 

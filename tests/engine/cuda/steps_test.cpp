@@ -12,6 +12,7 @@
 #include "strict_machine.h"
 #include "tests/support/thread_ranks.h"
 #include "tests/support/tiny_dense.h"
+#include "tests/support/tiny_distill.h"
 #include "tests/support/tiny_identity.h"
 #include "tests/support/tiny_moco.h"
 #include "tests/support/tiny_paws.h"
@@ -166,6 +167,28 @@ TEST_CASE("SimCLR steps match the reference, under LARS and under AdamW with cli
     simclr.rate = 0.003;
   }
   CHECK(largest_difference(run_on_cuda(simclr, ranks), run_on_reference(simclr)) < 1e-3);
+}
+
+TEST_CASE("distillation steps match the reference, with stored features and with a live teacher") {
+  using enum testing::TinyDistill::Targets;
+  const auto [targets, ranks] =
+      GENERATE(table<testing::TinyDistill::Targets, int>({{stored, 2}, {features, 1}, {patches, 1}, {patches, 2}}));
+  CAPTURE(targets, ranks);
+  const testing::TinyDistill distill{.targets = targets, .kink_margin = 4};
+  const TinyResult captured = run_on_cuda(distill, ranks, true, Turns::oldest_stream);
+  CHECK(largest_difference(captured, run_on_reference(distill)) < 1e-3);
+  CHECK((run_on_cuda(distill, ranks, false, Turns::newest_stream).after == captured.after));
+}
+
+TEST_CASE("16-bit distillation steps follow the reference") {
+  const DType precision = GENERATE(DType::bf16, DType::f16);
+  CAPTURE(name_of(precision));
+  const testing::TinyDistill distill{.targets = testing::TinyDistill::Targets::patches,
+                                     .batch = 16,
+                                     .precision = precision,
+                                     .steps = 2,
+                                     .kink_margin = margin_in_16_bits};
+  check_16_bit_run(run_on_cuda(distill, 2), run_on_reference(distill), precision);
 }
 
 // Two shards of two classes. The third step is a replay.
