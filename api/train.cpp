@@ -34,6 +34,8 @@ Result train_automatically(const Settings& settings, const Context& context) {
   Result result = result_of(trained, trained.method);
   result.report = trained.report;
   result.embeddings = trained.embeddings;
+  result.start = trained.start;
+  result.kept = trained.kept;
   return result;
 }
 

@@ -113,6 +113,9 @@ bool choose_start(Settings& flags, const Splits& data, Communicator& world, Obse
     flags.inherit(earlier, "the run's", {"minutes"});
     return true;
   }
+  if (!earlier.empty() && !one_training) {
+    observer.note("start   the folder holds one training, which goes on; another --logdir would climb the ladder");
+  }
   if (!earlier.empty() || scratch) return false;
   if (!flags.given("init")) {
     Settings own = flags;
@@ -152,6 +155,7 @@ AutomaticResult train_once(Settings& flags, const Splits& data, Watchdog& world,
   const Method method = listed_method(learns_from_labels(flags) ? "paws" : "moco");
   Settings settings(training_settings(method));
   flags.pass_to(settings);
+  if (flags.flag("small")) observer.note("small   there is no student, as this run has no pretrained teacher");
   TrainingPlan plan =
       plan_training(method, settings, data, 60 * flags.real("minutes", default_minutes), world, observer);
   const fs::path run = plan.settings.path("logdir");

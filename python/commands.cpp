@@ -43,7 +43,7 @@ nb::tuple tuple_of(const SetScores& set) { return nb::make_tuple(set.images, set
 nb::tuple tuple_of(const Result& result) {
   return nb::make_tuple(result.step, result.loss, result.images_per_s, text_of(result.checkpoint), result.scores,
                         result.verdict, by_class(result.by_class), result.method, text_of(result.report),
-                        text_of(result.embeddings));
+                        text_of(result.embeddings), text_of(result.start), result.kept);
 }
 
 nb::tuple tuple_of(const Predictions& predictions) {

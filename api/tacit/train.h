@@ -16,7 +16,8 @@ struct Result {
   std::string verdict;  // As --json names it, such as "learning" or "worse". Empty if there is none.
   std::map<std::string, Metrics> by_class = {};  // For the scores that have a value for each class.
   std::string method = {};
-  std::filesystem::path report = {}, embeddings = {};  // Of "auto".
+  std::filesystem::path report = {}, embeddings = {};  // Of "auto", as are
+  std::string start = {}, kept = {};                   // the weights that it began from, and the rung that it delivers.
 };
 
 // What the command of that name does: it leaves the same run folder, or resumes it. "auto" is `tacit train`.

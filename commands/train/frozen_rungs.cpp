@@ -88,8 +88,7 @@ std::string climb_with_labels(Ladder& ladder) {
     if (ladder.memos.decide("paws-seconds", ladder.seconds_left()) <= 0) return "the time is up";
     // The two guess wrongly in different places, and their mean is better than either.
     const auto by_paws_too = [&](const FeatureSpace& space, const KnownLabels& known) {
-      return fit_to_guesses(
-          space, mean_of(propagate_labels(space, known), guess_by_paws(ladder.alone(), space, known, ladder.seed)));
+      return fit_to_guesses(space, mean_of(propagate_labels(space, known), guess_by_paws(space, known, ladder.seed)));
     };
     if (classes <= most_paws_head_classes) rungs.climb({"paws", "PAWS on a head over the frozen trunk"}, by_paws_too);
   }

@@ -41,7 +41,7 @@ PartlyEmbedded part_of(const DatasetPtr& set, const Pool& pool, const FeatureSto
 
 }  // namespace
 
-Validation::Validation(Ladder& ladder, const Candidate& candidate, double seconds, std::optional<int64_t> count)
+Validation::Validation(Ladder& ladder, const Candidate& candidate, double seconds)
     : ladder_(ladder), candidate_(candidate) {
   const Network& network = *candidate.network;
   if (ladder.val()) {
@@ -49,13 +49,13 @@ Validation::Validation(Ladder& ladder, const Candidate& candidate, double second
     store_.emplace(fmt::format("{}-val-{:016x}", network.name, ladder.val()->digest()), network.embedder, pool_->images,
                    ladder.memos);
     const int64_t affordable = std::max(fewest_scored, images_in(seconds, network.store.seconds_per_image()));
-    store_->extend(count.value_or(std::max(store_->tried(), affordable)));
+    store_->extend(affordable);
   }
   if (ladder.flags.flag("no-score")) return;
   if (!candidate.fit) {
     score_by_votes();
   } else if (has_labels(ladder.val())) {
-    const std::vector<Prediction> guesses = gather(ladder.world, predictions_of(store_->first(this->count())));
+    const std::vector<Prediction> guesses = gather(ladder.world, predictions_of(store_->first(count())));
     scores_ = accuracy_of(guesses, ladder.recipe.classes, *pool_->images).scores();
   }
 }
@@ -125,7 +125,8 @@ ReportRequest Validation::report_request() const {
     const Features features = store.first(most_shown);
     return Seen{pool.images, features, predictions_of(features)};
   };
-  ReportRequest request{.run = ladder_.path, .data = ladder_.data, .pool = seen(ladder_.pool, candidate_.network->store)};
+  ReportRequest request{
+      .run = ladder_.path, .data = ladder_.data, .pool = seen(ladder_.pool, candidate_.network->store)};
   if (store_) request.val = seen(*pool_, *store_);
   return request;
 }

@@ -10,8 +10,7 @@ namespace tacit {
 // All ranks make the same calls.
 class Validation {
  public:
-  // `count` is for comparing two candidates on the same images.
-  Validation(Ladder& ladder, const Candidate& candidate, double seconds, std::optional<int64_t> count = {});
+  Validation(Ladder& ladder, const Candidate& candidate, double seconds);
 
   int64_t count() const { return store_ ? store_->tried() : 0; }
   const Scores& scores() const { return scores_; }

@@ -100,7 +100,13 @@ class PawsHead {
 
 }  // namespace
 
-Matrix guess_by_paws(const Session& session, const FeatureSpace& space, const KnownLabels& known, uint64_t seed) {
+// On one thread: its kernels are so short that on a busy machine, two threads wait for each other thirty times as long.
+Matrix guess_by_paws(const FeatureSpace& space, const KnownLabels& known, uint64_t seed) {
+  Settings settings(joined({device_settings(), loader_settings()}));
+  settings.inherit({{"device", "cpu"}, {"threads", "1"}}, "the head's");
+  SingleProcess alone;
+  Observer silence;
+  const Session session(settings, alone, silence);
   const std::vector<float> shares = class_shares(space, known);
   PawsHead head(session, space, known, seed);
   head.train(shares);

@@ -31,6 +31,8 @@ class Result:
     method: str = ""
     report: Path | None = None
     embeddings: Path | None = None
+    start: str = ""
+    kept: str = ""
 
     @property
     def folder(self) -> Path | None:
@@ -52,7 +54,7 @@ def train(
 ) -> Result:
     """Does what the command `tacit METHOD` does. Settings are its flags, with underscores: `image_size=96`.
 
-    The method "auto" is `tacit train`, which chooses a method and its settings, and adds a report and embeddings.
+    The method "auto" is `tacit train`, which gives the best model for the time, with a report and embeddings.
     Ctrl-C, or an exception from `on_step`, is raised once the run is saved, and the same call resumes it.
     With an mpi4py `communicator`, its ranks train together.
     """
@@ -66,8 +68,10 @@ def train(
             on_step(Progress(*figures))
 
     handle = _arguments.communicator(communicator)
-    step, loss, speed, checkpoint, scores, verdict, by_class, chosen, page, embeddings = _core.train(
+    step, loss, speed, checkpoint, scores, verdict, by_class, chosen, page, embeddings, start, kept = _core.train(
         method, _arguments.settings(settings), report, handle
     )
     checkpoint, page, embeddings = (Path(path) if path else None for path in (checkpoint, page, embeddings))
-    return Result(step, loss, speed, checkpoint, scores, verdict or None, by_class, chosen, page, embeddings)
+    return Result(
+        step, loss, speed, checkpoint, scores, verdict or None, by_class, chosen, page, embeddings, start, kept
+    )

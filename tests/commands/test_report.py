@@ -136,7 +136,7 @@ def check_results(tacit, result, images):
 
 
 def test_train_on_twenty_images_turns_minutes_into_steps_once(tacit, twenty):
-    command = ("train", twenty, "--minutes", 0.01, *CPU, "--json")
+    command = ("train", twenty, "--init", "none", "--minutes", 0.01, *CPU, "--json")
     first = tacit.run(*command, "--max-steps", 1)
     for topic in ("method: MoCo", "model:", "image size: 16x16", "batch: 8", "queue: 8", "length:"):
         assert topic in first.stderr
@@ -161,7 +161,8 @@ def test_train_with_labels_and_init_on_two_ranks(tacit, run):
     (tacit.folder / "few").mkdir()
     for name in CLASSES[:2]:
         shutil.copytree(tacit.folder / "images" / name, tacit.folder / "few" / name)
-    result = tacit.json("train", "images", "--labeled", "few", "--init", run, "--minutes", 0.002, *CPU, ranks=2)
+    flags = ("--labeled", "few", "--init", run, "--adapt", "full", "--minutes", 0.002)
+    result = tacit.json("train", "images", *flags, *CPU, ranks=2)
     config = check_results(tacit, result, 20)
     assert result["method"] == "paws" and "top1" in result and config["width"] == 0.0625
     assert not Page(tacit.folder / result["report"]).all("p", "note")
@@ -170,7 +171,7 @@ def test_train_with_labels_and_init_on_two_ranks(tacit, run):
 @pytest.mark.skipif("TACIT_DATA" not in os.environ, reason="needs the photographs in TACIT_DATA")
 def test_train_on_photos_for_less_than_an_epoch(tacit):
     photos = Path(os.environ["TACIT_DATA"]) / "photos"
-    result = tacit.json("train", photos, "--minutes", 0.001, "--batch", 16, "--no-score", *CPU)
+    result = tacit.json("train", photos, "--init", "none", "--minutes", 0.001, "--batch", 16, "--no-score", *CPU)
     config = check_results(tacit, result, 400)
     assert (config["recipe"], config["batch"], config["image-size"]) == ("v2", 16, "64x64")
     assert result["step"] == config["steps"]
@@ -180,7 +181,7 @@ def test_bad_trainings_are_refused(tacit, twenty):
     assert "needs a folder" in tacit.refusal("train")
     assert "--minutes and --epochs" in tacit.refusal("train", twenty, "--minutes", 1, "--epochs", 1)
     assert "--queue" in tacit.refusal("train", twenty, "--labeled", twenty, "--queue", 8)
-    assert "--batch 64" in tacit.refusal("train", twenty, "--batch", 64)
+    assert "--batch 64" in tacit.refusal("train", twenty, "--init", "none", "--batch", 64)
     (tacit.folder / "mine").mkdir()
     (tacit.folder / "mine/embeddings.npy").write_text("kept")
     assert "embeddings.npy" in tacit.refusal("train", twenty, "--logdir", "mine", "--steps", 1, *CPU)

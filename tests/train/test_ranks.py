@@ -41,7 +41,8 @@ print(result.step, result.verdict)"""
 
 def test_train_chooses_the_same_on_any_ranks(tacit, stripes):
     for ranks in (1, 2):
-        tacit.run("train", stripes, "--minutes", 0.02, "--max-steps", 1, "--logdir", ranks, *CPU, ranks=ranks)
+        flags = ("--init", "none", "--minutes", 0.02, "--max-steps", 1, "--logdir", ranks)
+        tacit.run("train", stripes, *flags, *CPU, ranks=ranks)
     one, two = (json.loads((tacit.folder / run / "config.json").read_text()) for run in "12")
     assert {key for key in one if one[key] != two[key]} <= {"steps", "epochs"}  # What the minutes come to.
 
