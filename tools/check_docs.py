@@ -26,7 +26,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("TACIT_BUILD", ROOT / "build")).resolve()
 PROGRAM = str(BUILD / "bin/tacit")
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(BUILD / "python"), "OMP_WAIT_POLICY": "passive"}
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(BUILD / "python"), "OMP_WAIT_POLICY": "passive", "HF_HUB_OFFLINE": "1"}
 
 # How a line starts. Those that name a file of the repository are checked to exist.
 NOT_RUN = (
@@ -154,6 +154,8 @@ def shrunk(words: list[str]) -> list[str]:
     small = SMALL | SMALL_BY_COMMAND.get(command, {})
     if "--arch" in flags_of(command) and not brings_a_model:
         small |= {flag: value for flag, value in SMALL_MODEL.items() if flag == "--width" or flag not in words}
+    if command == "train":
+        del small["--max-steps"]  # It would ask for one training, in place of the ladder.
     only_if_given = {"--devices", *["--labels-per-class"] * ("--fname" not in words)}
     for word, refused in (("--fast", "--max-steps"), ("snn_fine_tune", "--batch"), ("--fname", "--arch")):
         if word in words:
@@ -174,6 +176,8 @@ def run(command: list[str], folder: Path) -> None:
 
 def run_line(line: str, folder: Path) -> None:
     words = shlex.split(line, comments=True)
+    if "train" in words and "--init" not in words:
+        words += ["--init", "dinov2-small"]  # The default, by the name for which there is a stand-in.
     provide(words, folder)
     at = words.index("tacit")
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", *words[1:at]] if at > 0 else []

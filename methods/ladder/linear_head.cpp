@@ -50,7 +50,13 @@ LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known) {
   const auto members = rows_of_classes(known, space.classes);
   std::vector<int64_t> rows;
   for (const auto& of_class : members) rows.insert(rows.end(), of_class.begin(), of_class.end());
-  Matrix x = rows_at(space.centred, rows), targets(x.rows, space.classes);
+  // The classes' own centre: a class that is most of the pool lies at the pool's.
+  std::vector<float> means;
+  for (const auto& of_class : members) {
+    std::ranges::copy(column_means(rows_at(space.centred, of_class)), std::back_inserter(means));
+  }
+  const Matrix centre(space.centred.columns, column_means({space.centred.columns, means}));
+  Matrix x = shifted(rows_at(space.centred, rows), centre[0], -1), targets(x.rows, space.classes);
   const auto classes = static_cast<float>(space.classes);
   for (int64_t i = 0; i < x.rows; ++i) {
     const int label = known[rows[i]];
@@ -60,7 +66,7 @@ LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known) {
     targets[i][label] += root;
   }
   const Matrix weight = solve_ridge(product(x, x, {.a = true}), ridge_for_labels, product(x, targets, {.a = true}));
-  return on_raw_features(space, weight, std::vector<float>(space.classes));
+  return on_raw_features(space, weight, times(product(centre, weight), -1).values);
 }
 
 LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses) {

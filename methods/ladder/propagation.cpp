@@ -9,7 +9,8 @@ namespace tacit {
 namespace {
 
 constexpr float spread = 0.98F;  // The share of a label that each hop passes on.
-constexpr int solver_steps = 40, sinkhorn_steps = 20;
+constexpr int solver_steps = 40;  // And so the most hops that a label goes.
+constexpr int sinkhorn_steps = 20;
 
 struct Edge {
   int64_t from, to;
@@ -73,7 +74,7 @@ Matrix diffuse(const std::vector<Edge>& edges, const Matrix& seeds) {
 
 // [rows, classes]
 Matrix likeness_to_class_means(const FeatureSpace& space, const KnownLabels& known) {
-  const Matrix rows = unit_rows(space.centred);
+  const Matrix& rows = space.directions;
   Matrix means(space.classes, rows.columns);
   for (int64_t row = 0; row < rows.rows; ++row) {
     if (known[row] >= 0) std::ranges::transform(means[known[row]], rows[row], means[known[row]].begin(), std::plus());
@@ -154,7 +155,7 @@ Matrix propagate_labels(const FeatureSpace& space, const KnownLabels& known) {
   const std::vector<float> means = column_means(z);
   for (int64_t row = 0; row < z.rows; ++row) {
     for (int64_t c = 0; c < z.columns; ++c) {
-      z[row][c] = std::max(z[row][c], 0.F) / means[c] + 1e-4F * std::exp(5 * likeness[row][c]);
+      z[row][c] = std::max(z[row][c], 0.F) / means[c] + 1e-10F * std::exp(5 * likeness[row][c]);
     }
   }
   return balanced(std::move(z), 6, class_shares(space, known), known);

@@ -11,6 +11,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import tiny_vits
 from conftest import CPU
 from feature_checks import onnx_session, standardised
 from mock_hub import MockHub
@@ -103,10 +104,10 @@ def test_onnx_runtime_gives_the_classes_of_predict(tacit, trunk, stripes):
     for i, image in enumerate(pixels):
         Image.fromarray(image).save(tacit.folder / f"new/{i:02}.png")
     tacit.run("predict", "--load", "run", "--data", "new", "--probabilities", "--out", "p.csv", *CPU)
-    tacit.run("export", "--load", "run", "--format", "onnx", "--out", "model.onnx")
-    session = onnx_session(tacit.folder / "model.onnx")
+    tacit.run("export", "--load", "run", "--format", "onnx", "--out", "t.onnx")
+    session = onnx_session(tacit)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
-    chances = session.run(["probabilities"], {session.get_inputs()[0].name: standardised(pixels)})[0]
+    chances = session.run(["probabilities"], {session.get_inputs()[0].name: standardised(pixels).numpy()})[0]
     rows = table(tacit.folder / "p.csv")
     assert [classes[i] for i in chances.argmax(1)] == [row["class"] for row in rows]
     np.testing.assert_allclose(chances, [[float(row[f"p_{name}"]) for name in classes] for row in rows], atol=1e-4)
@@ -140,7 +141,7 @@ def test_neither_the_validation_labels_nor_the_pools_own_shape_the_model(tacit, 
     for data, run in ((blots, "run"), ("shuffled", "other")):
         # Stopped before the small network, whose length hangs on the clock.
         with started(tacit, train(data, trunk, "--subset", "first.txt", "--logdir", run)) as process:
-            wait_until(lambda run=run: (tacit.folder / run / "rungs/small-lessons.safetensors").exists())
+            wait_until(lambda run=run: (tacit.folder / run / "rungs/small-lessons.safetensors").exists(), process)
             process.kill()
         scores.append([rung["top1"] for rung in ladder_of(tacit, run).values()])
     assert scores[0] == scores[1] and np.array_equal(head_of(tacit, "run"), head_of(tacit, "other"))
@@ -154,7 +155,7 @@ def test_a_small_network_is_a_rung_and_a_stopped_one_resumes(tacit, trunk, blots
     command = train(blots, trunk, "--labels-per-class", 3, "--minutes", 0.2, "--batch", 32, "--logdir", "run")
     metrics = tacit.folder / "run/rungs/small/metrics.csv"
     with started(tacit, command) as process:
-        wait_until(lambda: metrics.exists() and len(metrics.read_text().splitlines()) > 3)
+        wait_until(lambda: metrics.exists() and len(metrics.read_text().splitlines()) > 3, process)
         process.send_signal(signal.SIGTERM)
     assert process.returncode == 128 + signal.SIGTERM
     frozen = tacit.json("eval", "--load", "run", *CPU)["top1"]  # The best so far is there to use.
@@ -225,11 +226,17 @@ def test_two_ranks_climb_the_same_ladder(tacit, trunk, stripes):
     np.testing.assert_allclose(*(np.load(tacit.folder / result["embeddings"]) for result in results), atol=1e-5)
 
 
-def test_a_large_folder_gets_a_smaller_image_and_a_sample(tacit, trunk, blots):
-    done = tacit.run(
-        "train", blots, "--init", trunk, "--labels-per-class", 2, "--minutes", 0.002, "--logdir", "run", *CPU
-    )
-    assert "image size 112x112" in done.stderr and "of the 2400 images, to fit" in done.stderr
+def test_a_large_folder_gets_smaller_images_and_a_sample(tacit, blots):
+    tiny_vits.of_transformers("Dinov2", patch_size=14, image_size=224).save_pretrained(tacit.folder / "vit")
+    for minutes, side, sampled in ((10, 224, False), (0.002, 112, True)):
+        command = ("train", blots, "--init", "vit", "--labels-per-class", 2, "--minutes", minutes, *CPU)
+        with subprocess.Popen(tacit.command(*command), cwd=tacit.folder, stderr=subprocess.PIPE, text=True) as process:
+            assert next(line for line in process.stderr if line.startswith("model")).endswith(f"{side}x{side}\n")
+            if not sampled:
+                process.kill()
+                continue
+            assert "64 of the 2400 images, to fit" in process.stderr.read()
+    assert process.returncode == 0
 
 
 def test_another_run_is_refused_and_nothing_is_lost(tacit, trunk, stripes):

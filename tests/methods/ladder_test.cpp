@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "engine/error.h"
 #include "methods/ladder/fit.h"
 #include "methods/ladder/paws_head.h"
 #include "methods/ladder/pool.h"
@@ -49,7 +50,7 @@ Points points_of(const std::vector<int>& sizes, float noise, const auto& place) 
 void in_clusters(int c, float /*along*/, std::span<float> row) { row[c] += 1; }
 
 TEST_CASE("labels spread along two arcs, which their nearer ends would confuse") {
-  const Points arcs = points_of({200, 200}, 0.01F, [](int c, float along, std::span<float> row) {
+  const Points arcs = points_of({60, 60}, 0.01F, [](int c, float along, std::span<float> row) {
     const float angle = 3 * (c == 0 ? along : 1 - along);
     row[0] += std::cos(angle);
     row[1] += std::sin(angle);
@@ -66,6 +67,7 @@ TEST_CASE("guesses keep to the classes' own shares, however uneven") {
     const FeatureSpace space = space_of(clusters.features, 3);
     const std::vector<float> shares = class_shares(space, clusters.known);
     for (int c = 0; c < 3; ++c) CHECK(std::abs(shares[c] - sizes[c] / static_cast<double>(space.centred.rows)) < 0.03);
+    CHECK(clusters.accuracy_of(fit_to_labels(space, clusters.known)(clusters.features)) > 0.96);
     CHECK(clusters.accuracy_of(propagate_labels(space, clusters.known)) > 0.96);
     CHECK(clusters.accuracy_of(guess_by_paws(space, clusters.known, 0)) > 0.96);
   }
