@@ -10,6 +10,7 @@
 #include "run/config_file.h"
 #include "run/run_log.h"
 #include "run/same_data.h"
+#include "run/scored_set.h"
 #include "weights/traced_trunk.h"
 
 namespace tacit {
@@ -102,7 +103,10 @@ Ladder::Ladder(Settings& flags, const Splits& data, double seconds, Watchdog& wo
     const std::optional<LadderRecord> earlier = LadderRecord::read(path);
     earlier_ = earlier.value_or(record_);
     require_same_run();
-    folder_->begin(flags.resolved(), {}, [&] { earlier_.write(path); });
+    folder_->begin(flags.resolved(), {}, [&] {
+      earlier_.write(path);
+      keep_scores_with_their_set(path, val().get(), flags, observer);
+    });
     if (start_.from_hub) start_.from_hub->keep_in(path);
   });
   for (const std::string& note : recipe.data.notes) observer.note(note);
