@@ -12,6 +12,7 @@
 #include "commands/train/rungs.h"
 #include "commands/train/start.h"
 #include "dist/together.h"
+#include "methods/common/labels.h"
 #include "methods/ladder/runs.h"
 #include "methods/registry.h"
 #include "run/config_file.h"
@@ -77,6 +78,17 @@ void require_room_for_results(const fs::path& run) {
   const Outputs claimed("--logdir", results);
 }
 
+// More labels make another run. The first release named no folder after them, and its runs are still found.
+std::string default_folder(Settings flags, const Splits& data, Communicator& world) {
+  std::string folder = folder_of_flags("train", flags, *data.train, {"labeled", "init", "subset"});
+  together(world, [&] {
+    if (std::error_code absent; !learns_from_labels(flags) || fs::exists(folder, absent)) return;
+    folder += fmt::format("-{:06x}", mix_bits(resolve_labels(flags, data).train->digest()) >> 40);
+  });
+  broadcast(world, folder);
+  return folder;
+}
+
 // Of the run in a folder: its "kind", and for a ladder its "start" and "minutes". Empty if there is none.
 SettingTexts run_in(const fs::path& folder, const SettingSpecs& specs, Communicator& world) {
   SettingTexts found;
@@ -122,7 +134,8 @@ bool choose_start(Settings& flags, const Splits& data, Communicator& world, Obse
     Observer silence;  // The training will say it all again.
     const Planning::Budget budget =
         budget_for(60 * own.real("minutes", default_minutes), own, Session(own, world, silence));
-    give_default_start(flags, data.train->size(), budget, world, observer);
+    const int64_t images = std::min(data.train->size(), learns_from_labels(flags) ? most_sampled_images : INT64_MAX);
+    give_default_start(flags, images, budget, world, observer);
   }
   return flags.given("init") && !one_training;
 }
@@ -182,15 +195,17 @@ SettingValues weigh_student(Ladder& ladder, const Candidate& teacher, const Vali
   const double speedup = large.store.seconds_per_image() / small.store.seconds_per_image();
   SettingValues figures{{"speedup", std::round(10 * speedup) / 10}};
   const Validation of_teacher(ladder, teacher, ladder.seconds_left());
-  const bool on_val = !of_teacher.scores().empty();
-  const auto before = on_val ? of_teacher.scores().front().value : teacher.outcomes.top1();
-  const auto after = on_val ? of_student.scores().front().value : ladder.best.outcomes.top1();
-  if (on_val) figures.emplace_back("teacher_" + of_teacher.scores().front().name, std::round(100 * *before) / 100);
+  const int64_t count = std::min(of_teacher.count(), of_student.count());
+  const Scores theirs = of_teacher.scores(count), ours = of_student.scores(count);
+  const auto before = theirs.empty() ? teacher.outcomes.top1() : theirs.front().value;
+  const auto after = ours.empty() ? ladder.best.outcomes.top1() : ours.front().value;
+  if (!theirs.empty()) figures.emplace_back("teacher_" + theirs.front().name, std::round(100 * theirs.front().value) / 100);
+  const std::string where = theirs.empty() || count == 0 ? "held-out labels" : fmt::format("{} validation images", count);
   ladder.observer.note(fmt::format(
       "student {}: {:.3g} times as fast as its teacher here, with {:.3g} of its GFLOP an image for {:.3g}; {}",
       small.weights.model.description(), speedup, gflop_per_image(small.embedder.model()),
       gflop_per_image(large.embedder.model()),
-      before && after ? fmt::format("top-1 {:.1f}% for the teacher's {:.1f}%", *after, *before)
+      before && after ? fmt::format("top-1 {:.1f}% for the teacher's {:.1f}%, on {}", *after, *before, where)
                       : "there are no labels to tell what accuracy that costs"));
   return figures;
 }
@@ -219,7 +234,7 @@ AutomaticResult climb(Settings& flags, const Splits& data, Watchdog& world, Obse
   if (result.signal != 0) return result;
 
   const Validation validation(ladder, ladder.best, ladder.seconds_left());
-  result.scores = validation.scores();
+  result.scores = validation.scores(validation.count());
   ladder.log(result.scores);
   const bool sampled = ladder.val() && validation.count() < ladder.val()->size();
   tell_scores(observer, result.scores,
@@ -268,8 +283,8 @@ AutomaticResult run_train(Settings& flags, Watchdog& world, Observer& observer) 
   });
   together(world, [&] {
     if (data.train->size() < 2) throw InputError("the data is one image, and training needs at least two. Add more.");
-    flags.give("logdir", folder_of_flags("train", flags, *data.train, {"labeled", "init", "subset"}), "--logdir");
   });
+  if (!flags.given("logdir")) flags.give("logdir", default_folder(flags, data, world), "--logdir");
   return choose_start(flags, data, world, observer) ? climb(flags, data, world, observer)
                                                     : train_once(flags, data, world, observer);
 }

@@ -10,9 +10,9 @@
 namespace tacit {
 namespace {
 
-// Propagation gains little beyond the first, and holds several arrays of the last.
+// Propagation gains little beyond the first.
 constexpr int64_t enough_unlabelled = 5000, needed_images = 2500, images_per_class = 50;
-constexpr int64_t most_rows = 50000, most_guesses = 20'000'000;
+constexpr double most_guesses = 2e7, guesses_in_a_second = 3e4;  // Rows times classes. The second is of the budget.
 // Without a second label in any class, nothing can be held out. One label a class is right about this often.
 constexpr double uncalibrated_confidence = 0.75;
 
@@ -28,7 +28,8 @@ class FrozenRungs {
  public:
   explicit FrozenRungs(Ladder& ladder) : ladder_(ladder), folds_(ladder.folds()) {}
 
-  void climb(Rung rung, const Guesser& guesser, double seconds_before = 0) {
+  // Returns the seconds that its fitting took.
+  double climb(Rung rung, const Guesser& guesser, double seconds_before = 0) {
     const NamedArrays memo = ladder_.memos.remember(rung.name, [&] {
       const Matrix features = ladder_.features_of(*ladder_.best.network);
       if (!space_) space_.emplace(ladder_.alone(), features, ladder_.classes());
@@ -44,6 +45,7 @@ class FrozenRungs {
       rung.reason = "it is the first";
     }
     ladder_.offer(rung, {ladder_.best.network, fit, fit.outcomes});
+    return seconds_of(memo);
   }
 
  private:
@@ -66,7 +68,8 @@ std::string climb_with_labels(Ladder& ladder) {
   const FeatureStore& store = ladder.best.network->store;
   const auto affordable =
       static_cast<int64_t>(share * images_within(ladder.budget, ladder.best.network->embedder.model()));
-  const int64_t count = std::min({images, affordable, most_rows, most_guesses / classes,
+  const double guesses = std::clamp(guesses_in_a_second * ladder.budget.seconds, most_guesses / 20, most_guesses);
+  const int64_t count = std::min({images, affordable, most_sampled_images, static_cast<int64_t>(guesses) / classes,
                                   labelled + std::max(enough_unlabelled, 2 * images_per_class * classes)});
 
   // A few unlabelled images show where the features' centre is. Every class needs its first labels, whatever the time.
@@ -78,14 +81,14 @@ std::string climb_with_labels(Ladder& ladder) {
 
   if (first >= labelled) extend_sample(ladder, "sample", first, count, deadline);
   if (ladder.sample < images) {
-    ladder.observer.note(fmt::format("sample  {} of the {} images, to fit {}", ladder.sample, images,
-                                     duration_in_words(ladder.budget.seconds)));
+    ladder.observer.note(fmt::format("sample  {} of the {} images, with {} of the {} labels", ladder.sample, images,
+                                     std::min(ladder.sample, labelled), labelled));
   }
   if (ladder.has_unlabelled()) {
     FrozenRungs rungs(ladder);
-    rungs.climb({"propagation", "labels spread to the unlabelled images' nearest neighbours"}, by_propagation,
+    ladder.seconds_for_a_head = rungs.climb({"propagation", "labels spread to the unlabelled images' nearest neighbours"}, by_propagation,
                 store.seconds_per_image() * static_cast<double>(ladder.sample - first));
-    if (ladder.memos.decide("paws-seconds", ladder.seconds_left()) <= 0) return "the time is up";
+    if (ladder.memos.decide("paws-seconds", ladder.seconds_left()) <= 4 * ladder.seconds_for_a_head) return "too little time is left for more";
     // The two guess wrongly in different places, and their mean is better than either.
     const auto by_paws_too = [&](const FeatureSpace& space, const KnownLabels& known) {
       return fit_to_guesses(space, mean_of(propagate_labels(space, known), guess_by_paws(space, known, ladder.seed)));

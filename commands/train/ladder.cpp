@@ -103,6 +103,7 @@ Ladder::Ladder(Settings& flags, const Splits& data, double seconds, Watchdog& wo
     const std::optional<LadderRecord> earlier = LadderRecord::read(path);
     earlier_ = earlier.value_or(record_);
     require_same_run();
+    if (earlier_.rungs.empty()) earlier_ = record_;
     folder_->begin(flags.resolved(), {}, [&] {
       earlier_.write(path);
       keep_scores_with_their_set(path, val().get(), flags, observer);
@@ -117,6 +118,17 @@ Ladder::Ladder(Settings& flags, const Splits& data, double seconds, Watchdog& wo
   observer.note(fmt::format("device  {} ({}), {}", session.backend->name(), session.backend->description(),
                             session.precision_name));
   observer.note(fmt::format("run     {}{}", path.string(), earlier_.rungs.empty() ? "" : ", resumed"));
+}
+
+std::string Ladder::difference_from_earlier() const {
+  if (const std::optional<Settings> config = settings_in_config(path / "config.json", flags.specs())) {
+    const SettingTexts theirs = identity_of(*config), ours = identity_of(flags);
+    std::vector<SettingTexts::value_type> differences;
+    std::ranges::set_symmetric_difference(theirs, ours, std::back_inserter(differences));
+    if (!differences.empty()) return fmt::format("a run with another --{}", differences.front().first);
+  }
+  if (!earlier_.inputs.starts_with(start_.fingerprint)) return "a run that started from " + earlier_.start;
+  return earlier_.inputs == record_.inputs ? "" : "a run on other images or labels";
 }
 
 void Ladder::require_same_run() const {
@@ -135,14 +147,9 @@ void Ladder::require_same_run() const {
     if (!saved_steps(path).empty()) refuse("another run's checkpoints");
     return;
   }
-  if (const std::optional<Settings> config = settings_in_config(folder_->config(), flags.specs())) {
-    const SettingTexts theirs = identity_of(*config), ours = identity_of(flags);
-    std::vector<SettingTexts::value_type> differences;
-    std::ranges::set_symmetric_difference(theirs, ours, std::back_inserter(differences));
-    if (!differences.empty()) refuse(fmt::format("a run with another --{}", differences.front().first));
-  }
-  if (!earlier_.inputs.starts_with(start_.fingerprint)) refuse("a run that started from " + earlier_.start);
-  if (earlier_.inputs != record_.inputs) refuse("a run on other images or labels");
+  const std::string other = difference_from_earlier();
+  if (!other.empty() && !earlier_.rungs.empty()) refuse(other);
+  if (!other.empty()) fs::remove_all(memos.folder());  // A launch that came to no rung has left only features.
   if (!earlier_.rungs.empty() && !fs::exists(memos.folder(), absent)) {
     throw InputError(
         fmt::format("--logdir {} has lost its rungs/ folder, so it cannot be resumed. Its model is still "
@@ -170,7 +177,7 @@ std::shared_ptr<Network> Ladder::starting_network(int64_t images, double share) 
   Settings own = flags;
   if (flags.flag("small")) own.forget("arch-options");
   together(world, [&] { override_input(model, own); });
-  observer.note("model   " + model.description());
+  observer.note(fmt::format("model   {}{}", model.description(), model.output == ModelSpec::Output::trunk ? "" : "; its trunk alone"));
   return std::make_shared<Network>("start", session, start, pool, memos);
 }
 
@@ -199,6 +206,12 @@ Folds Ladder::folds() const {
 void Ladder::offer(Rung rung, Candidate candidate) {
   rung.top1 = candidate.outcomes.top1();
   rung.labels = candidate.outcomes.scored();
+  together(world, [&] {
+    const size_t at = record_.rungs.size();
+    if (at >= earlier_.rungs.size() || (earlier_.rungs[at].name == rung.name && earlier_.rungs[at].taken == rung.taken)) return;
+    throw InputError(fmt::format("{} no longer fits {}, so the run cannot be resumed. Its model is still there for --load. "
+                                 "Choose another --logdir to train again.", memos.folder().string(), LadderRecord::file_name()));
+  });
   observer.note("rung    " + line_of(rung));
   if (rung.taken) best = std::move(candidate);
   record_.rungs.push_back(rung);

@@ -77,9 +77,12 @@ class Ladder {
   const Pool pool;
   Memos memos;
   int64_t sample = 0;  // How many of the pool's images the rungs are fitted to.
+  double seconds_for_a_head = 0;  // What it took to fit one by propagation.
   Candidate best;
 
  private:
+  // Empty if the folder holds this run.
+  std::string difference_from_earlier() const;
   void require_same_run() const;
   void publish(bool finished) const;
 

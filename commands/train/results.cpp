@@ -51,13 +51,14 @@ Validation::Validation(Ladder& ladder, const Candidate& candidate, double second
     const int64_t affordable = std::max(fewest_scored, images_in(seconds, network.store.seconds_per_image()));
     store_->extend(affordable);
   }
-  if (ladder.flags.flag("no-score")) return;
-  if (!candidate.fit) {
-    score_by_votes();
-  } else if (has_labels(ladder.val())) {
-    const std::vector<Prediction> guesses = gather(ladder.world, predictions_of(store_->first(count())));
-    scores_ = accuracy_of(guesses, ladder.recipe.classes, *pool_->images).scores();
-  }
+}
+
+Scores Validation::scores(int64_t count) const {
+  if (ladder_.flags.flag("no-score")) return {};
+  if (!candidate_.fit) return scores_by_votes(count);
+  if (!store_ || !has_labels(ladder_.val())) return {};
+  const std::vector<Prediction> guesses = gather(ladder_.world, predictions_of(store_->first(count)));
+  return accuracy_of(guesses, ladder_.recipe.classes, *pool_->images).scores();
 }
 
 std::vector<Prediction> Validation::predictions_of(const Features& features) const {
@@ -71,9 +72,9 @@ std::vector<Prediction> Validation::predictions_of(const Features& features) con
 }
 
 // As `knn_scores` does, on the images that have been embedded.
-void Validation::score_by_votes() {
+Scores Validation::scores_by_votes(int64_t count) const {
   const Splits scorable = scorable_part(ladder_.data);
-  if (!scorable.train) return;
+  if (!scorable.train) return {};
   const bool val_votes = scorable.train != ladder_.data.train, val_is_asked = val_votes || has_labels(scorable.val);
   const FeatureStore& of_voters = val_votes ? *store_ : candidate_.network->store;
   const FeatureStore& of_asked = val_is_asked ? *store_ : of_voters;
@@ -84,9 +85,9 @@ void Validation::score_by_votes() {
     Voting voting = &of_asked == &of_voters ? voting_among(*voters) : default_voting({voters, asked});
     voting.leave_one_out = &of_asked == &of_voters;
     const Voters bank(ladder_.alone(), of_voters.first(of_voters.tried()), *voters);
-    guesses = vote(ladder_.alone(), of_asked.first(voting.leave_one_out ? most_shown : count()), bank, voting);
+    guesses = vote(ladder_.alone(), of_asked.first(voting.leave_one_out ? most_shown : count), bank, voting);
   }
-  scores_ = accuracy_of(gather(ladder_.world, guesses), voters->classes(), *asked).scores("knn_");
+  return accuracy_of(gather(ladder_.world, guesses), voters->classes(), *asked).scores("knn_");
 }
 
 // Beside a classifier, the rest of the images are worth the time only if all of them fit.
@@ -100,7 +101,7 @@ void Validation::write_embeddings(const std::filesystem::path& npy) const {
       "more-embeddings", static_cast<double>(images_in(ladder_.seconds_left(), network.store.seconds_per_image()))));
   const bool all = rest <= affordable;
 
-  const int64_t more = all ? rest : candidate_.fit ? 0 : affordable;
+  const int64_t more = all ? rest : candidate_.fit && ladder_.has_unlabelled() ? 0 : affordable;
   std::vector sets{part_of(data.train, ladder_.pool, network.store, network.store.tried() + more)};
   if (same_val) {
     sets.push_back(part_of(data.val, *pool_, *store_, all ? val_size : val_held));

@@ -13,7 +13,8 @@ class Validation {
   Validation(Ladder& ladder, const Candidate& candidate, double seconds);
 
   int64_t count() const { return store_ ? store_->tried() : 0; }
-  const Scores& scores() const { return scores_; }
+  // On the first `count` of them.
+  Scores scores(int64_t count) const;
 
   // Writes the features of the training and then the validation images, as far as the time allows.
   void write_embeddings(const std::filesystem::path& npy) const;
@@ -22,13 +23,12 @@ class Validation {
 
  private:
   std::vector<Prediction> predictions_of(const Features& features) const;
-  void score_by_votes();
+  Scores scores_by_votes(int64_t count) const;
 
   Ladder& ladder_;
   const Candidate& candidate_;
   std::optional<Pool> pool_;
   std::optional<FeatureStore> store_;
-  Scores scores_;
 };
 
 }  // namespace tacit

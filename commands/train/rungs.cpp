@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "commands/train/plan.h"
 #include "dist/together.h"
 
@@ -11,6 +13,7 @@ namespace {
 constexpr double share_for_a_student = 0.55;  // Of the budget.
 constexpr double share_for_results = 0.06;    // The scores, the embeddings and the report.
 constexpr double top1_near_the_top = 90;
+constexpr int64_t most_missed_near_the_top = 100, fewest_trusted_labels = 20;
 constexpr int64_t fewest_images_from_scratch = 2000;
 constexpr const char* best_trunk_file = "best-trunk.safetensors";
 
@@ -29,14 +32,22 @@ void extend_sample(Ladder& ladder, const std::string& name, int64_t least, int64
 
 double seconds_to_climb(Ladder& ladder) {
   const double kept_back = share_for_results + (ladder.flags.flag("small") ? share_for_a_student : 0);
-  return ladder.seconds_left() - kept_back * ladder.budget.seconds;
+  return ladder.seconds_left() - ladder.seconds_for_a_head - kept_back * ladder.budget.seconds;
+}
+
+bool has_labels_enough_to_tell(const Ladder& ladder) {
+  return ladder.record().rungs.front().labels >= labels_enough_to_tell;
+}
+
+std::optional<double> trusted_top1(const Ladder& ladder) {
+  const Outcomes& outcomes = ladder.best.outcomes;
+  return outcomes.scored() >= std::max(fewest_trusted_labels, ladder.classes() / 2) ? outcomes.top1() : std::nullopt;
 }
 
 // With many labels, what counts is that enough of them are wrong.
 bool is_near_the_top(const Ladder& ladder) {
-  const Outcomes& outcomes = ladder.best.outcomes;
-  return outcomes.top1().value_or(0) >= top1_near_the_top &&
-         static_cast<double>(outcomes.count(Outcomes::wrong)) <= labels_enough_to_tell * (1 - top1_near_the_top / 100);
+  return trusted_top1(ladder).value_or(0) >= top1_near_the_top &&
+         ladder.best.outcomes.count(Outcomes::wrong) <= most_missed_near_the_top;
 }
 
 bool suits_a_small_network(const Ladder& ladder) {
@@ -91,14 +102,32 @@ void train_rung(Ladder& ladder, Method method, Settings settings, const DatasetP
   require_finished(ladder, train(plan.method, plan.settings, ladder.world, ladder.observer));
 }
 
+void attempt(Ladder& ladder, Rung rung, const std::function<void(Rung&)>& climb) {
+  const std::string name = rung.name + "-failure";
+  NamedArrays failure;
+  const auto keep = [&, began = ladder.memos.seconds()](std::string_view cause) {
+    failure["cause"] = Array::of({std::ssize(cause)}, std::vector<uint8_t>(cause.begin(), cause.end()));
+    ladder.memos.keep(name, failure, rung.seconds = ladder.memos.seconds() - began);
+  };
+  try {
+    if (!ladder.memos.recall(name, failure)) return climb(rung);
+  } catch (const OutOfMemory& error) {
+    keep(error.what());
+  } catch (const Shared<std::runtime_error>& error) {
+    keep(error.what());
+  }
+  const std::vector<std::byte>& cause = failure["cause"].bytes;
+  rung.reason = "it failed, as " + std::string(reinterpret_cast<const char*>(cause.data()), cause.size());
+  ladder.offer(rung, {});
+}
+
 Rung judged(Rung rung, const Ladder& ladder, const Outcomes& outcomes, bool better_on_average) {
   const Contest contest(outcomes, ladder.best.outcomes);
   const std::string tally = fmt::format("it gains {} and loses {}", contest.gained, contest.lost);
-  const bool too_few = std::ssize(outcomes.of_label) < labels_enough_to_tell;
   if (contest.won() || contest.was_lost()) {
     rung.taken = contest.won();
     rung.reason = tally;
-  } else if (too_few && better_on_average) {
+  } else if (!has_labels_enough_to_tell(ladder) && better_on_average) {
     rung.taken = true;
     rung.reason = "too few labels to tell, and it is better on average";
   } else {

@@ -5,6 +5,9 @@
 
 namespace tacit {
 
+// That the rungs of a run with labels are fitted to.
+inline constexpr int64_t most_sampled_images = 50000;
+
 // Each climbs as far as is worth while, and returns why it stopped. They throw RungStopped.
 
 // A linear head, label propagation and PAWS on frozen features, and then networks that train on the best guesses.
@@ -22,6 +25,9 @@ void distil_the_best(Ladder& ladder);
 void extend_sample(Ladder& ladder, const std::string& name, int64_t least, int64_t count, double deadline);
 // Of the budget, what is left for the rungs below any student.
 double seconds_to_climb(Ladder& ladder);
+bool has_labels_enough_to_tell(const Ladder& ladder);
+// The best rung's, unless it rests on a handful of labels or of the classes.
+std::optional<double> trusted_top1(const Ladder& ladder);
 // Whether a better rung could hardly be told from the best.
 bool is_near_the_top(const Ladder& ladder);
 // Whether a small network, from scratch, gets through enough images to learn them.
@@ -40,6 +46,8 @@ void require_finished(const Ladder& ladder, const TrainingResult& result);
 void train_rung(Ladder& ladder, Method method, Settings settings, const DatasetPtr& images, double seconds,
                 bool from_best);
 
+// `climb` offers the rung. If its training runs out of memory or diverges, the run goes on with the best so far.
+void attempt(Ladder& ladder, Rung rung, const std::function<void(Rung&)>& climb);
 // Takes a rung that wins by more than noise. With too few labels to tell, one that is `better_on_average` need only not
 // lose so.
 Rung judged(Rung rung, const Ladder& ladder, const Outcomes& outcomes, bool better_on_average);

@@ -29,16 +29,17 @@ void distil_the_best(Ladder& ladder) {
             .what = "a small network that has learnt the best rung's features",
             .taken = true,
             .reason = "--small asks for it"};
-  const double seconds = ladder.memos.decide("student-seconds", std::max(0.9 * ladder.seconds_left(), 1.));
+  const double seconds = ladder.memos.decide("student-seconds", std::max(0.9 * ladder.seconds_left() - ladder.seconds_for_a_head, 1.));
+  const bool on_gpu = ladder.memos.decide("student-on-gpu", ladder.budget.gpu ? 1 : 0) != 0;
   const int folds = ladder.best.fit ? static_cast<int>(ladder.best.fit->heads.size()) - 1 : 0;
   const Candidate student = trained_candidate(ladder, rung, folds, [&] {
     Features known = ladder.best.network->store.first(ladder.sample);
     known.values = gather(ladder.world, known.values);
-    Method method = ladder.budget.gpu ? distill_method() : distill_method_on(known);
+    Method method = on_gpu ? distill_method() : distill_method_on(known);
     method.open = [images = ladder.pool.images](Settings& /*settings*/) { return Splits{images}; };
     Settings settings = rung_settings(ladder, method, rung.name);
     settings.give("minutes", to_text(seconds / 60), "the student's --minutes");
-    if (ladder.budget.gpu) settings.give("teacher", file_of_the_best(ladder), "the student's --teacher");
+    if (on_gpu) settings.give("teacher", file_of_the_best(ladder), "the student's --teacher");
     const bool begun = ladder.world.ranks().rank == 0 && !saved_steps(settings.path("logdir")).empty();
     if (on_all_ranks(ladder.world, !begun)) choose_student(ladder, settings);
     require_finished(ladder, method.run(method, settings, ladder.world, ladder.observer));

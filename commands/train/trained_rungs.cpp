@@ -25,8 +25,7 @@ class TrainedRungs {
   bool holds_labels_out() const { return held_out_ != Folds::none; }
 
   // PAWS from scratch. It sees all the images, where the pretrained network saw a sample.
-  void small(double seconds) {
-    Rung rung{"small", "a small network, trained by PAWS from the best rung's guesses"};
+  void small(Rung& rung, double seconds) {
     const Method paws = listed_method("paws");
     const Candidate candidate = trained_candidate(ladder_, rung, holds_labels_out() ? 1 : 0, [&] {
       Settings settings = rung_settings(ladder_, paws, rung.name);
@@ -37,7 +36,7 @@ class TrainedRungs {
       train_rung(ladder_, paws, settings, all, seconds, false);
     });
     // One that was always right would agree with the best rung as often as that is right.
-    const double bar = ladder_.best.outcomes.top1().value_or(100 * ladder_.best.fit.value().confidence);
+    const double bar = trusted_top1(ladder_).value_or(100 * ladder_.best.fit.value().confidence);
     const double agreement = rung.agreement.value_or(0);
     rung = judged(rung, ladder_, candidate.outcomes, agreement >= bar);
     if (!holds_labels_out()) {
@@ -47,8 +46,7 @@ class TrainedRungs {
     ladder_.offer(rung, candidate);
   }
 
-  void unfrozen(double seconds) {
-    Rung rung{"unfrozen", "the last blocks, fine-tuned on the labels and the best rung's guesses"};
+  void unfrozen(Rung& rung, double seconds) {
     const Method finetune = listed_method("finetune");
     const Candidate candidate = trained_candidate(ladder_, rung, holds_labels_out() ? 1 : 0, [&] {
       std::vector<int> labels = lessons(rung.name, ladder_.sample);
@@ -95,12 +93,10 @@ std::string climb_trained_rungs(Ladder& ladder) {
   TrainedRungs rungs(ladder);
   const double pass = ladder.best.network->store.seconds_per_image();
   const double seconds = ladder.memos.decide("trained-seconds", seconds_to_climb(ladder));
-  // An unfrozen network must go through the sample again, and then through the validation images.
-  const double again =
-      pass * static_cast<double>(ladder.sample + std::min<int64_t>(ladder.val() ? ladder.val()->size() : 0, 1000));
+  // An unfrozen network must go through the sample again, and then through validation images.
+  const double again = pass * static_cast<double>(ladder.sample + std::min<int64_t>(ladder.sample / 2, 1000));
   const bool may_be_small = suits_a_small_network(ladder) && !ladder.flags.flag("small");
-  const bool can_tell = std::ssize(ladder.best.outcomes.of_label) >= labels_enough_to_tell;
-  const bool may_unfreeze = rungs.holds_labels_out() && (can_tell || !may_be_small);
+  const bool may_unfreeze = rungs.holds_labels_out() && (has_labels_enough_to_tell(ladder) || !may_be_small);
   if (!may_be_small && !may_unfreeze) {
     return "fine-tuning on so few labels does no better on average, and a gain could not be told from noise";
   }
@@ -108,12 +104,14 @@ std::string climb_trained_rungs(Ladder& ladder) {
   if (may_unfreeze && (both || !may_be_small)) {
     const double time = (both ? seconds / 2 : seconds) - again;
     if (time < pass * least_work_unfrozen) return "too little time is left to fine-tune; more --minutes would try that";
-    rungs.unfrozen(time);
+    attempt(ladder, {"unfrozen", "the last blocks, fine-tuned on the labels and the best rung's guesses"},
+            [&](Rung& rung) { rungs.unfrozen(rung, time); });
   }
   if (may_be_small) {
     if (seconds < pass * least_work_from_scratch)
       return "too little time is left to train; more --minutes would try that";
-    rungs.small(both ? seconds / 2 : seconds);
+    attempt(ladder, {"small", "a small network, trained by PAWS from the best rung's guesses"},
+            [&](Rung& rung) { rungs.small(rung, both ? seconds / 2 : seconds); });
   }
   return "it has tried every rung that suits the images and the time";
 }

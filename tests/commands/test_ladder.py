@@ -182,6 +182,25 @@ def test_with_enough_labels_the_last_blocks_train_and_are_scored_on_others(tacit
     assert abs(100 * confidence - result["top1"]) < 8
 
 
+def test_a_rung_that_diverges_leaves_the_best_so_far(tacit, trunk, blots):
+    command = train(blots, trunk, "--labels-per-class", 600, "--minutes", 0.1, "--lr", 1e9, "--trunk-rate", 1e9)
+    result = tacit.json(*command, "--logdir", "run")
+    assert result["kept"] == "linear" and "not finite" in ladder_of(tacit)["unfrozen"]["reason"]
+    assert tacit.json(*command, "--logdir", "run") == result
+
+
+def test_more_labels_are_a_new_run_and_a_mistake_can_be_mended(tacit, trunk, stripes):
+    shutil.copytree(stripes / "val", tacit.folder / "few")
+    command = train(stripes / "train", trunk, "--labeled", "few")
+    first = tacit.json(*command)
+    (tacit.folder / "few/new").mkdir()
+    (tacit.folder / "few/new/a.jpg").write_bytes(b"\xff\xd8\xff")
+    assert 'the class "new"' in tacit.run(*command, "--logdir", "run", status=2).stderr
+    shutil.copy(stripes / "train/flat/1.jpg", tacit.folder / "few/new/a.jpg")
+    tacit.run(*command, "--logdir", "run")
+    assert len(head_of(tacit, "run")) == 4 and tacit.json(*command)["checkpoint"] != first["checkpoint"]
+
+
 def test_without_labels_the_features_are_the_pretrained_ones(tacit, trunk, stripes):
     result = tacit.json(*train(stripes, trunk, "--logdir", "run"))
     assert result["kept"] == "features" and list(ladder_of(tacit)) == ["features"]
@@ -235,7 +254,7 @@ def test_a_large_folder_gets_smaller_images_and_a_sample(tacit, blots):
             if not sampled:
                 process.kill()
                 continue
-            assert "64 of the 2400 images, to fit" in process.stderr.read()
+            assert "64 of the 2400 images, with 8 of the 8 labels" in process.stderr.read()
     assert process.returncode == 0
 
 
