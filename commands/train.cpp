@@ -199,8 +199,10 @@ SettingValues weigh_student(Ladder& ladder, const Candidate& teacher, const Vali
   const Scores theirs = of_teacher.scores(count), ours = of_student.scores(count);
   const auto before = theirs.empty() ? teacher.outcomes.top1() : theirs.front().value;
   const auto after = ours.empty() ? ladder.best.outcomes.top1() : ours.front().value;
-  if (!theirs.empty()) figures.emplace_back("teacher_" + theirs.front().name, std::round(100 * theirs.front().value) / 100);
-  const std::string where = theirs.empty() || count == 0 ? "held-out labels" : fmt::format("{} validation images", count);
+  if (!theirs.empty())
+    figures.emplace_back("teacher_" + theirs.front().name, std::round(100 * theirs.front().value) / 100);
+  const std::string where =
+      theirs.empty() || count == 0 ? "held-out labels" : fmt::format("{} validation images", count);
   ladder.observer.note(fmt::format(
       "student {}: {:.3g} times as fast as its teacher here, with {:.3g} of its GFLOP an image for {:.3g}; {}",
       small.weights.model.description(), speedup, gflop_per_image(small.embedder.model()),

@@ -86,9 +86,11 @@ std::string climb_with_labels(Ladder& ladder) {
   }
   if (ladder.has_unlabelled()) {
     FrozenRungs rungs(ladder);
-    ladder.seconds_for_a_head = rungs.climb({"propagation", "labels spread to the unlabelled images' nearest neighbours"}, by_propagation,
-                store.seconds_per_image() * static_cast<double>(ladder.sample - first));
-    if (ladder.memos.decide("paws-seconds", ladder.seconds_left()) <= 4 * ladder.seconds_for_a_head) return "too little time is left for more";
+    ladder.seconds_for_a_head =
+        rungs.climb({"propagation", "labels spread to the unlabelled images' nearest neighbours"}, by_propagation,
+                    store.seconds_per_image() * static_cast<double>(ladder.sample - first));
+    if (ladder.memos.decide("paws-seconds", ladder.seconds_left()) <= 4 * ladder.seconds_for_a_head)
+      return "too little time is left for more";
     // The two guess wrongly in different places, and their mean is better than either.
     const auto by_paws_too = [&](const FeatureSpace& space, const KnownLabels& known) {
       return fit_to_guesses(space, mean_of(propagate_labels(space, known), guess_by_paws(space, known, ladder.seed)));

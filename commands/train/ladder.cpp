@@ -177,7 +177,8 @@ std::shared_ptr<Network> Ladder::starting_network(int64_t images, double share) 
   Settings own = flags;
   if (flags.flag("small")) own.forget("arch-options");
   together(world, [&] { override_input(model, own); });
-  observer.note(fmt::format("model   {}{}", model.description(), model.output == ModelSpec::Output::trunk ? "" : "; its trunk alone"));
+  observer.note(fmt::format("model   {}{}", model.description(),
+                            model.output == ModelSpec::Output::trunk ? "" : "; its trunk alone"));
   return std::make_shared<Network>("start", session, start, pool, memos);
 }
 
@@ -208,9 +209,12 @@ void Ladder::offer(Rung rung, Candidate candidate) {
   rung.labels = candidate.outcomes.scored();
   together(world, [&] {
     const size_t at = record_.rungs.size();
-    if (at >= earlier_.rungs.size() || (earlier_.rungs[at].name == rung.name && earlier_.rungs[at].taken == rung.taken)) return;
-    throw InputError(fmt::format("{} no longer fits {}, so the run cannot be resumed. Its model is still there for --load. "
-                                 "Choose another --logdir to train again.", memos.folder().string(), LadderRecord::file_name()));
+    if (at >= earlier_.rungs.size() || (earlier_.rungs[at].name == rung.name && earlier_.rungs[at].taken == rung.taken))
+      return;
+    throw InputError(
+        fmt::format("{} no longer fits {}, so the run cannot be resumed. Its model is still there for --load. "
+                    "Choose another --logdir to train again.",
+                    memos.folder().string(), LadderRecord::file_name()));
   });
   observer.note("rung    " + line_of(rung));
   if (rung.taken) best = std::move(candidate);

@@ -76,7 +76,7 @@ class Ladder {
   const Planning::Budget budget;
   const Pool pool;
   Memos memos;
-  int64_t sample = 0;  // How many of the pool's images the rungs are fitted to.
+  int64_t sample = 0;             // How many of the pool's images the rungs are fitted to.
   double seconds_for_a_head = 0;  // What it took to fit one by propagation.
   Candidate best;
 

@@ -29,7 +29,8 @@ void distil_the_best(Ladder& ladder) {
             .what = "a small network that has learnt the best rung's features",
             .taken = true,
             .reason = "--small asks for it"};
-  const double seconds = ladder.memos.decide("student-seconds", std::max(0.9 * ladder.seconds_left() - ladder.seconds_for_a_head, 1.));
+  const double seconds =
+      ladder.memos.decide("student-seconds", std::max(0.9 * ladder.seconds_left() - ladder.seconds_for_a_head, 1.));
   const bool on_gpu = ladder.memos.decide("student-on-gpu", ladder.budget.gpu ? 1 : 0) != 0;
   const int folds = ladder.best.fit ? static_cast<int>(ladder.best.fit->heads.size()) - 1 : 0;
   const Candidate student = trained_candidate(ladder, rung, folds, [&] {

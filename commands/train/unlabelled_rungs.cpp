@@ -43,12 +43,12 @@ std::string climb_without_labels(Ladder& ladder) {
   if (seconds < pass * least_work_adapted) return "too little time is left to adapt; more --minutes would try that";
 
   attempt(ladder, {"adapted", "the last blocks, adapted by MoCo"}, [&](Rung& rung) {
-  const Candidate adapted = trained_candidate(ladder, rung, 0, [&] {
-    const Method moco = listed_method("moco");
-    train_rung(ladder, moco, rung_settings(ladder, moco, rung.name), ladder.data.train, seconds, true);
+    const Candidate adapted = trained_candidate(ladder, rung, 0, [&] {
+      const Method moco = listed_method("moco");
+      train_rung(ladder, moco, rung_settings(ladder, moco, rung.name), ladder.data.train, seconds, true);
+    });
+    ladder.offer(judged(rung, ladder, adapted.outcomes, false), adapted);
   });
-  ladder.offer(judged(rung, ladder, adapted.outcomes, false), adapted);
-});
   return "it has tried every rung that suits the images and the time";
 }
 

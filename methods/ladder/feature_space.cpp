@@ -58,7 +58,9 @@ Matrix damping_of_differences(const Session& session, const Matrix& sample) {
   }
   const Eigensystem system = eigensystem_of(product(sample, laplacian, {.a = true}));
   const float typical = std::max(column_means(Matrix(1, system.values))[0], negligible);
-  return scaled_axes(system, sample.columns, [&](float value) { return 1 / std::sqrt(2 + value / typical); });
+  // Few rows give a noisy estimate, which is then trusted less.
+  const float floor = 2 + 4 * static_cast<float>(sample.columns) / static_cast<float>(sample.rows);
+  return scaled_axes(system, sample.columns, [&](float value) { return 1 / std::sqrt(floor + value / typical); });
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ using NeighbourLists = std::vector<std::vector<Neighbour>>;
 
 // Two linear maps are applied in turn. The first damps the strongest directions, as C classes need about C of them and
 // none should drown the rest. The second damps those along which neighbours differ, as neighbours mostly share a class.
-// Together they gain 2 points on CIFAR-10 and 7 to 12 on Omniglot.
+// Together they gain several points where there are many fine classes, as in Omniglot.
 struct FeatureSpace {
   // `features` is [rows, F]. The session has one rank. Throws InputError if a feature is not finite.
   FeatureSpace(const Session& session, const Matrix& features, int64_t classes);

@@ -7,8 +7,9 @@
 namespace tacit {
 namespace {
 
-// For rows of length about 1. Guesses are noisy, so theirs grows with their number.
-constexpr float ridge_for_labels = 1, ridge_per_guess = 8e-4F;
+// For rows of length about 1. Guesses are noisy, so theirs grows with their number. A few classes lie along a few
+// strong directions, and so can bear more.
+constexpr float ridge_for_labels = 1, ridge_per_guess = 8e-4F, ridge_of_one_class = 20;
 
 // `weight` is [D, classes], on the space's centred rows.
 LinearHead on_raw_features(const FeatureSpace& space, const Matrix& weight, std::vector<float> bias) {
@@ -71,7 +72,8 @@ LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known) {
 
 LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses) {
   const Matrix& x = space.centred;
-  const float ridge = ridge_per_guess * static_cast<float>(x.rows);
+  const float ridge =
+      ridge_per_guess * static_cast<float>(x.rows) + ridge_of_one_class / static_cast<float>(space.classes);
   const Matrix weight = solve_ridge(product(x, x, {.a = true}), ridge, product(x, guesses, {.a = true}));
   return on_raw_features(space, weight, column_means(guesses));
 }

@@ -8,7 +8,7 @@
 namespace tacit {
 namespace {
 
-constexpr float spread = 0.98F;  // The share of a label that each hop passes on.
+constexpr float spread = 0.98F;   // The share of a label that each hop passes on.
 constexpr int solver_steps = 40;  // And so the most hops that a label goes.
 constexpr int sinkhorn_steps = 20;
 

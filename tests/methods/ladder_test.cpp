@@ -97,13 +97,14 @@ TEST_CASE("a head on the raw features solves the ridge problem of the conditione
   const Matrix guesses = propagate_labels(space, clusters.known), &x = space.centred;
   const LinearHead head = fit_to_guesses(space, guesses);
   const Matrix outputs = head(clusters.features);
+  const double ridge = 8e-4 * 100 + 20. / 3;
   // At the optimum the weights are X^T (targets - outputs) / ridge, and so the outputs follow from the residuals.
   for (int64_t c = 0; c < 3; ++c) {
     std::vector<double> weight(x.columns);
     double mean = 0;
     for (int64_t row = 0; row < x.rows; ++row) {
       mean += guesses[row][c] / static_cast<double>(x.rows);
-      for (int64_t d = 0; d < x.columns; ++d) weight[d] += x[row][d] * (guesses[row][c] - outputs[row][c]) / 0.08;
+      for (int64_t d = 0; d < x.columns; ++d) weight[d] += x[row][d] * (guesses[row][c] - outputs[row][c]) / ridge;
     }
     for (int64_t row = 0; row < x.rows; ++row) {
       CHECK(std::abs(std::inner_product(weight.begin(), weight.end(), x[row].begin(), mean) - outputs[row][c]) < 1e-3);
