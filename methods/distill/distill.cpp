@@ -96,7 +96,7 @@ class Launch {
       if (settings_.given("teacher-digest")) require_digest(recorded.at("teacher-digest"));
       settings_.inherit(recorded, "the run's",
                         {"teacher-digest", "teaching", "targets", "teacher-size", "teacher-images", "minutes", "epochs",
-                         "steps", "arch", "width", "stem", "image-size"});
+                         "steps", "batch", "arch", "width", "stem", "image-size"});
     });
   }
 

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "evaluate/knn.h"
 #include "methods/common/network_choice.h"
+#include "methods/common/transformer_defaults.h"
 #include "methods/distill/recipe.h"
 #include "models/architecture.h"
 #include "train/health.h"
@@ -53,12 +55,18 @@ TeacherSize largest_within(const std::vector<TeacherSize>& sizes, double gflop) 
 // The images that the student is shown in a run of --epochs or --steps.
 double images_shown(Settings settings, const Dataset& images) {
   if (!settings.given("steps")) return static_cast<double>(settings.integer("epochs", 1) * images.size());
-  return static_cast<double>(settings.integer("steps", 1) * settings.integer("batch", 128));
+  return static_cast<double>(settings.integer("steps", 1) * settings.integer("batch", student_batch));
 }
 
 void choose_teacher_size(Planning& plan, const TeacherSize& chosen, const std::string& reason) {
   plan.choose("teacher-size", to_string(chosen.size));
   plan.say("teacher size", plan.because("teacher-size", to_string(chosen.size), reason));
+}
+
+// Larger than a CPU's, if a pass over the images that are learnt still takes 16 steps.
+void choose_gpu_batch(Planning& plan, const Model& student, int64_t most_taught) {
+  const auto fitting = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(plan.images.size(), most_taught) / 16));
+  if (fitting > student_batch) plan.choose("batch", std::min({fitting, int64_t{256}, batch_limit(student)}));
 }
 
 void plan_stored(Planning& plan, const std::vector<TeacherSize>& sizes, double student_gflop) {
@@ -91,13 +99,18 @@ void plan_teaching(Planning& plan, const FrozenTeacher& teacher) {
   Settings& settings = plan.settings;
   const bool budgeted = settings.given("minutes");
   if (budgeted) choose_network(plan, student_passes + 1);
+  Settings trial = settings;
+  const Model model = resolve_student(trial, &plan.images);
+  if (plan.budget.gpu) {
+    choose_gpu_batch(plan, model,
+                     teacher.network ? trial.integer("teacher-images", INT32_MAX) : teacher.features().shape[0]);
+  }
   if (!teacher.network) return;
 
-  Settings trial = settings;
-  const double student = student_passes * gflop_per_image(resolve_student(trial, &plan.images));
+  const double student = student_passes * gflop_per_image(model);
   const std::vector<TeacherSize> sizes = teacher_sizes(settings, *teacher.network);
   // A live teacher has something new to say of every view, and is worth its cost if the student still sees enough.
-  const double views = std::min((is_pretrained(settings) ? 20. : 100.) * static_cast<double>(plan.images.size()), 1e6);
+  const double views = std::min((is_pretrained(settings) ? 20. : 50.) * static_cast<double>(plan.images.size()), 1e6);
   const double spare = budgeted ? plan.budget.gflop / views - student : plan.budget.gpu ? INFINITY : 0;
   const TeacherSize live = largest_within(sizes, std::max(spare, student));
   const bool affordable = live.gflop <= std::max(spare, student), patches = learns_patches(trial);
@@ -109,7 +122,8 @@ void plan_teaching(Planning& plan, const FrozenTeacher& teacher) {
                                     : affordable ? "for --teacher-images"
                                                  : "as the teacher would take most of the time of every step"));
   if (!is_live) return plan_stored(plan, sizes, student);
-  choose_teacher_size(plan, budgeted ? live : sizes.front(), budgeted ? "to suit the time" : "its own");
+  choose_teacher_size(plan, live,
+                      live.size == sizes.front().size ? "its own" : "to leave the student its share of the time");
 }
 
 void plan_length(Planning& plan, const Recipe& recipe, const FrozenTeacher& teacher, double step_seconds,

@@ -7,8 +7,9 @@
 
 namespace tacit {
 
-// Chooses the student, --teaching, --teacher-size and --teacher-images. It goes by the arithmetic of the two networks,
-// and by no timing, so a busy machine gets the same plan. The budget counts only if the plan has --minutes.
+// Chooses the student, a GPU's batch, --teaching, --teacher-size and --teacher-images. It goes by the arithmetic of the
+// two networks, and by no timing, so a busy machine gets the same plan. The budget counts only if the plan has
+// --minutes.
 void plan_teaching(Planning& plan, const FrozenTeacher& teacher);
 
 // Chooses --steps, for what is left of the budget after `spent` seconds and the scores.

@@ -80,7 +80,7 @@ double student_rate(Settings& settings, const Model& model, int64_t batch) {
   if (settings.identity().at("optimizer") != "adamw" || !fresh || !has_batch_norm(model)) {
     return usual_rate(settings, model, batch);
   }
-  return 0.01 *
+  return 0.014 *
          std::sqrt(static_cast<double>(batch) / static_cast<double>(std::max<int64_t>(model.feature_width(), 128)));
 }
 
@@ -118,6 +118,11 @@ ImageSize resolve_teacher_size(Settings& settings, const ModelSpec& teacher) {
                                to_string(size), patch));
 }
 
+Head distillation_head(int64_t hidden, int64_t width) {
+  using enum HeadLayer::Kind;
+  return {{{linear, "fc.hidden", hidden}, {batch_norm, "fc.norm", 0, true}, {linear, "fc.out", width}}};
+}
+
 Model resolve_student(Settings& settings, const Dataset* images) {
   ModelSpec::Defaults defaults = resolve_data_kind(settings, images).model;
   defaults.arch = default_student;
@@ -142,11 +147,12 @@ Recipe resolve_distillation(Settings& settings, const Splits& data, Ranks ranks,
     if (patches) require_patches(task.model, *teacher);
     if (teacher->network) teaching.size = resolve_teacher_size(settings, *teacher->network);
     if (!teacher->network) taught = subset(data.train, teacher->images());
-    task.model.head = linear_head(patches ? Model(*teacher->network).feature_width() : teacher->width());
+    task.model.head = patches ? linear_head(Model(*teacher->network).feature_width())
+                              : distillation_head(std::max<int64_t>(task.model.feature_width(), 512), teacher->width());
   }
   task.views = {student_view(kind, task.model.image_size, live)};
-  const int64_t usual_batch = gentle_batch(taught.get(), live ? 256 : 128);
-  task.batch = resolve_batch(settings, usual_batch, taught.get(), ranks, batch_limit(task.model));
+  task.batch =
+      resolve_batch(settings, gentle_batch(taught.get(), student_batch), taught.get(), ranks, batch_limit(task.model));
   if (task.batch < 2)
     throw InputError("--batch is 1, and an image is learnt by how it differs from the rest. Raise it.");
   task.bn_groups = resolve_bn_groups(settings, task.batch, 0);

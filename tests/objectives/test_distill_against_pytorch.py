@@ -1,5 +1,7 @@
 """Whole distillation steps against PyTorch's autograd and AdamW, with timm's ViT as the live teacher."""
 
+from collections import OrderedDict
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -37,7 +39,8 @@ def pytorch_steps(recorded, variant, epsilon):
     teacher.load_state_dict(under(recorded, "fed.encoder."))
     teacher.requires_grad_(False).forward = teacher.forward_features
     net = narrow_resnet(BasicBlock, (1, 1, 1, 1), 8, v2=True)
-    net.fc = nn.Linear(64, 24).double()
+    head = OrderedDict(hidden=nn.Linear(64, 32), norm=nn.BatchNorm1d(32), relu=nn.ReLU(), out=nn.Linear(32, 24))
+    net.fc = (nn.Linear(64, 24) if variant == "patches" else nn.Sequential(head)).double()
     net.load_state_dict(under(recorded, "before.encoder."))
     groups = [{"params": [w for w in net.parameters() if (w.ndim > 1) == matrices]} for matrices in (True, False)]
     groups[0]["weight_decay"] = 0.3

@@ -1,5 +1,6 @@
 #include "tests/support/tiny_distill.h"
 
+#include "methods/distill/recipe.h"
 #include "models/resnet.h"
 #include "objectives/distill.h"
 #include "tests/support/tiny_vit.h"
@@ -41,7 +42,8 @@ TinyResult TinyDistill::run(Backend& backend, Communicator* world) const {
   Model student;
   student.trunk = Trunk::of(ResNet{.blocks = {1, 1, 1, 1}, .bottleneck = false, .width = 0.125, .small_stem = true});
   student.pixel_statistics = vit.pixel_statistics;
-  student.head = linear_head(vit.feature_width());
+  student.head =
+      targets == Targets::patches ? linear_head(vit.feature_width()) : distillation_head(32, vit.feature_width());
 
   State state(backend);
   const Parameters parameters(state, "encoder", precision);
