@@ -17,10 +17,12 @@
 namespace tacit {
 namespace {
 
-constexpr double student_passes = 3;           // A step's cost in forward passes.
 constexpr double stored_share = 0.45;          // Of the budget, that stored features may take.
 constexpr double least_teacher_gflop = 50000;  // What they may always take where there is no budget.
 constexpr int64_t least_taught = 256;
+
+// A step's cost in forward passes. A gentle one goes backward through only the last stages.
+double student_passes(Settings& settings) { return adapts_gently(settings) ? 1.5 : 3; }
 
 struct TeacherSize {
   ImageSize size;
@@ -98,7 +100,7 @@ void plan_stored(Planning& plan, const std::vector<TeacherSize>& sizes, double s
 void plan_teaching(Planning& plan, const FrozenTeacher& teacher) {
   Settings& settings = plan.settings;
   const bool budgeted = settings.given("minutes");
-  if (budgeted) choose_network(plan, student_passes + 1);
+  if (budgeted) choose_network(plan, student_passes(settings) + 1);
   Settings trial = settings;
   const Model model = resolve_student(trial, &plan.images);
   if (plan.budget.gpu) {
@@ -107,7 +109,7 @@ void plan_teaching(Planning& plan, const FrozenTeacher& teacher) {
   }
   if (!teacher.network) return;
 
-  const double student = student_passes * gflop_per_image(model);
+  const double student = student_passes(settings) * gflop_per_image(model);
   const std::vector<TeacherSize> sizes = teacher_sizes(settings, *teacher.network);
   // A live teacher has something new to say of every view, and is worth its cost if the student still sees enough.
   const double views = std::min((is_pretrained(settings) ? 20. : 50.) * static_cast<double>(plan.images.size()), 1e6);
@@ -132,8 +134,11 @@ void plan_length(Planning& plan, const Recipe& recipe, const FrozenTeacher& teac
   const double student = gflop_per_image(Model(recipe.model));
   const double live =
       teacher.network ? teacher_at(*teacher.network, resolve_teacher_size(settings, *teacher.network)).gflop : 0;
-  const double pass = step_seconds / static_cast<double>(recipe.batch()) * student / (student_passes * student + live);
-  int64_t passes = 20 * std::min(health_sample_size, plan.images.size());
+  const double pass =
+      step_seconds / static_cast<double>(recipe.batch()) * student / (student_passes(settings) * student + live);
+  // A health check comes at each end, and between them every 100 steps or twenty times.
+  const auto checks = 2 + static_cast<int64_t>(std::min(plan.budget.seconds / step_seconds / 100, 20.));
+  int64_t passes = checks * std::min(health_sample_size, plan.images.size());
   if (!settings.flag("no-score")) {
     for (const DatasetPtr& set : scorable_part(recipe.data).sets()) passes += 2 * set->size();  // Before and after.
   }
