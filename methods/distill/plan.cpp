@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "evaluate/knn.h"
-#include "methods/common/network_choice.h"
 #include "methods/common/transformer_defaults.h"
 #include "methods/distill/recipe.h"
+#include "methods/network_choice.h"
 #include "models/architecture.h"
 #include "train/health.h"
 #include "weights/traced_trunk.h"

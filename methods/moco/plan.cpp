@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "methods/common/network_choice.h"
 #include "methods/common/views.h"
+#include "methods/network_choice.h"
 #include "weights/model.h"
 
 namespace tacit {

@@ -1,4 +1,4 @@
-#include "methods/common/network_choice.h"
+#include "methods/network_choice.h"
 
 #include <fmt/core.h>
 
