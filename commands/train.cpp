@@ -8,15 +8,13 @@
 #include "commands/embed.h"
 #include "commands/report.h"
 #include "commands/train/plan.h"
+#include "commands/train/request.h"
 #include "commands/train/results.h"
 #include "commands/train/rungs.h"
-#include "commands/train/start.h"
 #include "dist/together.h"
-#include "methods/common/labels.h"
 #include "methods/ladder/runs.h"
 #include "methods/registry.h"
 #include "run/config_file.h"
-#include "run/same_data.h"
 #include "run/scores.h"
 #include "weights/traced_trunk.h"
 
@@ -25,45 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double default_minutes = 10;
-constexpr const char* from_scratch = "none";
-
 fs::path embeddings_in(const fs::path& run) { return run / "embeddings.npy"; }
-
-// ---- Before any work ----
-
-// The first of them that is given, or null.
-const char* first_given(const Settings& flags, std::initializer_list<const char*> names) {
-  const auto* found = std::ranges::find_if(names, [&](const char* name) { return flags.given(name); });
-  return found == names.end() ? nullptr : *found;
-}
-
-// A flag that describes one training, where a ladder has several or none.
-const char* flag_of_one_training(const Settings& flags) {
-  return first_given(flags, {"epochs", "steps", "max-steps", "adapt", "queue", "profile"});
-}
-
-bool names_a_network(Settings flags) {
-  return !flags.flag("small") && (first_given(flags, {"arch", "width", "stem"}) != nullptr ||
-                                  (flags.given("arch-options") && !flags.given("init")));
-}
-
-bool asks_for_scratch(Settings flags) { return flags.text("init") == from_scratch; }
-
-void require_sense(Settings flags) {
-  if (!flags.given("data")) throw InputError("train needs a folder of images, as in `tacit train photos/`.");
-  if (const char* length = first_given(flags, {"epochs", "steps"}); length != nullptr && flags.given("minutes")) {
-    throw InputError(fmt::format("--minutes and --{} both set the length of the run. Give one.", length));
-  }
-  if (learns_from_labels(flags) && flags.given("queue")) {
-    throw InputError("--queue is MoCo's, and with --labeled the method is PAWS. Leave one out.");
-  }
-  if (!flags.flag("small")) return;
-  if (asks_for_scratch(flags)) throw InputError("--small learns from pretrained weights. Leave out --init none.");
-  if (const char* flag = flag_of_one_training(flags)) {
-    throw InputError(fmt::format("--{} asks for one training, and --small needs two. Leave one out.", flag));
-  }
-}
 
 // Before the training, whose lock then keeps others out. A folder without a config.json is not yet a run's, so what it
 // holds is someone else's.
@@ -76,68 +36,6 @@ void require_room_for_results(const fs::path& run) {
     for (Output& result : results) result.is_ours = [](const fs::path&) { return false; };
   }
   const Outputs claimed("--logdir", results);
-}
-
-// More labels make another run. The first release named no folder after them, and its runs are still found.
-std::string default_folder(Settings flags, const Splits& data, Communicator& world) {
-  std::string folder = folder_of_flags("train", flags, *data.train, {"labeled", "init", "subset"});
-  together(world, [&] {
-    if (std::error_code absent; !learns_from_labels(flags) || fs::exists(folder, absent)) return;
-    folder += fmt::format("-{:06x}", mix_bits(resolve_labels(flags, data).train->digest()) >> 40);
-  });
-  broadcast(world, folder);
-  return folder;
-}
-
-// Of the run in a folder: its "kind", and for a ladder its "start" and "minutes". Empty if there is none.
-SettingTexts run_in(const fs::path& folder, const SettingSpecs& specs, Communicator& world) {
-  SettingTexts found;
-  together(world, [&] {
-    if (world.ranks().rank != 0) return;
-    if (const std::optional<LadderRecord> record = LadderRecord::read(folder)) {
-      found = {{"kind", "ladder"}, {"start", record->start}};
-      std::optional<Settings> config = settings_in_config(folder / "config.json", specs);
-      if (config) found["minutes"] = to_text(config->real("minutes", default_minutes));
-    } else if (std::error_code absent; fs::exists(folder / "config.json", absent)) {
-      found = {{"kind", "one training"}};
-    }
-  });
-  broadcast(world, found);
-  return found;
-}
-
-// Leaves --init naming the weights to start from, or not given. Returns whether the run is a ladder.
-bool choose_start(Settings& flags, const Splits& data, Communicator& world, Observer& observer) {
-  const fs::path run = flags.path("logdir");
-  const SettingTexts earlier = run_in(run, flags.specs(), world);
-  const bool scratch = asks_for_scratch(flags) || (names_a_network(flags) && !flags.given("init"));
-  const bool one_training = scratch || names_a_network(flags) || flag_of_one_training(flags) != nullptr;
-  if (scratch) flags.forget("init");
-  if (earlier.contains("start")) {
-    if (one_training) {
-      throw Shared<InputError>(
-          fmt::format("--logdir {} holds a ladder from {}, and these flags ask for one training. "
-                      "Repeat that run's command to resume it, or choose another folder.",
-                      run.string(), earlier.at("start")));
-    }
-    flags.give("init", earlier.at("start"), "the run's --init");
-    if (earlier.contains("minutes")) flags.forget("minutes");
-    flags.inherit(earlier, "the run's", {"minutes"});
-    return true;
-  }
-  if (!earlier.empty() && !one_training) {
-    observer.note("start   the folder holds one training, which goes on; another --logdir would climb the ladder");
-  }
-  if (!earlier.empty() || scratch) return false;
-  if (!flags.given("init")) {
-    Settings own = flags;
-    Observer silence;  // The training will say it all again.
-    const Planning::Budget budget =
-        budget_for(60 * own.real("minutes", default_minutes), own, Session(own, world, silence));
-    const int64_t images = std::min(data.train->size(), learns_from_labels(flags) ? most_sampled_images : INT64_MAX);
-    give_default_start(flags, images, budget, world, observer);
-  }
-  return flags.given("init") && !one_training;
 }
 
 // ---- One training: MoCo or PAWS ----
@@ -169,8 +67,7 @@ AutomaticResult train_once(Settings& flags, const Splits& data, Watchdog& world,
   Settings settings(training_settings(method));
   flags.pass_to(settings);
   if (flags.flag("small")) observer.note("small   there is no student, as this run has no pretrained teacher");
-  TrainingPlan plan =
-      plan_training(method, settings, data, 60 * flags.real("minutes", default_minutes), world, observer);
+  TrainingPlan plan = plan_training(method, settings, data, seconds_of_request(flags), world, observer);
   const fs::path run = plan.settings.path("logdir");
   for (const std::string& reason : plan.reasons) observer.note(reason);
 
@@ -214,7 +111,7 @@ SettingValues weigh_student(Ladder& ladder, const Candidate& teacher, const Vali
 
 AutomaticResult climb(Settings& flags, const Splits& data, Watchdog& world, Observer& observer) {
   find_hub_start(flags, "init", world, observer);  // Any download comes before the clock starts.
-  Ladder ladder(flags, data, 60 * flags.real("minutes", default_minutes), world, observer);
+  Ladder ladder(flags, data, seconds_of_request(flags), world, observer);
   AutomaticResult result{{.loss = std::numeric_limits<double>::quiet_NaN()}, ladder.method.name};
   result.start = ladder.record().start;
   result.checkpoint = latest_checkpoint_in(ladder.path);
@@ -279,14 +176,7 @@ AutomaticResult run_train(Settings& flags, Watchdog& world, Observer& observer) 
   together(world, [&] {
     if (world.ranks().rank == 0) require_room_for_results(flags.path("logdir"));
   });
-  const Splits data = open_on_all_ranks(world, "the data", [&] {
-    require_sense(flags);
-    return open_data(flags);
-  });
-  together(world, [&] {
-    if (data.train->size() < 2) throw InputError("the data is one image, and training needs at least two. Add more.");
-  });
-  if (!flags.given("logdir")) flags.give("logdir", default_folder(flags, data, world), "--logdir");
+  const Splits data = open_request(flags, world);
   return choose_start(flags, data, world, observer) ? climb(flags, data, world, observer)
                                                     : train_once(flags, data, world, observer);
 }

@@ -8,6 +8,11 @@ namespace tacit {
 // That the rungs of a run with labels are fitted to.
 inline constexpr int64_t most_sampled_images = 50000;
 
+// Why a ladder ends.
+inline constexpr const char* ends_near_the_top =
+    "so few labels are missed that no better rung could be told from this one";
+inline constexpr const char* ends_with_all_tried = "it has tried every rung that suits the images and the time";
+
 // Each climbs as far as is worth while, and returns why it stopped. They throw RungStopped.
 
 // A linear head, label propagation and PAWS on frozen features, and then networks that train on the best guesses.

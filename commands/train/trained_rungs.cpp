@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t fewest_held_out = 40;
 constexpr double share_of_guesses = 0.6;  // Of each class's, the surest are taught.
-// In passes of the pretrained network over one image. Less time than this has never paid.
+// In passes of the pretrained network over one image. With less time, a training would have only a few hundred steps.
 constexpr double least_work_from_scratch = 1500, least_work_unfrozen = 2000;
 
 class TrainedRungs {
@@ -89,7 +89,7 @@ class TrainedRungs {
 }  // namespace
 
 std::string climb_trained_rungs(Ladder& ladder) {
-  if (is_near_the_top(ladder)) return "so few labels are missed that no better rung could be told from this one";
+  if (is_near_the_top(ladder)) return ends_near_the_top;
   TrainedRungs rungs(ladder);
   const double pass = ladder.best.network->store.seconds_per_image();
   const double seconds = ladder.memos.decide("trained-seconds", seconds_to_climb(ladder));
@@ -113,7 +113,7 @@ std::string climb_trained_rungs(Ladder& ladder) {
     attempt(ladder, {"small", "a small network, trained by PAWS from the best rung's guesses"},
             [&](Rung& rung) { rungs.small(rung, both ? seconds / 2 : seconds); });
   }
-  return "it has tried every rung that suits the images and the time";
+  return ends_with_all_tried;
 }
 
 }  // namespace tacit

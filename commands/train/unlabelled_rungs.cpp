@@ -37,7 +37,7 @@ std::string climb_without_labels(Ladder& ladder) {
     return "without 200 images in class folders, a gain by adapting could not be measured; --adapt gentle adapts "
            "anyway";
   }
-  if (is_near_the_top(ladder)) return "so few labels are missed that no better rung could be told from this one";
+  if (is_near_the_top(ladder)) return ends_near_the_top;
   const double again = pass * static_cast<double>(2 * (images + others) - ladder.sample - others);
   const double seconds = ladder.memos.decide("adapted-seconds", seconds_to_climb(ladder) - again);
   if (seconds < pass * least_work_adapted) return "too little time is left to adapt; more --minutes would try that";
@@ -49,7 +49,7 @@ std::string climb_without_labels(Ladder& ladder) {
     });
     ladder.offer(judged(rung, ladder, adapted.outcomes, false), adapted);
   });
-  return "it has tried every rung that suits the images and the time";
+  return ends_with_all_tried;
 }
 
 }  // namespace tacit
