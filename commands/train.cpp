@@ -98,8 +98,8 @@ SettingValues weigh_student(Ladder& ladder, const Candidate& teacher, const Vali
   const auto after = ours.empty() ? ladder.best.outcomes.top1() : ours.front().value;
   if (!theirs.empty())
     figures.emplace_back("teacher_" + theirs.front().name, std::round(100 * theirs.front().value) / 100);
-  const std::string where =
-      theirs.empty() || count == 0 ? "held-out labels" : fmt::format("{} validation images", count);
+  std::string where = teacher.fit ? "held-out labels" : "images that it has learnt, which flatters it";
+  if (!theirs.empty() && has_labels(ladder.val())) where = fmt::format("{} validation images", count);
   ladder.observer.note(fmt::format(
       "student {}: {:.3g} times as fast as its teacher here, with {:.3g} of its GFLOP an image for {:.3g}; {}",
       small.weights.model.description(), speedup, gflop_per_image(small.embedder.model()),

@@ -1,6 +1,8 @@
 // The last rung of --small.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "commands/train/candidates.h"
 #include "commands/train/rungs.h"
 #include "commands/train/start.h"
@@ -12,6 +14,42 @@ namespace {
 
 // A few thousand photographs teach a network from scratch far less than it then knows already.
 constexpr const char* student_of_photographs = "hf:timm/resnet18.a1_in1k";
+// With more, a CPU has no time to run the teacher on every view, and the student learns the ladder's features.
+constexpr int64_t most_for_a_live_teacher = 1000;
+
+// The folds that it is scored on: all that the teacher was, if the student can do without so many images.
+int folds_to_score(const Ladder& ladder) {
+  if (!ladder.best.fit) return 0;
+  const int folds = static_cast<int>(ladder.best.fit->heads.size()) - 1;
+  return 5 * ladder.pool.labelled <= ladder.sample ? folds : std::min(folds, 1);
+}
+
+// By position in the pool. A student gives an image that it has learnt its teacher's class, so it sees none that it is
+// scored on.
+std::vector<bool> withheld_images(const Ladder& ladder, int scored_folds) {
+  std::vector<bool> withheld(ladder.pool.images->size());
+  const std::vector<int> fold_of = scored_folds > 0 ? ladder.folds().fold_of : std::vector<int>();
+  for (size_t row = 0; row < fold_of.size(); ++row) {
+    withheld[ladder.best.network->store.readable()[row]] = fold_of[row] != Folds::none && fold_of[row] < scored_folds;
+  }
+  return withheld;
+}
+
+Method distillation_of(Ladder& ladder, bool of_stored_features, const std::vector<bool>& withheld) {
+  Method method = distill_method();
+  DatasetPtr images = ladder.pool.images;
+  if (of_stored_features) {
+    Features known = ladder.best.network->store.first(ladder.sample);
+    known.values = gather(ladder.world, known.values);
+    method = distill_method_on(select_rows(std::move(known), [&](int64_t position) { return !withheld[position]; }));
+  } else {
+    std::vector<int64_t> taught = indices_between(0, images->size());
+    std::erase_if(taught, [&](int64_t position) { return withheld[position]; });
+    images = subset(images, taught);
+  }
+  method.open = [images](Settings& /*settings*/) { return Splits{images}; };
+  return method;
+}
 
 void choose_student(Ladder& ladder, Settings& settings) {
   pass_flags(ladder, {"arch", "arch-options", "width", "stem"}, settings);
@@ -23,7 +61,6 @@ void choose_student(Ladder& ladder, Settings& settings) {
 
 }  // namespace
 
-// On a CPU the student learns the features that the ladder has. A GPU has time to run the teacher on every view.
 void distil_the_best(Ladder& ladder) {
   Rung rung{.name = "student",
             .what = "a small network that has learnt the best rung's features",
@@ -31,16 +68,14 @@ void distil_the_best(Ladder& ladder) {
             .reason = "--small asks for it"};
   const double seconds =
       ladder.memos.decide("student-seconds", std::max(0.9 * ladder.seconds_left() - ladder.seconds_for_a_head, 1.));
-  const bool on_gpu = ladder.memos.decide("student-on-gpu", ladder.budget.gpu ? 1 : 0) != 0;
-  const int folds = ladder.best.fit ? static_cast<int>(ladder.best.fit->heads.size()) - 1 : 0;
+  const bool many = !ladder.budget.gpu && ladder.pool.images->size() > most_for_a_live_teacher;
+  const bool stored = ladder.memos.decide("student-stored", many ? 1 : 0) != 0;
+  const int folds = folds_to_score(ladder);
   const Candidate student = trained_candidate(ladder, rung, folds, [&] {
-    Features known = ladder.best.network->store.first(ladder.sample);
-    known.values = gather(ladder.world, known.values);
-    Method method = on_gpu ? distill_method() : distill_method_on(known);
-    method.open = [images = ladder.pool.images](Settings& /*settings*/) { return Splits{images}; };
+    const Method method = distillation_of(ladder, stored, withheld_images(ladder, folds));
     Settings settings = rung_settings(ladder, method, rung.name);
     settings.give("minutes", to_text(seconds / 60), "the student's --minutes");
-    if (on_gpu) settings.give("teacher", file_of_the_best(ladder), "the student's --teacher");
+    if (!stored) settings.give("teacher", file_of_the_best(ladder), "the student's --teacher");
     const bool begun = ladder.world.ranks().rank == 0 && !saved_steps(settings.path("logdir")).empty();
     if (on_all_ranks(ladder.world, !begun)) choose_student(ladder, settings);
     require_finished(ladder, method.run(method, settings, ladder.world, ladder.observer));

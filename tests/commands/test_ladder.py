@@ -238,6 +238,13 @@ def test_small_ends_with_a_student_and_says_what_it_cost(tacit, trunk, stripes):
     assert tacit.json("eval", "--load", "run", *CPU)["top1"] == result["top1"]
 
 
+def test_a_student_of_many_images_learns_the_ladders_features_but_for_those_that_score_it(tacit, trunk, blots):
+    student = ("--small", "--arch", "resnet18", "--width", 0.0625)
+    tacit.run(*train(blots, trunk, "--labels-per-class", 5, *student, "--minutes", 0.04, "--logdir", "run"), ranks=2)
+    taught = load_file(tacit.folder / "run/rungs/student/teacher.safetensors")
+    assert taught["images"].tolist() == list(range(20, 2400)) and ladder_of(tacit)["student"]["labels"] == 20
+
+
 def test_two_ranks_climb_the_same_ladder(tacit, trunk, stripes):
     results = [tacit.json(*train(stripes, trunk, "--labels-per-class", 2, "--logdir", n), ranks=n) for n in (1, 2)]
     assert results[0]["top1"] == results[1]["top1"] and results[0]["kept"] == results[1]["kept"]
