@@ -94,7 +94,7 @@ SettingValues weigh_student(Ladder& ladder, const Candidate& teacher, const Vali
   const Validation of_teacher(ladder, teacher, ladder.seconds_left());
   const int64_t count = std::min(of_teacher.count(), of_student.count());
   const Scores theirs = of_teacher.scores(count), ours = of_student.scores(count);
-  const auto before = theirs.empty() ? teacher.outcomes.top1() : theirs.front().value;
+  const auto before = theirs.empty() ? teacher.outcomes.among(ladder.best.outcomes).top1() : theirs.front().value;
   const auto after = ours.empty() ? ladder.best.outcomes.top1() : ours.front().value;
   if (!theirs.empty())
     figures.emplace_back("teacher_" + theirs.front().name, std::round(100 * theirs.front().value) / 100);
@@ -139,7 +139,7 @@ AutomaticResult climb(Settings& flags, const Splits& data, Watchdog& world, Obse
   tell_scores(observer, result.scores,
               sampled ? fmt::format("on a sample of {} validation images", validation.count()) : "of " + result.kept);
   tell_parts(observer, result.scores);
-  if (teacher) result.details = weigh_student(ladder, *teacher, validation);
+  if (teacher && ladder.record().rungs.back().taken) result.details = weigh_student(ladder, *teacher, validation);
   observer.note(fmt::format("the model is saved in {}", result.checkpoint.string()));
   result.report = report_in(ladder.path);
   result.embeddings = embeddings_in(ladder.path);

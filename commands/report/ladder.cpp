@@ -5,13 +5,10 @@
 #include <algorithm>
 
 #include "commands/report/html.h"
+#include "methods/planning.h"
 
 namespace tacit {
 namespace {
-
-std::string time_taken(double seconds) {
-  return seconds < 100 ? fmt::format("{:.1f} s", seconds) : fmt::format("{:.1f} min", seconds / 60);
-}
 
 std::string as_sentence(const std::string& phrase) { return phrase.ends_with('.') ? phrase : phrase + "."; }
 
@@ -47,7 +44,7 @@ std::string ladder_section(const LadderRecord& ladder) {
     if (scored) rows += cell(rung.top1) + "<td class=n>" + (rung.top1 ? html::grouped(rung.labels) : "–");
     if (compared) rows += cell(rung.agreement);
     const std::string_view outcome = rung.taken ? "replaced later" : "not taken";
-    rows += fmt::format("<td class=n>{}<td><b>{}</b><br><span>{}</span>\n", time_taken(rung.seconds),
+    rows += fmt::format("<td class=n>{}<td><b>{}</b><br><span>{}</span>\n", duration_in_words(rung.seconds),
                         kept ? "kept" : outcome, html::escaped(rung.reason));
   }
 

@@ -122,6 +122,7 @@ void attempt(Ladder& ladder, Rung rung, const std::function<void(Rung&)>& climb)
     keep(error.what());
   }
   const std::vector<std::byte>& cause = failure["cause"].bytes;
+  rung.taken = false;
   rung.reason = "it failed, as " + std::string(reinterpret_cast<const char*>(cause.data()), cause.size());
   ladder.offer(rung, {});
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "commands/report/taught_images.h"
 #include "commands/train/candidates.h"
 #include "commands/train/rungs.h"
 #include "commands/train/start.h"
@@ -25,13 +26,20 @@ int folds_to_score(const Ladder& ladder) {
 }
 
 // By position in the pool. A student gives an image that it has learnt its teacher's class, so it sees none that it is
-// scored on.
+// scored on, and no copy of one.
 std::vector<bool> withheld_images(const Ladder& ladder, int scored_folds) {
-  std::vector<bool> withheld(ladder.pool.images->size());
-  const std::vector<int> fold_of = scored_folds > 0 ? ladder.folds().fold_of : std::vector<int>();
+  const DatasetPtr& images = ladder.pool.images;
+  std::vector<bool> withheld(images->size());
+  if (scored_folds == 0) return withheld;
+  const std::vector<int> fold_of = ladder.folds().fold_of;
+  std::vector<int64_t> scored;
   for (size_t row = 0; row < fold_of.size(); ++row) {
-    withheld[ladder.best.network->store.readable()[row]] = fold_of[row] != Folds::none && fold_of[row] < scored_folds;
+    if (fold_of[row] == Folds::none || fold_of[row] >= scored_folds) continue;
+    scored.push_back(ladder.best.network->store.readable()[row]);
   }
+  TaughtImages alike(subset(images, scored));
+  for (int64_t position = 0; position < images->size(); ++position)
+    withheld[position] = alike.include(*images, position);
   return withheld;
 }
 
@@ -62,25 +70,28 @@ void choose_student(Ladder& ladder, Settings& settings) {
 }  // namespace
 
 void distil_the_best(Ladder& ladder) {
-  Rung rung{.name = "student",
-            .what = "a small network that has learnt the best rung's features",
-            .taken = true,
-            .reason = "--small asks for it"};
+  const Rung student{.name = "student",
+                     .what = "a small network that has learnt the best rung's features",
+                     .taken = true,
+                     .reason = "--small asks for it"};
   const double seconds =
       ladder.memos.decide("student-seconds", std::max(0.9 * ladder.seconds_left() - ladder.seconds_for_a_head, 1.));
   const bool many = !ladder.budget.gpu && ladder.pool.images->size() > most_for_a_live_teacher;
   const bool stored = ladder.memos.decide("student-stored", many ? 1 : 0) != 0;
   const int folds = folds_to_score(ladder);
-  const Candidate student = trained_candidate(ladder, rung, folds, [&] {
+  const auto train = [&] {
     const Method method = distillation_of(ladder, stored, withheld_images(ladder, folds));
-    Settings settings = rung_settings(ladder, method, rung.name);
+    Settings settings = rung_settings(ladder, method, student.name);
     settings.give("minutes", to_text(seconds / 60), "the student's --minutes");
     if (!stored) settings.give("teacher", file_of_the_best(ladder), "the student's --teacher");
     const bool begun = ladder.world.ranks().rank == 0 && !saved_steps(settings.path("logdir")).empty();
     if (on_all_ranks(ladder.world, !begun)) choose_student(ladder, settings);
     require_finished(ladder, method.run(method, settings, ladder.world, ladder.observer));
+  };
+  attempt(ladder, student, [&](Rung& rung) {
+    const Candidate candidate = trained_candidate(ladder, rung, folds, train);
+    ladder.offer(rung, candidate);
   });
-  ladder.offer(rung, student);
 }
 
 }  // namespace tacit

@@ -96,7 +96,7 @@ class Launch {
       if (settings_.given("teacher-digest")) require_digest(recorded.at("teacher-digest"));
       settings_.inherit(recorded, "the run's",
                         {"teacher-digest", "teaching", "targets", "teacher-size", "teacher-images", "minutes", "epochs",
-                         "steps", "batch", "arch", "width", "stem", "image-size"});
+                         "steps", "batch", "arch", "arch-options", "width", "stem", "image-size"});
     });
   }
 
@@ -230,7 +230,8 @@ class Launch {
 
   void fill_and_keep(FrozenTeacher& planned) {
     // A launch may have ended between the teacher's work and the run's start.
-    std::optional<FrozenTeacher> kept = begun_ ? std::nullopt : kept_teacher(run_, world_, observer_);
+    Observer silence;
+    std::optional<FrozenTeacher> kept = begun_ ? std::nullopt : kept_teacher(run_, world_, silence);
     if (kept && kept->use == planned.use && kept->digest == planned.digest) {
       planned = std::move(*kept);
       return;
@@ -239,6 +240,10 @@ class Launch {
     together(world_, [&] {
       if (world_.ranks().rank != 0) return;
       std::error_code error;
+      if (!begun_ && !kept && fs::exists(teacher_file_in(run_), error)) {
+        throw InputError(fmt::format("--logdir {} holds a {} that this command did not write. Choose another folder.",
+                                     run_.string(), teacher_file_in({}).string()));
+      }
       if (fs::create_directories(run_, error); error) {
         throw InputError(
             fmt::format("--logdir {} cannot be written: {}. Choose another folder.", run_.string(), error.message()));

@@ -12,6 +12,14 @@ std::optional<double> Outcomes::top1() const {
   return 100. * static_cast<double>(count(right)) / static_cast<double>(scored());
 }
 
+Outcomes Outcomes::among(const Outcomes& other) const {
+  Outcomes shared = *this;
+  for (size_t label = 0; label < of_label.size(); ++label) {
+    if (other.of_label.at(label) == unscored) shared.of_label[label] = unscored;
+  }
+  return shared;
+}
+
 Contest::Contest(const Outcomes& challenger, const Outcomes& holder) {
   for (size_t label = 0; label < challenger.of_label.size(); ++label) {
     const int32_t now = challenger.of_label[label], before = holder.of_label.at(label);

@@ -14,6 +14,8 @@ struct Outcomes {
   int64_t scored() const { return count(right) + count(wrong); }
   // In percent, if any label was scored.
   std::optional<double> top1() const;
+  // Only of the labels that `other` was scored on.
+  Outcomes among(const Outcomes& other) const;
   Array array() const { return Array::of({std::ssize(of_label)}, of_label); }
 
   std::vector<int32_t> of_label;

@@ -15,6 +15,7 @@ TEST_CASE("a student learns the features that it is handed, and its run resumes 
   // Each image is one colour. The features are the colours of every other image, from the last to the first.
   constexpr int64_t images = 48, pixels_each = 64;
   std::vector<uint8_t> pixels;
+  pixels.reserve(images * pixels_each * 3);
   for (int64_t i = 0; i < images * pixels_each * 3; ++i) {
     pixels.push_back(Random(0, "colour", i / (pixels_each * 3), i % 3).below(256));
   }

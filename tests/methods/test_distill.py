@@ -189,6 +189,14 @@ def test_bad_settings_are_refused_before_anything_is_written(tacit, stripes, vit
     assert not (tacit.folder / "run").exists()
 
 
+def test_a_teacher_in_the_run_folder_is_not_overwritten(tacit, stripes, trunk):
+    (tacit.folder / "run").mkdir()
+    teacher = shutil.copy(trunk, tacit.folder / "run/teacher.safetensors")
+    command = ("distill", "--teacher", teacher, "--data", stripes, *TINY, "--steps", 1, "--logdir", "run", *CPU)
+    assert "teacher.safetensors that this command did not write" in tacit.run(*command, status=2).stderr
+    assert teacher.read_bytes() == trunk.read_bytes()
+
+
 def test_a_strangers_folder_is_left_alone(tacit, stripes, vit):
     (tacit.folder / "run").mkdir()
     (tacit.folder / "run/metrics.csv").write_text("mine")
