@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "evaluate/matrix.h"
 #include "evaluate/open_images.h"
 #include "methods/recorded_run.h"
 #include "run/work_meter.h"
@@ -41,8 +42,8 @@ onnx::Vote vote_of(const Voters& voters, const Voting& voting) {
   if (features.rows() == 0) throw InputError("none of the labelled images can be read. See `tacit check`.");
   std::vector<int> labels(features.rows());
   std::ranges::transform(features.indices, labels.begin(), [&](int64_t index) { return voters.labels[index]; });
-  return {Array::of({features.rows(), features.width}, features.values), std::move(labels), voters.class_weights,
-          voting.k, voting.temperature};
+  return {unit_rows({features.width, features.values}).array(), std::move(labels), voters.class_weights, voting.k,
+          voting.temperature};
 }
 
 // As `tacit predict` would classify.

@@ -6,12 +6,18 @@
 
 namespace tacit {
 
-std::vector<std::vector<int64_t>> members_of_classes(const Dataset& data) {
-  std::vector<std::vector<int64_t>> members(data.classes().size());
-  for (int64_t image = 0; image < data.size(); ++image) {
-    if (const int label = data.label(image); label >= 0) members[label].push_back(image);
+std::vector<std::vector<int64_t>> members_of_classes(const std::vector<int>& labels, int64_t classes) {
+  std::vector<std::vector<int64_t>> members(classes);
+  for (int64_t image = 0; image < std::ssize(labels); ++image) {
+    if (labels[image] >= 0) members[labels[image]].push_back(image);
   }
   return members;
+}
+
+std::vector<std::vector<int64_t>> members_of_classes(const Dataset& data) {
+  std::vector<int> labels(data.size());
+  for (int64_t image = 0; image < data.size(); ++image) labels[image] = data.label(image);
+  return members_of_classes(labels, std::ssize(data.classes()));
 }
 
 std::vector<int64_t> draw_per_class(const Dataset& data, int64_t count, uint64_t seed) {

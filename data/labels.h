@@ -5,7 +5,8 @@
 
 namespace tacit {
 
-// For each class, its images in order.
+// For each class, its images in order. A label of -1 is in none.
+std::vector<std::vector<int64_t>> members_of_classes(const std::vector<int>& labels, int64_t classes);
 std::vector<std::vector<int64_t>> members_of_classes(const Dataset& data);
 
 // `count` images of each class, or all of a smaller one, in the data set's order. A larger count keeps the images

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <vector>
 
 #include "engine/random.h"
 
@@ -41,5 +42,14 @@ class Permutation {
   int half_bits_;
   uint64_t key_;
 };
+
+// At most `wanted` of 0 ... count - 1, in rising order. A larger draw includes a smaller one.
+inline std::vector<int64_t> draw_indices(int64_t count, int64_t wanted, Random random) {
+  const Permutation order(count, random);
+  std::vector<int64_t> indices(std::min(count, wanted));
+  for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = order[i];
+  std::ranges::sort(indices);
+  return indices;
+}
 
 }  // namespace tacit

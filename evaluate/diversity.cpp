@@ -14,12 +14,11 @@ namespace tacit {
 namespace {
 
 using Vector = std::vector<double>;
-using Matrix = std::vector<Vector>;
 
 double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.); }
 
-Matrix centred_unit_rows(const Features& features) {
-  Matrix rows;
+std::vector<Vector> centred_unit_rows(const Features& features) {
+  std::vector<Vector> rows;
   Vector mean(features.width);
   for (int64_t i = 0; i < features.rows(); ++i) {
     Vector& row = rows.emplace_back(features.row(i).begin(), features.row(i).end());
@@ -33,8 +32,8 @@ Matrix centred_unit_rows(const Features& features) {
 }  // namespace
 
 Diversity diversity_of(const Features& features) {
-  const Matrix rows = centred_unit_rows(features);
-  Matrix gram(rows.size(), Vector(rows.size()));  // It has the covariance's eigenvalues, and is smaller.
+  const std::vector<Vector> rows = centred_unit_rows(features);
+  std::vector<Vector> gram(rows.size(), Vector(rows.size()));  // It has the covariance's eigenvalues, and is smaller.
   double total = 0;
   Diversity result;
   for (size_t i = 0; i < rows.size(); ++i) {

@@ -14,13 +14,13 @@ using Row = Eigen::Map<const Eigen::RowVectorXf>;
 Eigen::Map<Dense> view(Matrix& matrix) { return {matrix.values.data(), matrix.rows, matrix.columns}; }
 Eigen::Map<const Dense> view(const Matrix& matrix) { return {matrix.values.data(), matrix.rows, matrix.columns}; }
 
+}  // namespace
+
 Matrix transposed(const Matrix& matrix) {
   Matrix result(matrix.columns, matrix.rows);
   view(result) = view(matrix).transpose();
   return result;
 }
-
-}  // namespace
 
 Matrix product(const Matrix& a, const Matrix& b, Transpose transpose) {
   if (transpose.b) return product(a, transposed(b), {.a = transpose.a});
@@ -56,8 +56,8 @@ Matrix shifted(Matrix matrix, std::span<const float> row, float factor) {
   return matrix;
 }
 
-Matrix mean_of(Matrix a, const Matrix& b) {
-  view(a) = (view(a) + view(b)) / 2;
+Matrix mean_of(Matrix a, const Matrix& b, float weight_of_b) {
+  view(a) = (1 - weight_of_b) * view(a) + weight_of_b * view(b);
   return a;
 }
 

@@ -23,6 +23,7 @@ struct Matrix {
   std::vector<float> values;  // By rows.
 };
 
+Matrix transposed(const Matrix& matrix);
 Matrix product(const Matrix& a, const Matrix& b, Transpose transpose = {});
 Matrix rows_at(const Matrix& matrix, std::span<const int64_t> rows);
 // At most `count`.
@@ -30,7 +31,7 @@ Matrix first_rows(const Matrix& matrix, int64_t count);
 std::vector<float> column_means(const Matrix& matrix);
 // Adds `factor` times `row` to each row.
 Matrix shifted(Matrix matrix, std::span<const float> row, float factor);
-Matrix mean_of(Matrix a, const Matrix& b);
+Matrix mean_of(Matrix a, const Matrix& b, float weight_of_b = 0.5);
 // Each row at length 1. A row of zeros stays.
 Matrix unit_rows(Matrix matrix);
 // The column of each row's largest entry.

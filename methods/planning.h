@@ -17,6 +17,7 @@ std::string duration_in_words(double seconds);
 class Planning {
  public:
   static constexpr int64_t most_epochs = 400;
+  static constexpr double default_minutes = 10;
 
   struct Budget {
     double seconds;

@@ -66,6 +66,12 @@ Checkpoint load_checkpoint(const fs::path& path, const std::string& flag, Observ
   throw InputError(flag + ": " + error.what());
 }
 
+void refuse_logdir(const fs::path& folder, const std::string& contents) {
+  throw InputError(
+      fmt::format("--logdir {} holds {}. Repeat that run's command to resume it, or choose another folder.",
+                  folder.string(), contents));
+}
+
 RunFolder::RunFolder(fs::path path, Retention retention) : path_(std::move(path)), retention_(retention) {
   if (std::error_code absent; fs::exists(path_, absent)) lock();
 }

@@ -28,6 +28,9 @@ std::filesystem::path checkpoint_in(const std::filesystem::path& folder, int64_t
 // Whether a live training has the folder. It lets go after its last checkpoint, or when it is killed.
 bool is_training_in(const std::filesystem::path& folder);
 
+// Throws InputError. `contents` is what the folder holds in place of this run, as in "a run on other images".
+[[noreturn]] void refuse_logdir(const std::filesystem::path& folder, const std::string& contents);
+
 // Which numbered checkpoints stay.
 struct Retention {
   int64_t newest;

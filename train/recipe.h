@@ -71,6 +71,7 @@ struct Recipe {
   ModelSpec model;
   DatasetPtr labelled;  // The images that vote on the classes of others, in a run without a classifier.
   Chance chance;
+  std::string how_scored;            // For the user, where that is not plain.
   std::vector<std::string> classes;  // That the run is taught.
   int64_t score_epochs = 0;          // Scores after every so many epochs too,
   int64_t score_steps = 0;           // or steps.

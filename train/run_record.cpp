@@ -21,12 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void refuse(const fs::path& folder, const std::string& difference) {
-  throw InputError(
-      fmt::format("--logdir {} holds {}. Repeat that run's command to resume it, or choose another folder.",
-                  folder.string(), difference));
-}
-
 // A checkpoint lacks the settings that later releases add, so those count only where the user gives them.
 void require_same_settings(const fs::path& folder, const SettingTexts& stored, const Settings& settings) {
   const SettingTexts now = settings.identity();
@@ -41,7 +35,7 @@ void require_same_settings(const fs::path& folder, const SettingTexts& stored, c
     theirs += flag(stored, name);
     ours += flag(now, name);
   }
-  if (!theirs.empty()) refuse(folder, fmt::format("a run with{}, and this one has{}", theirs, ours));
+  if (!theirs.empty()) refuse_logdir(folder, fmt::format("a run with{}, and this one has{}", theirs, ours));
 }
 
 // Empty for --fake.
@@ -132,11 +126,12 @@ RunRecord::RunRecord(const Trainable& method, const Recipe& recipe, Settings& se
 // Other data changes the defaults, and other settings change the images drawn for other streams: hence the order.
 void RunRecord::adopt(Checkpoint stored, const Settings& settings) {
   const auto main_data = [](const Checkpoint& of) { return of.data.substr(0, of.data.find('-')); };
-  if (stored.method != checkpoint_.method) refuse(path_, "a run of tacit " + stored.method);
+  if (stored.method != checkpoint_.method) refuse_logdir(path_, "a run of tacit " + stored.method);
   if (main_data(stored) != main_data(checkpoint_))
-    refuse(path_, recipe_.own_data ? "a run on other pairs" : "a run on other --data");
+    refuse_logdir(path_, recipe_.own_data ? "a run on other pairs" : "a run on other --data");
   require_same_settings(path_, stored.settings, settings);
-  if (stored.data != checkpoint_.data) refuse(path_, "a run on other labelled images (--labeled, or a subset file)");
+  if (stored.data != checkpoint_.data)
+    refuse_logdir(path_, "a run on other labelled images (--labeled, or a subset file)");
   if (!stored.data_digest.empty() && stored.data_digest != checkpoint_.data_digest) {
     throw InputError(fmt::format(
         "--logdir {} holds a run on these files as they were before some were changed. Put those back to resume it, or "
@@ -162,13 +157,13 @@ void RunRecord::require_no_other_run(const Trainable& method, const Settings& se
     if (recipe_.rank_log) logs.push_back(recipe_.rank_log->path);
     for (const fs::path& log : logs) {
       if (!fs::exists(path_ / log)) continue;
-      refuse(path_, fmt::format("a {} that this command did not write", log.string()));
+      refuse_logdir(path_, fmt::format("a {} that this command did not write", log.string()));
     }
     return;
   }
   const std::optional<Settings> earlier = settings_in_config(folder_->config(), training_settings(method));
   SettingTexts stored = earlier ? earlier->identity() : SettingTexts();
-  if (stored.empty()) refuse(path_, "a config.json that this command did not write");
+  if (stored.empty()) refuse_logdir(path_, "a config.json that this command did not write");
   first_format::upgrade(method.name, stored);
   require_same_settings(path_, stored, settings);
 }

@@ -16,7 +16,8 @@
 namespace tacit {
 namespace {
 
-void announce(const Session& session, const Recipe& recipe, const RunRecord& record, const StepRunner& runner) {
+void announce(const Session& session, const Recipe& recipe, const RunRecord& record, const StepRunner& runner,
+              bool scored) {
   Observer& observer = session.observer;
   for (const std::string& note : recipe.data.notes) observer.note(note);
   if (const Dataset* images = recipe.data.train.get()) {
@@ -26,6 +27,7 @@ void announce(const Session& session, const Recipe& recipe, const RunRecord& rec
                               runner.data_is_on_device() ? ", kept on the GPU" : ""));
   }
   for (const std::string& line : recipe.summary) observer.note(line);
+  if (scored && !recipe.how_scored.empty()) observer.note("score   " + recipe.how_scored);
   const int ranks = session.world.ranks().count;
   observer.note(fmt::format("device  {} ({}), {}{}", session.backend->name(), session.backend->description(),
                             session.precision_name, ranks > 1 ? fmt::format(", {} ranks", ranks) : ""));
@@ -84,7 +86,7 @@ TrainingResult run_training(const Trainable& method, Settings& settings, Watchdo
     const std::unique_ptr<Profiler> profiler = open_profiler(settings, session);
     StepRunner runner(session, recipe, *learner, state, options.seed, record.step(), profiler.get());
     record.restore(state, options.seed);
-    announce(session, recipe, record, runner);
+    announce(session, recipe, record, runner, options.scored);
     record.begin(settings, session, runner.metric_names());
     if (const std::string disk = record.disk_summary(state); !disk.empty()) observer.note(disk);
     if (options.scored && record.step() == 0) result.untrained_scores = score(true);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "engine/ops.h"
 #include "kernels/ops/contrastive.h"
@@ -12,18 +11,6 @@ namespace {
 
 constexpr const char *embedding_name = "embedding", *probabilities_name = "probabilities";
 constexpr double shortest = op::L2Normalize::floor;  // Of the lengths that a vector is divided by.
-
-// [rows, D], each of length 1.
-Array unit_rows(const Array& rows) {
-  std::vector<float> values = rows.values<float>();
-  const int64_t width = rows.shape[1];
-  for (int64_t first = 0; first < std::ssize(values); first += width) {
-    const std::span row = std::span(values).subspan(first, width);
-    const double length = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.));
-    for (float& value : row) value = static_cast<float>(value / std::max(length, shortest));
-  }
-  return Array::of(rows.shape, values);
-}
 
 // [classes, size of the largest]: each class's voters, and then the place after the last voter.
 std::vector<int64_t> voters_by_class(const std::vector<int>& labels, int64_t classes) {
@@ -96,7 +83,7 @@ class OutputWriter : public Writer {
   Value ballots(const Vote& vote, const Value& x) {
     const Value length = op("ReduceL2", {x}, attribute("axes", std::vector<int64_t>{1}));
     const Value unit = op("Div", {x, with_number("Max", length, shortest)});
-    const Value cosines = op("Gemm", {unit, constant(unit_rows(vote.voters))}, integer_attribute("transB", 1));
+    const Value cosines = op("Gemm", {unit, constant(vote.voters)}, integer_attribute("transB", 1));
     const auto weights = [&](const Value& of) { return op("Softmax", {with_number("Div", of, vote.temperature)}); };
     if (vote.k >= std::ssize(vote.labels)) return weights(cosines);
 

@@ -11,7 +11,7 @@ namespace tacit::onnx {
 // Each of the `k` voters that are nearest to an image gives its class exp(cosine / temperature), times that class's
 // weight.
 struct Vote {
-  Array voters;             // fp32 [voters, D], of any length.
+  Array voters;             // fp32 [voters, D], each of length 1.
   std::vector<int> labels;  // [voters]
   std::vector<double> class_weights;
   int64_t k = 0;

@@ -45,12 +45,8 @@ std::string picture(const Dataset& images, int64_t index, const ViewRecipe& view
 }
 
 Features rows_for_a_map(const Features& all) {
-  const Permutation order(all.rows(), Random(0, "report map"));
-  std::vector<int64_t> rows(std::min(all.rows(), most_on_a_map));
-  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = order[i];
-  std::ranges::sort(rows);
   Features sample{.width = all.width};
-  for (const int64_t row : rows) {
+  for (const int64_t row : draw_indices(all.rows(), most_on_a_map, Random(0, "report map"))) {
     sample.indices.push_back(all.indices[row]);
     sample.values.insert(sample.values.end(), all.row(row).begin(), all.row(row).end());
   }

@@ -58,6 +58,16 @@ LinearHead by_propagation(const FeatureSpace& space, const KnownLabels& known) {
   return fit_to_guesses(space, propagate_labels(space, known));
 }
 
+// The three guess wrongly in different places, and their mean is better than each. PAWS gains most from a label or two
+// a class. With more, it sometimes gives a whole cluster to the wrong class, so its half passes to the linear head.
+LinearHead by_paws_too(const FeatureSpace& space, const KnownLabels& known, uint64_t seed) {
+  const int64_t labels = std::ranges::count_if(known, [](int label) { return label >= 0; });
+  const float weight_of_paws = std::min(1.F, 2 * static_cast<float>(space.classes) / static_cast<float>(labels));
+  const Matrix by_heads =
+      mean_of(guess_by_linear_head(space, known), guess_by_paws(space, known, seed), weight_of_paws);
+  return fit_to_guesses(space, mean_of(propagate_labels(space, known), by_heads));
+}
+
 }  // namespace
 
 std::string climb_with_labels(Ladder& ladder) {
@@ -91,11 +101,10 @@ std::string climb_with_labels(Ladder& ladder) {
                     store.seconds_per_image() * static_cast<double>(ladder.sample - first));
     if (ladder.memos.decide("paws-seconds", ladder.seconds_left()) <= 4 * ladder.seconds_for_a_head)
       return "too little time is left for more";
-    // The two guess wrongly in different places, and their mean is better than either.
-    const auto by_paws_too = [&](const FeatureSpace& space, const KnownLabels& known) {
-      return fit_to_guesses(space, mean_of(propagate_labels(space, known), guess_by_paws(space, known, ladder.seed)));
-    };
-    if (classes <= most_paws_head_classes) rungs.climb({"paws", "PAWS on a head over the frozen trunk"}, by_paws_too);
+    if (classes <= most_paws_head_classes) {
+      rungs.climb({"paws", "PAWS on a head over the frozen trunk"},
+                  [&](const auto& space, const auto& known) { return by_paws_too(space, known, ladder.seed); });
+    }
   }
   return climb_trained_rungs(ladder);
 }

@@ -45,10 +45,14 @@ Recipe images_of(const Method& method, Settings& flags, const Splits& data, Comm
   return recipe;
 }
 
-// The model's flags are for the student, or for `override_input`.
+// With --small, the network's flags are the student's.
+Settings flags_of_the_start(Settings flags) {
+  if (flags.flag("small")) flags.forget("arch-options");
+  return flags;
+}
+
 StartingWeights weights_in_init(Settings& flags, Communicator& world, Observer& observer) {
-  Settings own = flags;
-  if (flags.flag("small")) own.forget("arch-options");
+  Settings own = flags_of_the_start(flags);
   StartingWeights start = load_starting_weights(own, "init", world, observer);
   flags.resolve_as("init", own.path("init"));
   if (world.ranks().count > 1) broadcast(world, start.run.tensors);
@@ -132,23 +136,18 @@ std::string Ladder::difference_from_earlier() const {
 }
 
 void Ladder::require_same_run() const {
-  const auto refuse = [&](const std::string& other) {
-    throw InputError(
-        fmt::format("--logdir {} holds {}. Repeat that run's command to resume it, or choose another folder.",
-                    path.string(), other));
-  };
   std::error_code absent;
   if (!fs::exists(path / LadderRecord::file_name(), absent)) {
     for (const fs::path& ours :
          {latest_checkpoint_in(path), memos.folder(), path / RunLog::scores_file, path / RunLog::metrics_file}) {
       if (fs::exists(ours, absent))
-        refuse(fmt::format("a {} that this command did not write", ours.filename().string()));
+        refuse_logdir(path, fmt::format("a {} that this command did not write", ours.filename().string()));
     }
-    if (!saved_steps(path).empty()) refuse("another run's checkpoints");
+    if (!saved_steps(path).empty()) refuse_logdir(path, "another run's checkpoints");
     return;
   }
   const std::string other = difference_from_earlier();
-  if (!other.empty() && !earlier_.rungs.empty()) refuse(other);
+  if (!other.empty() && !earlier_.rungs.empty()) refuse_logdir(path, other);
   if (!other.empty()) fs::remove_all(memos.folder());  // A launch that came to no rung has left only features.
   if (!earlier_.rungs.empty() && !fs::exists(memos.folder(), absent)) {
     throw InputError(
@@ -174,8 +173,7 @@ std::shared_ptr<Network> Ladder::starting_network(int64_t images, double share) 
   if (std::min(typical.height, typical.width) < smallest_side_with_a_margin && !is_small(model.image_size)) {
     model.resize.crop = 1;
   }
-  Settings own = flags;
-  if (flags.flag("small")) own.forget("arch-options");
+  Settings own = flags_of_the_start(flags);
   together(world, [&] { override_input(model, own); });
   observer.note(fmt::format("model   {}{}", model.description(),
                             model.output == ModelSpec::Output::trunk ? "" : "; its trunk alone"));
@@ -184,7 +182,7 @@ std::shared_ptr<Network> Ladder::starting_network(int64_t images, double share) 
 
 Matrix Ladder::features_of(const Network& network) const {
   Features features = network.store.first(sample);
-  if (best.network && features.indices != best.network->store.first(sample).indices) {
+  if (best.network && !std::ranges::equal(features.indices, best.network->store.readable(sample))) {
     throw InputError("some images could be read at first and cannot now, or the reverse. Choose another --logdir.");
   }
   return {features.width, std::move(features.values)};
@@ -192,10 +190,10 @@ Matrix Ladder::features_of(const Network& network) const {
 
 Folds Ladder::folds() const {
   std::vector<int> labels;
-  for (const int64_t position : best.network->store.readable()) {
-    if (position < std::min(sample, pool.labelled)) labels.push_back(pool.images->label(position));
+  for (const int64_t position : best.network->store.readable(std::min(sample, pool.labelled))) {
+    labels.push_back(pool.images->label(position));
   }
-  const auto members = rows_of_classes(labels, classes());
+  const auto members = members_of_classes(labels, classes());
   if (const auto empty = std::ranges::find_if(members, &std::vector<int64_t>::empty); empty != members.end()) {
     throw Shared<InputError>(fmt::format("no labelled image of the class \"{}\" can be read. See `tacit check`.",
                                          recipe.classes[empty - members.begin()]));

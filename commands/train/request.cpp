@@ -17,8 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double default_minutes = 10;
-
 // The first of them that is given, or null.
 const char* first_given(const Settings& flags, std::initializer_list<const char*> names) {
   const auto* found = std::ranges::find_if(names, [&](const char* name) { return flags.given(name); });
@@ -71,7 +69,7 @@ SettingTexts run_in(const fs::path& folder, const SettingSpecs& specs, Communica
     if (const std::optional<LadderRecord> record = LadderRecord::read(folder)) {
       found = {{"kind", "ladder"}, {"start", record->start}};
       std::optional<Settings> config = settings_in_config(folder / "config.json", specs);
-      if (config) found["minutes"] = to_text(config->real("minutes", default_minutes));
+      if (config) found["minutes"] = to_text(config->real("minutes", Planning::default_minutes));
     } else if (std::error_code absent; fs::exists(folder / "config.json", absent)) {
       found = {{"kind", "one training"}};
     }
@@ -82,7 +80,7 @@ SettingTexts run_in(const fs::path& folder, const SettingSpecs& specs, Communica
 
 }  // namespace
 
-double seconds_of_request(Settings& flags) { return 60 * flags.real("minutes", default_minutes); }
+double seconds_of_request(Settings& flags) { return 60 * flags.real("minutes", Planning::default_minutes); }
 
 Splits open_request(Settings& flags, Communicator& world) {
   Splits data = open_on_all_ranks(world, "the data", [&] {

@@ -97,11 +97,6 @@ void train_rung(Ladder& ladder, Method method, Settings settings, const DatasetP
     pass_flags(ladder, {"trained-stages", "trunk-rate", "layer-decay"}, settings);
   }
   method.open = [images](Settings& /*settings*/) { return Splits{images}; };
-  method.resolve = [resolve = method.resolve](Settings& own, const Splits& data, Ranks ranks) {
-    Recipe recipe = resolve(own, data, ranks);
-    recipe.summary.resize(1);  // The model. The rest speaks of flags and scores that a rung does not have.
-    return recipe;
-  };
   TrainingPlan plan =
       plan_training(std::move(method), std::move(settings), {images}, seconds, ladder.world, ladder.observer);
   require_finished(ladder, train(plan.method, plan.settings, ladder.world, ladder.observer));

@@ -35,7 +35,7 @@ std::vector<bool> withheld_images(const Ladder& ladder, int scored_folds) {
   std::vector<int64_t> scored;
   for (size_t row = 0; row < fold_of.size(); ++row) {
     if (fold_of[row] == Folds::none || fold_of[row] >= scored_folds) continue;
-    scored.push_back(ladder.best.network->store.readable()[row]);
+    scored.push_back(ladder.best.network->store.all().indices[row]);
   }
   TaughtImages alike(subset(images, scored));
   for (int64_t position = 0; position < images->size(); ++position)

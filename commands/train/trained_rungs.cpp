@@ -68,7 +68,7 @@ class TrainedRungs {
       for (int64_t row = 0; row < guesses.rows; ++row) {
         if (row < std::ssize(folds_.labels) || is_never_taught(row)) guessed[row] = -1;
       }
-      for (std::vector<int64_t>& rows : rows_of_classes(guessed, ladder_.classes())) {
+      for (std::vector<int64_t>& rows : members_of_classes(guessed, ladder_.classes())) {
         std::ranges::stable_sort(rows, std::greater(), [&](int64_t row) { return guesses[row][guessed[row]]; });
         rows.resize(static_cast<size_t>(share_of_guesses * static_cast<double>(rows.size())));
         for (const int64_t row : rows) taught[row] = guessed[row];
@@ -77,7 +77,8 @@ class TrainedRungs {
     });
     const std::vector<int> of_row = memo.at("classes").values<int32_t>();
     std::vector<int> labels(count, -1);
-    for (size_t row = 0; row < of_row.size(); ++row) labels[ladder_.best.network->store.readable()[row]] = of_row[row];
+    for (size_t row = 0; row < of_row.size(); ++row)
+      labels[ladder_.best.network->store.all().indices[row]] = of_row[row];
     return labels;
   }
 

@@ -30,11 +30,10 @@ Recipe SelfSupervised::recipe(const std::vector<std::string>& summary, const Cha
                 .labelled = voting_images(data),
                 .chance = chance};
   if (scored.train && !has_labels(scored.val)) {
-    recipe.summary.emplace_back(
+    recipe.how_scored =
         scored.train == data.train
-            ? "score   on the training images, each left out of its own vote, as there is no labelled --val"
-            : "score   on the validation images alone, each left out of its own vote, as --data has none of their "
-              "classes");
+            ? "on the training images, each left out of its own vote, as there is no labelled --val"
+            : "on the validation images alone, each left out of its own vote, as --data has none of their classes";
   }
   return recipe;
 }

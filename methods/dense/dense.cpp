@@ -182,7 +182,8 @@ Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
                                                       pairs.synthetic ? synthetic_steps_per_epoch : count / batch);
 
   const SettingTexts chosen = settings.identity();
-  std::vector<std::string> summary{pairs.summary.front(), "model   GeoFeatureNet, widths " + chosen.at("widths"),
+  std::vector<std::string> summary{"data    " + pairs.description,
+                                   "model   GeoFeatureNet, widths " + chosen.at("widths"),
                                    fmt::format("train   {} pairs a step{}, Adam at rate {:g}, {}, {} steps", batch,
                                                plan.stream.geodesics ? "" : " without geodesics", schedule.peak,
                                                chosen.at("schedule"), schedule.steps)};
@@ -190,13 +191,13 @@ Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
   if (!settings.flag("fake")) {
     plan.protocol = pairs.protocol;
     own.fingerprint = fmt::format("{:016x}", pairs.train->fingerprint());
-    summary.push_back(pairs.summary.back());
   }
   return {.schedule = schedule,
           .summary = summary,
           .make_learner = [plan](State& state,
                                  DType precision) { return std::make_unique<DenseLearner>(state, precision, plan); },
           .model = dense_model(plan.net, pairs.train->image_size()),
+          .how_scored = settings.flag("fake") ? "" : pairs.how_scored,
           .score_steps = settings.integer("score-steps", 2000),
           .own_data = own};
 }

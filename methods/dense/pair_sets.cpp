@@ -56,9 +56,9 @@ DensePairs generated(Settings& settings) {
                            .mesh = settings.path("mesh")};
   PairGenerator generator(cores());
   DensePairs pairs{.train = generator.pairs(options), .synthetic = true};
-  pairs.summary = {fmt::format("data    pairs of {}, rendered from {} as they are needed", to_string(options.size),
-                               options.mesh.empty() ? "the built-in body" : options.mesh.string()),
-                   fmt::format("score   {0} held-out pairs of one identity, and {0} of two", pairs_of_a_kind)};
+  pairs.description = fmt::format("pairs of {}, rendered from {} as they are needed", to_string(options.size),
+                                  options.mesh.empty() ? "the built-in body" : options.mesh.string());
+  pairs.how_scored = fmt::format("{0} held-out pairs of one identity, and {0} of two", pairs_of_a_kind);
   options.count = pairs_of_a_kind;
   options.held_out = true;
   using enum SyntheticOptions::Identities;
@@ -78,8 +78,8 @@ DensePairs from_files(Settings& settings) {
   pin_size(settings, size);
   const int64_t scored = std::min(pairs.train->size(), pairs_of_a_kind);
   pairs.protocol.sets = {{"train", pairs.train, scored}};
-  pairs.summary = {fmt::format("data    {} pairs of {}", pairs.train->size(), to_string(size)),
-                   fmt::format("score   the first {} training pairs, as there is no --val", scored)};
+  pairs.description = fmt::format("{} pairs of {}", pairs.train->size(), to_string(size));
+  pairs.how_scored = fmt::format("the first {} training pairs, as there is no --val", scored);
   return pairs;
 }
 
@@ -92,7 +92,7 @@ DensePairs unchecked(Settings& settings) {
   pairs.protocol.search = resolve_size(settings, "search-size", published_size);
   if (settings.given("val")) {
     pairs.protocol = protocol_on(settings.path("val"), settings);
-    pairs.summary.back() = fmt::format("score   {} pairs of --val", pairs.protocol.size());
+    pairs.how_scored = fmt::format("{} pairs of --val", pairs.protocol.size());
   }
   return pairs;
 }

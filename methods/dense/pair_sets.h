@@ -12,7 +12,7 @@ struct DensePairs {
   std::shared_ptr<const PairSet> train;
   bool synthetic;  // Then `train` has more pairs than a run can use.
   PairProtocol protocol;
-  std::vector<std::string> summary;
+  std::string description, how_scored;
 };
 
 // All throw InputError.

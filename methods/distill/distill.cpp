@@ -23,17 +23,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double default_distill_minutes = 10;
-
-// In the data's order. A larger count includes a smaller one's choice.
-std::vector<int64_t> images_to_teach(const Dataset& images, int64_t count) {
-  const Permutation order(images.size(), Random(0, "taught images"));
-  std::vector<int64_t> indices(std::min(count, images.size()));
-  for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = order[i];
-  std::ranges::sort(indices);
-  return indices;
-}
-
 // A flag outranks what a config file says of the run's length.
 void settle_length(Settings& settings) {
   for (const char* length : {"epochs", "steps"}) {
@@ -177,7 +166,7 @@ class Launch {
     take_start(silence);
     const auto start = std::chrono::steady_clock::now();
     const bool timed = !settings_.given("epochs") && !settings_.given("steps");
-    if (timed) settings_.give("minutes", to_text(default_distill_minutes), "--minutes");
+    if (timed) settings_.give("minutes", to_text(Planning::default_minutes), "--minutes");
     Settings device = settings_;
     std::optional<Session> session(std::in_place, device, world_, silence);
     session->saving = {static_cast<int>(device.integer("accumulate", 1)), device.flag("recompute")};
@@ -208,7 +197,8 @@ class Launch {
         throw InputError("--teacher-images is for --teaching stored, and a live teacher sees all. Leave it out.");
       }
       if (has_live_teacher(settings_) || !teacher_->network) return;
-      const auto images = images_to_teach(*data_.train, Settings(settings_).integer("teacher-images", INT32_MAX));
+      const auto images = draw_indices(data_.train->size(), Settings(settings_).integer("teacher-images", INT32_MAX),
+                                       Random(0, "taught images"));
       planned = std::make_shared<FrozenTeacher>(FrozenTeacher{teacher_->name, teacher_->digest});
       planned->store(Array(DType::f32, {std::ssize(images), teacher_->width()}), images);
     });
@@ -252,10 +242,9 @@ class Launch {
     });
     if (teacher_->network && !planned.network) {
       Settings device = settings_;
-      const std::vector<int64_t> images = planned.images();
       const ImageSize size = resolve_teacher_size(device, *teacher_->network);
       const Session session(device, world_, observer_);
-      planned.store(features_of_teacher(*teacher_, session, subset(data_.train, images), size), images);
+      fill_features(planned, *teacher_, session, data_.train, size, run_);
     }
     if (lock) keep_teacher(planned, run_);
   }

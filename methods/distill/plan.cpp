@@ -19,6 +19,7 @@ namespace {
 
 constexpr double stored_share = 0.45;          // Of the budget, that stored features may take.
 constexpr double least_teacher_gflop = 50000;  // What they may always take where there is no budget.
+constexpr double slowdown = 1.15;              // Of a long run of steps, over the few seconds of them that were timed.
 constexpr int64_t least_taught = 256;
 
 // A step's cost in forward passes. A gentle one goes backward through only the last stages.
@@ -146,7 +147,7 @@ void plan_length(Planning& plan, const Recipe& recipe, const FrozenTeacher& teac
 
   const int64_t per_epoch = recipe.schedule.steps_per_epoch;
   const auto most = static_cast<double>(std::min<int64_t>(Planning::most_epochs * per_epoch, INT32_MAX));
-  const double steps = std::floor(std::clamp(std::max(left, seconds / 4) / step_seconds, 1., most));
+  const double steps = std::floor(std::clamp(std::max(left / slowdown, seconds / 4) / step_seconds, 1., most));
   plan.choose("steps", static_cast<int64_t>(steps));
   plan.say("length", fmt::format("{} steps of {:.2g} s, or {:.3g} epochs, {} {}", steps, step_seconds,
                                  steps / static_cast<double>(per_epoch),

@@ -4,6 +4,7 @@
 
 #include "dist/together.h"
 #include "io/hash.h"
+#include "methods/ladder/feature_store.h"
 #include "weights/start.h"
 
 namespace tacit {
@@ -11,10 +12,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t teacher_rows_per_rank = 64;
-
 Head head_of_teacher(const ModelSpec& network) {
   return network.output == ModelSpec::Output::head ? network.head : Head();
+}
+
+fs::path teacher_parts_in(const fs::path& run) { return run / "teacher.tacit-partial"; }
+
+std::string refusal_of_size(ImageSize size, const InputError& error) {
+  return fmt::format("--teacher does not run at --teacher-size {}: {}", to_string(size), error.what());
+}
+
+Embedder embedder_of_teacher(const FrozenTeacher& teacher, const Session& session, ImageSize size, bool thumbnails) {
+  Checkpoint weights{.tensors = teacher.tensors, .model = teacher.network.value()};
+  weights.model.image_size = size;
+  weights.model.whole_image |= thumbnails;  // They have no margin to crop.
+  const Head head = head_of_teacher(weights.model);
+  Settings none(embedder_settings());
+  try {
+    return {session, none, std::move(weights), head};
+  } catch (const Shared<InputError>& error) {
+    throw Shared<InputError>(refusal_of_size(size, error));
+  }
 }
 
 std::string checksum_of_teacher(const Safetensors& file) {
@@ -88,28 +106,26 @@ std::shared_ptr<const FrozenEncoder> frozen_network(const FrozenTeacher& teacher
   try {
     return std::make_shared<FrozenEncoder>(backend, precision, Model(network), head, teacher.tensors, tokens);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("--teacher does not run at --teacher-size {}: {}", to_string(size), error.what()));
+    throw InputError(refusal_of_size(size, error));
   }
 }
 
-Array features_of_teacher(const FrozenTeacher& teacher, const Session& session, const DatasetPtr& images,
-                          ImageSize size) {
-  std::shared_ptr<const FrozenEncoder> encoder;
-  together(session.world, [&] {
-    encoder = frozen_network(teacher, *session.backend, session.precision, size, FrozenEncoder::Tokens::pooled);
-  });
-  Model framed = encoder->model();
-  framed.whole_image |= is_small(images->typical_size());  // A thumbnail has no margin to crop.
-  Array table(DType::f32, {images->size(), teacher.width()});
-  FeatureExtractor(session, encoder, framed.centre_view(), images, framed.rows_at_once(teacher_rows_per_rank))
-      .run([&](const Features& mine) {
-        const Features batch = gather_features(session.world, mine);
-        for (int64_t row = 0; row < batch.rows(); ++row) {
-          const auto bytes = std::as_bytes(batch.row(row));
-          std::ranges::copy(bytes, &table.bytes[batch.indices[row] * bytes.size()]);
-        }
-      });
-  return table;
+void fill_features(FrozenTeacher& stored, const FrozenTeacher& teacher, const Session& session, const DatasetPtr& data,
+                   ImageSize size, const fs::path& run) {
+  const DatasetPtr images = subset(data, stored.images());
+  const Embedder embedder = embedder_of_teacher(teacher, session, size, is_small(images->typical_size()));
+  Memos parts(teacher_parts_in(run), session.world);
+  const uint64_t purpose = hash_text(stored.digest + stored.use + session.precision_name, data->digest());
+  FeatureStore store(fmt::format("{:016x}", purpose), embedder, images, parts);
+  store.extend(images->size());
+
+  const Features& features = store.all();
+  std::vector<std::byte>& table = stored.tensors.at("features").bytes;
+  for (int64_t row = 0; session.world.ranks().rank == 0 && row < features.rows(); ++row) {
+    const auto bytes = std::as_bytes(features.row(row));
+    std::ranges::copy(bytes, &table[features.indices[row] * bytes.size()]);
+  }
+  if (session.world.ranks().count > 1) broadcast(session.world, stored.tensors);
 }
 
 fs::path teacher_file_in(const fs::path& run) { return run / "teacher.safetensors"; }
@@ -119,6 +135,7 @@ void keep_teacher(const FrozenTeacher& teacher, const fs::path& run) {
   if (teacher.network) file.metadata["network"] = teacher.network->to_json();
   file.metadata["checksum"] = checksum_of_teacher(file);
   write_safetensors(teacher_file_in(run), file);
+  fs::remove_all(teacher_parts_in(run));
 }
 
 std::optional<FrozenTeacher> kept_teacher(const fs::path& run, Communicator& world, Observer& observer) {

@@ -35,9 +35,11 @@ FrozenTeacher teacher_of_features(const Features& features);
 // the trunk's features.
 std::shared_ptr<const FrozenEncoder> frozen_network(const FrozenTeacher& teacher, Backend& backend, DType precision,
                                                     ImageSize size, FrozenEncoder::Tokens tokens);
-// fp32 [images, width], with zeros for an image that cannot be read. All ranks call it together, and get all rows.
-Array features_of_teacher(const FrozenTeacher& teacher, const Session& session, const DatasetPtr& images,
-                          ImageSize size);
+// Writes what `teacher` makes of the images of `stored` over its zeros, which stay for an image that cannot be read.
+// Until `keep_teacher`, the run folder has those so far, and a later launch goes on from there. All ranks call it
+// together, and get all rows.
+void fill_features(FrozenTeacher& stored, const FrozenTeacher& teacher, const Session& session, const DatasetPtr& data,
+                   ImageSize size, const std::filesystem::path& run);
 
 std::filesystem::path teacher_file_in(const std::filesystem::path& run);
 // For the run folder's one writer. Throws std::system_error.

@@ -208,7 +208,6 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
           per_identity > 0 ? fmt::format(" ({} identities of {} images)", plan.batch / per_identity, per_identity) : "",
           optimizer, schedule.peak, length_of(schedule))};
   adaptation.describe(summary);
-  if (plan.protocol) summary.push_back("score   " + plan.protocol->description());
   return {.data = data,
           .streams = {stream},
           .schedule = schedule,
@@ -217,7 +216,8 @@ Recipe resolve_identity(Settings& settings, const Splits& opened, Ranks ranks) {
                                  DType precision) { return std::make_unique<IdentityLearner>(state, precision, plan); },
           .model = plan.model.spec(),
           .labelled = data.train,
-          .chance = chance_of(losses)};
+          .chance = chance_of(losses),
+          .how_scored = plan.protocol ? plan.protocol->description() : ""};
 }
 
 }  // namespace

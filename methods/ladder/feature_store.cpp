@@ -69,11 +69,16 @@ void FeatureStore::extend(int64_t count, double deadline) {
   embedder_.extractor(subset(images_, indices_between(first, count))).run_while(take);
 }
 
+std::span<const int64_t> FeatureStore::readable(int64_t count) const {
+  return {features_.indices.begin(), std::ranges::lower_bound(features_.indices, count)};
+}
+
 Features FeatureStore::first(int64_t count) const {
-  const auto end = std::ranges::lower_bound(features_.indices, count);
-  const int64_t values = features_.values.empty() ? 0 : (end - features_.indices.begin()) * features_.width;
-  return {
-      features_.width, {features_.values.begin(), features_.values.begin() + values}, {features_.indices.begin(), end}};
+  const std::span<const int64_t> positions = readable(count);
+  const auto values = features_.values.begin();
+  return {features_.width,
+          {values, values + (features_.values.empty() ? 0 : std::ssize(positions) * features_.width)},
+          {positions.begin(), positions.end()}};
 }
 
 }  // namespace tacit

@@ -20,9 +20,11 @@ class FeatureStore {
   void extend(int64_t count, double deadline = no_limit);
 
   int64_t tried() const { return tried_; }
-  // The positions of those that could be read.
-  const std::vector<int64_t>& readable() const { return features_.indices; }
-  // Of the readable ones among the first `count`. Only rank 0 has the values.
+  // Of those that could be read. Only rank 0 has the values.
+  const Features& all() const { return features_; }
+  // Their positions, among the first `count`.
+  std::span<const int64_t> readable(int64_t count) const;
+  // A copy of their features.
   Features first(int64_t count) const;
   // As measured so far, decoding included.
   double seconds_per_image() const { return seconds_ / static_cast<double>(std::max<int64_t>(tried_, 1)); }

@@ -8,7 +8,7 @@ namespace tacit {
 
 // With as many folds as the usual class has labels, each fold takes alike from all classes.
 Folds::Folds(std::vector<int> labels, int64_t classes) : labels(std::move(labels)), fold_of(this->labels.size(), none) {
-  auto members = rows_of_classes(this->labels, classes);
+  auto members = members_of_classes(this->labels, classes);
   std::erase_if(members, [](const auto& rows) { return rows.size() < 2; });
   if (members.empty()) return;
   std::ranges::stable_sort(members, {}, &std::vector<int64_t>::size);

@@ -11,9 +11,9 @@ namespace {
 // strong directions, and so can bear more.
 constexpr float ridge_for_labels = 1, ridge_per_guess = 8e-4F, ridge_of_one_class = 20;
 
-// `weight` is [D, classes], on the space's centred rows.
-LinearHead on_raw_features(const FeatureSpace& space, const Matrix& weight, std::vector<float> bias) {
-  LinearHead head{product(weight, space.map, {.a = true}), std::move(bias)};
+// Of one on the space's centred rows.
+LinearHead on_raw_features(const FeatureSpace& space, LinearHead head) {
+  head.weight = product(head.weight, space.map);
   for (int64_t c = 0; c < space.classes; ++c) {
     head.bias[c] -=
         static_cast<float>(std::inner_product(space.mean.begin(), space.mean.end(), head.weight[c].begin(), 0.));
@@ -36,19 +36,9 @@ float root_of(const auto& excess) {
   return low;
 }
 
-}  // namespace
-
-Matrix LinearHead::operator()(const Matrix& features) const {
-  return shifted(product(features, weight, {.b = true}), bias, 1);
-}
-
-void LinearHead::scale(float factor) {
-  weight = times(std::move(weight), factor);
-  for (float& value : bias) value *= factor;
-}
-
-LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known) {
-  const auto members = rows_of_classes(known, space.classes);
+// On the space's centred rows.
+LinearHead ridge_to_labels(const FeatureSpace& space, const KnownLabels& known) {
+  const auto members = members_of_classes(known, space.classes);
   std::vector<int64_t> rows;
   for (const auto& of_class : members) rows.insert(rows.end(), of_class.begin(), of_class.end());
   // The classes' own centre: a class that is most of the pool lies at the pool's.
@@ -67,7 +57,22 @@ LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known) {
     targets[i][label] += root;
   }
   const Matrix weight = solve_ridge(product(x, x, {.a = true}), ridge_for_labels, product(x, targets, {.a = true}));
-  return on_raw_features(space, weight, times(product(centre, weight), -1).values);
+  return {transposed(weight), times(product(centre, weight), -1).values};
+}
+
+}  // namespace
+
+Matrix LinearHead::operator()(const Matrix& features) const {
+  return shifted(product(features, weight, {.b = true}), bias, 1);
+}
+
+void LinearHead::scale(float factor) {
+  weight = times(std::move(weight), factor);
+  for (float& value : bias) value *= factor;
+}
+
+LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known) {
+  return on_raw_features(space, ridge_to_labels(space, known));
 }
 
 LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses) {
@@ -75,7 +80,11 @@ LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses) {
   const float ridge =
       ridge_per_guess * static_cast<float>(x.rows) + ridge_of_one_class / static_cast<float>(space.classes);
   const Matrix weight = solve_ridge(product(x, x, {.a = true}), ridge, product(x, guesses, {.a = true}));
-  return on_raw_features(space, weight, column_means(guesses));
+  return on_raw_features(space, {transposed(weight), column_means(guesses)});
+}
+
+Matrix guess_by_linear_head(const FeatureSpace& space, const KnownLabels& known) {
+  return balanced(softmax(ridge_to_labels(space, known)(space.centred)), 20, class_shares(space, known), known);
 }
 
 Matrix softmax(Matrix logits) {

@@ -19,6 +19,8 @@ struct LinearHead {
 LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known);
 // To the chances [rows, classes] of every row.
 LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses);
+// What a head that is fitted to the labels makes of the space's own rows: chances, [rows, classes].
+Matrix guess_by_linear_head(const FeatureSpace& space, const KnownLabels& known);
 
 // Of each row.
 Matrix softmax(Matrix logits);

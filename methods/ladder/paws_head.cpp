@@ -37,7 +37,7 @@ class PawsHead {
   PawsHead(const Session& session, const FeatureSpace& space, const KnownLabels& known, uint64_t seed)
       : session_(session),
         space_(space),
-        members_(rows_of_classes(known, space.classes)),
+        members_(members_of_classes(known, space.classes)),
         seed_(seed),
         options_{.supports = {space.classes}},
         state_(*session.backend),

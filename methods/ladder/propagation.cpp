@@ -95,14 +95,6 @@ void scale_towards(const std::vector<float>& shares, Matrix& scores) {
 
 }  // namespace
 
-std::vector<std::vector<int64_t>> rows_of_classes(const KnownLabels& known, int64_t classes) {
-  std::vector<std::vector<int64_t>> members(classes);
-  for (int64_t row = 0; row < std::ssize(known); ++row) {
-    if (known[row] >= 0) members[known[row]].push_back(row);
-  }
-  return members;
-}
-
 // James and Stein's estimate, on the logarithms. On even pools their variance was at most a quarter of the share of
 // neighbours that the rule parts.
 std::vector<float> class_shares(const FeatureSpace& space, const KnownLabels& known) {

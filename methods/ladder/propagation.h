@@ -1,15 +1,13 @@
 // Guesses at the classes of a pool of images, from the labels of a few of them.
 #pragma once
 
+#include "data/labels.h"
 #include "methods/ladder/feature_space.h"
 
 namespace tacit {
 
 // Each row's class, or -1. Every class has a row.
 using KnownLabels = std::vector<int>;
-
-// For each class, its rows.
-std::vector<std::vector<int64_t>> rows_of_classes(const KnownLabels& known, int64_t classes);
 
 // How common each class is in the pool, going by the nearest class mean. Differences that the errors of that rule could
 // explain are taken for none: equal shares gain a few points where they hold, and lose twenty where they do not.

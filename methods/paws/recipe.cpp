@@ -234,8 +234,7 @@ class Resolver {
                               : fmt::format(" in each of {} shards, with {} classes", supports_.shards,
                                             supports_.disjoint ? "disjoint" : "shared")));
     if (labelled() && !task_.labelled.val) {
-      recipe_.summary.emplace_back(
-          "        scores are on these, each left out of its own vote, and run high; --val gives a fair one");
+      recipe_.how_scored = "on the labelled images, each left out of its own vote; that runs high, and --val is fair";
     }
     return views;
   }

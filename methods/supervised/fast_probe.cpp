@@ -61,6 +61,7 @@ TrainingResult fast_probe(const Trainable& probe, Settings& settings, Communicat
   record.restore(state, seed);
   for (const std::string& line : recipe.data.notes) observer.note(line);
   for (const std::string& line : recipe.summary) observer.note(line);
+  if (!recipe.how_scored.empty()) observer.note("score   " + recipe.how_scored);
   record.begin(settings, session, {"loss"});
 
   const auto start = std::chrono::steady_clock::now();

@@ -47,8 +47,7 @@ Recipe fast_recipe(Settings& settings, const SupervisedTask& task) {
       task, {task.model.centre_view(), batch, schedule, {}, true},
       fmt::format("probe   fast protocol: cached, standardised features without augmentation, batch {}, {}", batch,
                   count_of(schedule.epochs, "epoch")));
-  recipe.summary.emplace(
-      recipe.summary.begin() + 2,
+  recipe.summary.emplace_back(
       "        its accuracy is not comparable with the standard protocol's, or with published figures");
   return recipe;
 }

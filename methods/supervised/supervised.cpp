@@ -103,9 +103,6 @@ Recipe supervised_recipe(const SupervisedTask& task, const SupervisedTraining& t
       fmt::format("model   {}{}, {} classes", task.model.description(),
                   task.model.classifier.layers.size() > 1 ? ", the head's first layer" : "", task.classes),
       line};
-  if (task.data.train && !has_labels(task.data.val)) {
-    summary.emplace_back("score   on the training images alone, as there is no labelled --val");
-  }
   return {.data = task.data,
           .streams = {{task.data.train, {training.view}, training.batch}},
           .schedule = training.schedule,
@@ -117,6 +114,9 @@ Recipe supervised_recipe(const SupervisedTask& task, const SupervisedTraining& t
           .model = task.model.spec(),
           .labelled = task.data.train,
           .chance = {std::log(static_cast<double>(task.classes))},
+          .how_scored = task.data.train && !has_labels(task.data.val)
+                            ? "on the training images alone, as there is no labelled --val"
+                            : "",
           .classes = task.data.train ? task.data.train->classes() : std::vector<std::string>()};
 }
 

@@ -69,6 +69,7 @@ TEST_CASE("guesses keep to the classes' own shares, however uneven") {
     for (int c = 0; c < 3; ++c) CHECK(std::abs(shares[c] - sizes[c] / static_cast<double>(space.centred.rows)) < 0.03);
     CHECK(clusters.accuracy_of(fit_to_labels(space, clusters.known)(clusters.features)) > 0.96);
     CHECK(clusters.accuracy_of(propagate_labels(space, clusters.known)) > 0.96);
+    CHECK(clusters.accuracy_of(guess_by_linear_head(space, clusters.known)) > 0.96);
     CHECK(clusters.accuracy_of(guess_by_paws(space, clusters.known, 0)) > 0.96);
   }
 }
@@ -84,7 +85,8 @@ TEST_CASE("bursts of near copies, with no path to a label, go to the nearest cla
 TEST_CASE("identical features give finite heads, and infinite ones are refused") {
   Points same = points_of({4, 4}, 0, [](int, float, std::span<float> row) { row[0] = 1; });
   const FeatureSpace space = space_of(same.features, 2);
-  for (const Matrix& guesses : {propagate_labels(space, same.known), guess_by_paws(space, same.known, 0)}) {
+  for (const Matrix& guesses : {propagate_labels(space, same.known), guess_by_paws(space, same.known, 0),
+                                guess_by_linear_head(space, same.known)}) {
     for (const float logit : fit_to_guesses(space, guesses)(same.features).values) CHECK(std::isfinite(logit));
   }
   same.features[3][1] = INFINITY;

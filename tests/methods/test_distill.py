@@ -93,6 +93,22 @@ def test_a_stopped_run_resumes_to_the_same_bytes_without_its_teacher(tacit, stri
     assert config(tacit, "whole") == config(tacit, "broken")
 
 
+def test_the_teachers_work_outlasts_a_launch_that_ends_before_it_is_kept(tacit, stripes, vit):
+    command = distill(stripes, vit, "run", *MODES["stored"], "--steps", 4, "--no-score")
+    tacit.run(*command, "--max-steps", 1)
+    kept, parts = tacit.folder / "run/teacher.safetensors", tacit.folder / "run/teacher.tacit-partial"
+    features = load_file(kept)["features"]
+    kept.unlink()
+    (kept / "in the way").mkdir(parents=True)
+    tacit.run(*command, status=1)
+    shutil.rmtree(kept)
+    (part,) = parts.iterdir()
+    marked = load_file(part)
+    save_file(marked | {"features": 2 * marked["features"]}, part)
+    tacit.run(*command, ranks=2)
+    assert np.array_equal(load_file(kept)["features"], 2 * features) and not parts.exists()
+
+
 def test_a_run_resumes_without_the_hub_and_its_cache(tacit, stripes, trunk):
     with contextlib.closing(MockHub()) as hub:
         tacit.env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tacit.folder / "cache"), "HF_HUB_OFFLINE": "0"}
