@@ -86,8 +86,6 @@ void add_norm_rows(const op::AddNorm& op, int64_t begin, int64_t end) {
   }
 }
 
-HWY_INLINE void add_to(float* sums, Vec term, auto n) { store(load(sums, n) + term, sums, n); }
-
 // g = dsum + what dy gives through the norm. `sums` is [2, channels], for gamma and beta.
 HWY_INLINE void through_norm(const op::AddNormGrad& op, int64_t start, float* g, float* sums) {
   const int64_t channels = op.channels;

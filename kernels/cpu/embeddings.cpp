@@ -26,7 +26,7 @@ void add_to_rows(const op::AddToRows& op, void* /*scratch*/) {
       if (row < 0) continue;
       const float* x = op.x.as<float>() + i * width;
       float* sums = op.table.as<float>() + row * width;
-      for_each_vector(begin, end, [=](int64_t k, auto n) { store(load(sums + k, n) + load(x + k, n), sums + k, n); });
+      for_each_vector(begin, end, [=](int64_t k, auto n) { add_to(sums + k, load(x + k, n), n); });
     }
   });
 }

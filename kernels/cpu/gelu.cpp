@@ -35,8 +35,6 @@ HWY_INLINE Vec sigmoid(Vec z) {
   return hn::IfThenElse(z > zeros(), splat(1), small) / (splat(1) + small);
 }
 
-HWY_INLINE void add_to(float* sums, Vec term, auto n) { store(load(sums, n) + term, sums, n); }
-
 void gelu_rows(const op::Gelu& op, void* /*scratch*/) {
   with_float_type(op.x.dtype, [&]<class T>(T) {
     parallel_rows(op.rows, op.channels, [&](int64_t row) {

@@ -115,6 +115,8 @@ HWY_INLINE void store(Vec v, T* to, int64_t count) {
   std::memcpy(to, padded, count * sizeof(T));
 }
 
+HWY_INLINE void add_to(float* sums, Vec term, auto n) { store(load(sums, n) + term, sums, n); }
+
 // Calls visit(i, count) for each vector of begin ... end - 1. `count` is Whole, except at a ragged end.
 template <class Visit>
 HWY_INLINE void for_each_vector(int64_t begin, int64_t end, const Visit& visit) {
