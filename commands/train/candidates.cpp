@@ -29,15 +29,16 @@ std::optional<double> agreement_with_the_best(const Ladder& ladder, const Folds&
 }
 
 // To what the network's own features make of the labels, and to the best rung's guesses, in equal parts.
-NamedArrays fit_head(Ladder& ladder, const Network& network, const Folds& folds, int scored_folds) {
+NamedArrays fit_head(Ladder& ladder, const Network& network, const Folds& folds, HeadFitting fitting) {
   const Matrix features = ladder.features_of(network);
   const FeatureSpace space(ladder.alone(), features, ladder.classes());
   const auto fitter = [&](int without) {
     const KnownLabels known = folds.known(features.rows, without);
     if (!ladder.has_unlabelled()) return fit_to_labels(space, known);
-    return fit_to_guesses(space, mean_of(propagate_labels(space, known), best_guesses(ladder, without)));
+    return fit_to_guesses(space, mean_of(propagate_labels(space, known), best_guesses(ladder, without)),
+                          fitting.ridge_share);
   };
-  const Fit fit(folds, scored_folds, features, fitter, ladder.best.fit.value().confidence);
+  const Fit fit(folds, fitting.scored_folds, features, fitter, ladder.best.fit.value().confidence);
   NamedArrays arrays = fit.arrays();
   if (const auto agreement = agreement_with_the_best(ladder, folds, fit.head()(features))) {
     arrays["agreement"] = Array::of({}, std::vector{*agreement});
@@ -71,7 +72,7 @@ Candidate judged_by_votes(Ladder& ladder, const std::shared_ptr<Network>& networ
   return {network, std::nullopt, {memo.at("outcomes").values<int32_t>()}};
 }
 
-Candidate trained_candidate(Ladder& ladder, Rung& rung, int scored_folds, const std::function<void()>& train) {
+Candidate trained_candidate(Ladder& ladder, Rung& rung, HeadFitting fitting, const std::function<void()>& train) {
   const std::optional<Folds> folds = ladder.has_classes() ? std::optional(ladder.folds()) : std::nullopt;
   std::shared_ptr<Network> network;
   const auto prepare = [&] {
@@ -79,7 +80,7 @@ Candidate trained_candidate(Ladder& ladder, Rung& rung, int scored_folds, const 
     train();
     network = network_of_rung(ladder, rung.name);
   };
-  const auto make = [&] { return folds ? fit_head(ladder, *network, *folds, scored_folds) : NamedArrays(); };
+  const auto make = [&] { return folds ? fit_head(ladder, *network, *folds, fitting) : NamedArrays(); };
   const NamedArrays memo = ladder.memos.remember(rung.name, make, prepare);
   if (!network) network = network_of_rung(ladder, rung.name);
   rung.seconds = seconds_of(memo);

@@ -13,8 +13,13 @@ inline bool is_never_taught(int64_t row) { return row % 5 == 0; }
 // For a run that learns from no labels: any that the images have vote on each other.
 Candidate judged_by_votes(Ladder& ladder, const std::shared_ptr<Network>& network);
 
-// Of the run that `train` leaves in the rung's folder, unless an earlier launch has. Its network must not have seen the
-// labels of the first `scored_folds`. It fills in the rung's time and agreement.
-Candidate trained_candidate(Ladder& ladder, Rung& rung, int scored_folds, const std::function<void()>& train);
+struct HeadFitting {
+  int scored_folds = 0;  // The first so many, whose labels the network must not have seen.
+  float ridge_share = 1;
+};
+
+// Of the run that `train` leaves in the rung's folder, unless an earlier launch has. It fills in the rung's time and
+// agreement.
+Candidate trained_candidate(Ladder& ladder, Rung& rung, HeadFitting fitting, const std::function<void()>& train);
 
 }  // namespace tacit

@@ -89,7 +89,7 @@ void distil_the_best(Ladder& ladder) {
     require_finished(ladder, method.run(method, settings, ladder.world, ladder.observer));
   };
   attempt(ladder, student, [&](Rung& rung) {
-    const Candidate candidate = trained_candidate(ladder, rung, folds, train);
+    const Candidate candidate = trained_candidate(ladder, rung, {folds}, train);
     ladder.offer(rung, candidate);
   });
 }

@@ -27,7 +27,9 @@ class TrainedRungs {
   // PAWS from scratch. It sees all the images, where the pretrained network saw a sample.
   void small(Rung& rung, double seconds) {
     const Method paws = listed_method("paws");
-    const Candidate candidate = trained_candidate(ladder_, rung, holds_labels_out() ? 1 : 0, [&] {
+    // Its features have few strong directions, and the usual ridge would silence the rest.
+    const HeadFitting fitting{.scored_folds = scored_folds(), .ridge_share = 0.1F};
+    const Candidate candidate = trained_candidate(ladder_, rung, fitting, [&] {
       Settings settings = rung_settings(ladder_, paws, rung.name);
       settings.give("no-flip", "true", "the rung's --no-flip");  // The images may be digits or letters.
       const DatasetPtr& images = ladder_.pool.images;
@@ -48,7 +50,7 @@ class TrainedRungs {
 
   void unfrozen(Rung& rung, double seconds) {
     const Method finetune = listed_method("finetune");
-    const Candidate candidate = trained_candidate(ladder_, rung, holds_labels_out() ? 1 : 0, [&] {
+    const Candidate candidate = trained_candidate(ladder_, rung, {scored_folds()}, [&] {
       std::vector<int> labels = lessons(rung.name, ladder_.sample);
       std::vector<int64_t> taught = indices_between(0, ladder_.sample);
       std::erase_if(taught, [&](int64_t position) { return labels[position] < 0; });
@@ -60,6 +62,8 @@ class TrainedRungs {
   }
 
  private:
+  int scored_folds() const { return holds_labels_out() ? 1 : 0; }
+
   // A class, or -1, for each of the pool's first `count` images. The held-out labels have had no part in them.
   std::vector<int> lessons(const std::string& rung, int64_t count) {
     const NamedArrays memo = ladder_.memos.remember(rung + "-lessons", [&] {

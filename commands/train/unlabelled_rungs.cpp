@@ -43,7 +43,7 @@ std::string climb_without_labels(Ladder& ladder) {
   if (seconds < pass * least_work_adapted) return "too little time is left to adapt; more --minutes would try that";
 
   attempt(ladder, {"adapted", "the last blocks, adapted by MoCo"}, [&](Rung& rung) {
-    const Candidate adapted = trained_candidate(ladder, rung, 0, [&] {
+    const Candidate adapted = trained_candidate(ladder, rung, {}, [&] {
       const Method moco = listed_method("moco");
       train_rung(ladder, moco, rung_settings(ladder, moco, rung.name), ladder.data.train, seconds, true);
     });

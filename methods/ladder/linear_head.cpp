@@ -75,11 +75,11 @@ LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known) {
   return on_raw_features(space, ridge_to_labels(space, known));
 }
 
-LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses) {
+LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses, float ridge_share) {
   const Matrix& x = space.centred;
   const float ridge =
       ridge_per_guess * static_cast<float>(x.rows) + ridge_of_one_class / static_cast<float>(space.classes);
-  const Matrix weight = solve_ridge(product(x, x, {.a = true}), ridge, product(x, guesses, {.a = true}));
+  const Matrix weight = solve_ridge(product(x, x, {.a = true}), ridge_share * ridge, product(x, guesses, {.a = true}));
   return on_raw_features(space, {transposed(weight), column_means(guesses)});
 }
 

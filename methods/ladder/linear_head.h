@@ -17,8 +17,8 @@ struct LinearHead {
 
 // To the labelled rows alone, with each class given the same weight.
 LinearHead fit_to_labels(const FeatureSpace& space, const KnownLabels& known);
-// To the chances [rows, classes] of every row.
-LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses);
+// To the chances [rows, classes] of every row. `ridge_share` is of the ridge that suits pretrained features.
+LinearHead fit_to_guesses(const FeatureSpace& space, const Matrix& guesses, float ridge_share = 1);
 // What a head that is fitted to the labels makes of the space's own rows: chances, [rows, classes].
 Matrix guess_by_linear_head(const FeatureSpace& space, const KnownLabels& known);
 
