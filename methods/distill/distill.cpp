@@ -168,25 +168,32 @@ class Launch {
     const bool timed = !settings_.given("epochs") && !settings_.given("steps");
     if (timed) settings_.give("minutes", to_text(Planning::default_minutes), "--minutes");
     Settings device = settings_;
-    std::optional<Session> session(std::in_place, device, world_, silence);
-    session->saving = {static_cast<int>(device.integer("accumulate", 1)), device.flag("recompute")};
-    Planning plan(settings_, *data_.train, budget_for(60 * device.real("minutes", 0), settings_, *session));
+    Planning plan(settings_, *data_.train,
+                  budget_for(60 * device.real("minutes", 0), settings_, Session(device, world_, silence)));
     if (!begun_) together(world_, [&] { plan_teaching(plan, *teacher_); });
 
     const std::shared_ptr<FrozenTeacher> planned = in_planned_form();
     const Recipe recipe = checked_recipe(planned);
-    const double step_seconds =
-        timed ? seconds_per_step(*session, recipe, std::clamp(plan.budget.seconds / 100, 0.1, 3.)) : 0;
-    session.reset();
+    if (timed && teacher_->network && !planned->network) time_steps(recipe, 0.01);  // To see that a step fits.
     const size_t said = plan.reasons().size();
     for (const std::string& reason : plan.reasons()) observer_.note(reason);
 
     fill_and_keep(*planned);
     teacher_ = planned;
     if (!timed) return;
+    // Only now, as steps towards features that are all zero run faster than real ones.
+    const double step_seconds = time_steps(recipe, std::clamp(plan.budget.seconds / 100, 0.1, 3.));
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
     plan_length(plan, recipe, *teacher_, step_seconds, gather(world_, std::vector{spent.count()}).front());
     observer_.note(plan.reasons().at(said));
+  }
+
+  double time_steps(const Recipe& recipe, double seconds) {
+    Observer silence;
+    Settings device = settings_;
+    Session session(device, world_, silence);
+    session.saving = {static_cast<int>(device.integer("accumulate", 1)), device.flag("recompute")};
+    return seconds_per_step(session, recipe, seconds);
   }
 
   // Features that are yet to be computed are zeros.

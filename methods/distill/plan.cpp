@@ -19,7 +19,7 @@ namespace {
 
 constexpr double stored_share = 0.45;          // Of the budget, that stored features may take.
 constexpr double least_teacher_gflop = 50000;  // What they may always take where there is no budget.
-constexpr double slowdown = 1.15;              // Of a long run of steps, over the few seconds of them that were timed.
+constexpr double slowdown = 1.08;              // Of a long run of steps, over the few seconds of them that were timed.
 constexpr int64_t least_taught = 256;
 
 // A step's cost in forward passes. A gentle one goes backward through only the last stages.
