@@ -23,6 +23,9 @@ class Planning {
     double seconds;
     double gflop;  // That one device can do in that time.
     bool gpu;
+
+    // A network's forward passes sustain less than the peak.
+    double inference_gflop() const { return 0.85 * gflop; }
   };
   Planning(Settings& settings, const Dataset& images, const Budget& budget)
       : settings(settings), images(images), budget(budget) {}

@@ -12,13 +12,12 @@
 namespace tacit {
 namespace {
 
-constexpr double share_of_the_peak = 0.85;  // That inference sustains.
 constexpr double usual_pixels = 224 * 224;
 
 }  // namespace
 
 double images_within(const Planning::Budget& budget, const Model& model) {
-  return share_of_the_peak * budget.gflop / gflop_per_image(model);
+  return budget.inference_gflop() / gflop_per_image(model);
 }
 
 std::optional<std::string> try_to_give(Settings& settings, const std::string& name, const std::string& weights,

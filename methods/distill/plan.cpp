@@ -77,7 +77,7 @@ void plan_stored(Planning& plan, const std::vector<TeacherSize>& sizes, double s
   const bool budgeted = settings.given("minutes");
   const double shown = budgeted ? INFINITY : images_shown(settings, plan.images);
   const double allowed =
-      budgeted ? stored_share * plan.budget.gflop : std::max(least_teacher_gflop, shown * student_gflop);
+      budgeted ? stored_share * plan.budget.inference_gflop() : std::max(least_teacher_gflop, shown * student_gflop);
   const auto images = static_cast<double>(plan.images.size());
   double count = std::min(images, settings.given("teacher-images") ? settings.integer("teacher-images", 0) : shown);
   const TeacherSize chosen = largest_within(sizes, allowed / count);
