@@ -67,7 +67,7 @@ Encoder::~Encoder() = default;
 std::vector<int64_t> Encoder::shape() const { return impl_->embedder.shape(); }
 
 Features Encoder::embed(const std::filesystem::path& data) {
-  const Splits splits = open_every_image(data, impl_->max_megapixels());
+  const Splits splits = open_every_image(data, data_options(impl_->settings));
   for (const std::string& note : splits.notes) impl_->host.note(note);
   return impl_->embed(splits.sets(), Impl::Unreadable::skip);
 }

@@ -46,16 +46,17 @@ CheckResult check(Settings& settings, int threads, Observer& observer) {
 Command check_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {"check",
-          "Say what a data set holds and what is wrong with it",
-          "  tacit check photos/\n"
-          "  tacit check train.csv --val val.csv --sheet views.png",
-          {{.name = "data", .type = path, .role = launch, .help = "Anything that --data accepts", .positional = true},
-           {"val", path, launch, "Validation images, in place of any inside the data"},
-           {"sheet", path, launch, "Write a PNG of augmented views here"},
-           {"seed", integer, launch, "Chooses the sheet's images and views (0)"},
-           {"loader-threads", integer, launch, "Threads that decode (one for each core)", 1, 1024},
-           {"max-megapixels", real, launch, "Refuse larger images (256)", 1e-6}}};
+  return {
+      "check", "Say what a data set holds and what is wrong with it",
+      "  tacit check photos/\n"
+      "  tacit check train.csv --val val.csv --sheet views.png",
+      joined(
+          {{{.name = "data", .type = path, .role = launch, .help = "Anything that --data accepts", .positional = true},
+            {"val", path, launch, "Validation images, in place of any inside the data"},
+            {"sheet", path, launch, "Write a PNG of augmented views here"},
+            {"seed", integer, launch, "Chooses the sheet's images and views (0)"},
+            {"loader-threads", integer, launch, "Threads that decode (one for each core)", 1, 1024}},
+           data_settings()})};
 }
 
 CheckResult run_check(Settings& settings, Communicator& world, Observer& observer) {

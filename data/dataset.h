@@ -8,16 +8,32 @@
 #include <vector>
 
 #include "data/image.h"
+#include "data/pixel_format.h"
 
 namespace tacit {
 
 constexpr double default_max_megapixels = 256;
 
-// An image as its source holds it: the bytes of a file, or else bare RGB pixels of a known size.
+// An image as its source holds it: the bytes of a file, or else bare pixels of a known size.
 struct StoredImage {
   std::span<const uint8_t> bytes;
   ImageSize bare_size;
   double max_megapixels = default_max_megapixels;  // A file whose header claims more is refused.
+  StoredBands bare_bands;                          // Bare pixels are [height, width, count].
+};
+
+// How to read a data set where its files leave room for doubt. What is empty is worked out from them.
+struct DataOptions {
+  double max_megapixels = default_max_megapixels;
+  std::string path_column, label_column, split_column;  // Of a table: a name, a number from 1, or "none".
+  std::string image_folder;                             // Where a table's images are.
+  std::string subfolders;                               // "classes", or "none" if they are not.
+};
+
+// What a fixed sample of a data set's readable images holds.
+struct BandCensus {
+  StoredBands usual;
+  bool any_deep = false;
 };
 
 constexpr uint32_t no_camera = 0;
@@ -46,6 +62,7 @@ class Dataset {
   }
   // The median size of a fixed sample of readable images.
   virtual ImageSize typical_size() const = 0;
+  virtual BandCensus band_census() const { return {}; }
   // Names the data, wherever it lies, by its files' names and classes and a small sample of their contents.
   virtual uint64_t fingerprint() const = 0;
   // Also changes with the size of any file, and with any byte of a larger sample. A faithful copy has the same.
@@ -76,10 +93,10 @@ struct Splits {
 // Recognises `data` by its content. `val`, if not empty, replaces any validation split inside it.
 // Throws InputError.
 Splits open_dataset(const std::filesystem::path& data, const std::filesystem::path& val = {},
-                    double max_megapixels = default_max_megapixels);
+                    const DataOptions& options = {});
 
 // For commands that have something to say of each image, whatever its split.
-Splits open_every_image(const std::filesystem::path& data, double max_megapixels = default_max_megapixels);
+Splits open_every_image(const std::filesystem::path& data, const DataOptions& options = {});
 
 // The images of `whole` at `indices`, in that order, with its classes.
 DatasetPtr subset(DatasetPtr whole, std::vector<int64_t> indices);

@@ -1,4 +1,4 @@
-// Pixels in memory: always 8-bit RGB, row by row.
+// Pixels in memory, row by row: 8-bit RGB, unless a PixelFormat made them otherwise.
 #pragma once
 
 #include <algorithm>
@@ -41,13 +41,15 @@ inline Box bounding_box(const Box& a, const Box& b) {
 struct Pixels {
   const uint8_t* data = nullptr;
   ImageSize size;
-  int64_t row_bytes = int64_t{3} * size.width;
+  int pixel_bytes = 3;
+  int64_t row_bytes = int64_t{pixel_bytes} * size.width;
 
-  const uint8_t* at(int64_t y, int64_t x) const { return data + y * row_bytes + 3 * x; }
-  Pixels crop(const Box& box) const { return {at(box.top, box.left), box.size, row_bytes}; }
-  // out: [height, width, 3]
+  int64_t bytes() const { return pixel_bytes * size.pixels(); }
+  const uint8_t* at(int64_t y, int64_t x) const { return data + y * row_bytes + pixel_bytes * x; }
+  Pixels crop(const Box& box) const { return {at(box.top, box.left), box.size, pixel_bytes, row_bytes}; }
+  // out: [height, width, pixel_bytes]
   void copy_to(uint8_t* out) const {
-    for (int y = 0; y < size.height; ++y) out = std::copy_n(at(y, 0), 3 * size.width, out);
+    for (int y = 0; y < size.height; ++y) out = std::copy_n(at(y, 0), int64_t{pixel_bytes} * size.width, out);
   }
 };
 

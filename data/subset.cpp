@@ -19,6 +19,7 @@ class Subset : public Dataset {
   std::string name(int64_t index) const override { return whole_->name(indices_[index]); }
   IdentityRecord identity_of(int64_t index) const override { return whole_->identity_of(indices_[index]); }
   ImageSize typical_size() const override { return whole_->typical_size(); }
+  BandCensus band_census() const override { return whole_->band_census(); }
   uint64_t fingerprint() const override { return hash_values(indices_, whole_->fingerprint()); }
   uint64_t digest() const override { return mix_bits(fingerprint() + whole_->digest()); }
   bool decoded() const override { return whole_->decoded(); }

@@ -26,14 +26,14 @@ Splits open_with(const std::function<Splits()>& open, const std::filesystem::pat
 
 Splits open_images(const std::filesystem::path& path, const std::string& what, Settings& settings, Communicator& world,
                    Observer& observer) {
-  const double limit = settings.real("max-megapixels", default_max_megapixels);
-  return open_with([&] { return open_dataset(path, {}, limit); }, path, what, world, observer);
+  const DataOptions options = data_options(settings);
+  return open_with([&] { return open_dataset(path, {}, options); }, path, what, world, observer);
 }
 
 Splits open_all_images(const std::filesystem::path& path, const std::string& what, Settings& settings,
                        Communicator& world, Observer& observer) {
-  const double limit = settings.real("max-megapixels", default_max_megapixels);
-  return open_with([&] { return open_every_image(path, limit); }, path, what, world, observer);
+  const DataOptions options = data_options(settings);
+  return open_with([&] { return open_every_image(path, options); }, path, what, world, observer);
 }
 
 DatasetPtr open_voters(Settings& settings, Communicator& world, Observer& observer) {

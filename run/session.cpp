@@ -132,15 +132,15 @@ SettingSpecs device_settings() {
 }
 
 SettingSpecs loader_settings() {
-  return {
+  const SettingSpecs own{
       {"loader-threads", integer, execution, "Threads that decode and augment, for each rank", 1, 4096},
       {"cache-mib", integer, execution,
        "Memory for decoded images, from each rank; default: a quarter of what is free for it"},
       {"ahead-mib", integer, execution, "Memory for batches that are made ahead, for each rank; on a GPU up to 1024", 0,
        1 << 20},
-      {"max-megapixels", real, execution, "Refuse larger images (256)", 1e-6},
       {"max-unreadable", real, execution, "Stop when this share of the images is unreadable (0.1)", 0, 1},
   };
+  return joined({own, data_settings()});
 }
 
 bool wants_gpu(Settings& settings) {
@@ -151,7 +151,7 @@ bool wants_gpu(Settings& settings) {
 Splits open_data(Settings& settings) {
   if (!settings.given("data")) throw InputError("--data is missing. Name a folder of images.");
   const std::filesystem::path data = settings.path("data");
-  return open_dataset(data, settings.path("val"), settings.real("max-megapixels", default_max_megapixels));
+  return open_dataset(data, settings.path("val"), data_options(settings));
 }
 
 Session::Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning)

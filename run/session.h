@@ -3,6 +3,7 @@
 
 #include "data/loader.h"
 #include "engine/program.h"
+#include "run/data_settings.h"
 #include "run/observer.h"
 #include "run/settings.h"
 
@@ -13,7 +14,7 @@ SettingSpecs device_settings();
 // --without, and what it leaves on. Throws InputError.
 SettingSpec without_setting();
 Speedups speedups_of(Settings& settings);
-// --loader-threads, --cache-mib and the limits on bad images.
+// --loader-threads, --cache-mib, --max-unreadable and `data_settings`.
 SettingSpecs loader_settings();
 
 // Whether --device names a GPU, or is auto on a machine that has one. For defaults that are needed before a Session.

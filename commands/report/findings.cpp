@@ -222,7 +222,7 @@ class Inquiry {
     if (Settings settings = found_.settings; settings.given("val")) {
       const std::filesystem::path path = settings.path("val");
       try {
-        return open_dataset(path, path, settings.real("max-megapixels", default_max_megapixels)).val;
+        return open_dataset(path, path, data_options(settings)).val;
       } catch (const InputError&) {
         remark(fmt::format("The run's --val, {}, cannot be opened, and is left out.", path.string()));
       }

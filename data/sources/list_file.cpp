@@ -226,6 +226,8 @@ class ListReader {
 
 }  // namespace
 
-Listing read_list_file(const std::string& path, Omissions& omissions) { return ListReader(path).read(omissions); }
+Listing read_list_file(const std::string& path, const DataOptions& /*options*/, Omissions& omissions) {
+  return ListReader(path).read(omissions);
+}
 
 }  // namespace tacit::sources

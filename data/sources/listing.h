@@ -75,7 +75,7 @@ class Omissions {
 // These throw InputError. All but a list file's entries are sorted by the bytes of their paths.
 Listing list_folder(const std::string& folder, Omissions& omissions);
 Listing list_shards(const std::string& source, std::vector<std::string> shards, Omissions& omissions);
-Listing read_list_file(const std::string& path, Omissions& omissions);
+Listing read_list_file(const std::string& path, const DataOptions& options, Omissions& omissions);
 
 // How much of a file shows whether it is a tar archive.
 constexpr size_t tar_block = 512;

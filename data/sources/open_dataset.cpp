@@ -32,7 +32,7 @@ bool is_compressed(std::string_view start) {
       [&](const char* magic) { return start.starts_with(magic); });
 }
 
-Listing list_single_file(const std::string& path, sources::Omissions& omissions) {
+Listing list_single_file(const std::string& path, const DataOptions& options, sources::Omissions& omissions) {
   std::array<uint8_t, sources::tar_block> buffer{};
   const auto start = InputFile(path.c_str()).read(0, buffer);
   if (sources::is_tar(start)) return sources::list_shards(path, {path}, omissions);
@@ -43,15 +43,16 @@ Listing list_single_file(const std::string& path, sources::Omissions& omissions)
                     path));
   }
   if (formats::recognize(start) == nullptr && !sources::has_image_extension(path))
-    return sources::read_list_file(path, omissions);
+    return sources::read_list_file(path, options, omissions);
   Listing listing{path};
   listing.entries.push_back({listing.text->keep(path)});
   listing.classes_from_folders = false;
   return listing;
 }
 
-Listing list_files(const fs::path& path, sources::Omissions& omissions) {
-  Listing listing = fs::is_directory(path) ? sources::list_folder(path, omissions) : list_single_file(path, omissions);
+Listing list_files(const fs::path& path, const DataOptions& options, sources::Omissions& omissions) {
+  Listing listing =
+      fs::is_directory(path) ? sources::list_folder(path, omissions) : list_single_file(path, options, omissions);
   if (!listing.entries.empty()) return listing;
   const std::vector<std::string> notes = omissions.notes();
   throw InputError(
@@ -103,14 +104,14 @@ void note_lookalike_classes(const std::vector<std::string>& classes, std::vector
   }
 }
 
-Splits open_splits(const fs::path& data, const fs::path& val_path, double max_megapixels, bool with_rest) {
+Splits open_splits(const fs::path& data, const fs::path& val_path, const DataOptions& options, bool with_rest) {
   sources::Omissions omissions;
   Source train, val, rest;
   if (auto arrays = sources::read_arrays(data)) {
     train.array = std::move(arrays->train);
     val.array = std::move(arrays->val);
   } else {
-    train.listing = list_files(data, omissions);
+    train.listing = list_files(data, options, omissions);
     val.listing = sources::split_off_validation(train.listing, omissions, with_rest ? &rest.listing : nullptr);
   }
   if (!val_path.empty()) {
@@ -118,27 +119,28 @@ Splits open_splits(const fs::path& data, const fs::path& val_path, double max_me
     if (auto arrays = sources::read_arrays(val_path)) {
       val.array = std::move(arrays->val ? *arrays->val : arrays->train);
     } else {
-      val.listing = list_files(val_path, omissions);
+      val.listing = list_files(val_path, options, omissions);
       sources::keep_validation(val.listing, omissions);
     }
   }
   const std::vector<std::string> classes = shared_classes(train, val);
-  Splits splits{train.open(classes, max_megapixels), val.open(classes, max_megapixels), omissions.notes()};
+  Splits splits{train.open(classes, options.max_megapixels), val.open(classes, options.max_megapixels),
+                omissions.notes()};
   note_lookalike_classes(classes, splits.notes);
   for (sources::Entry& entry : rest.listing.entries) entry.label = {};
   try {
-    splits.rest = rest.open({}, max_megapixels);
+    splits.rest = rest.open({}, options.max_megapixels);
   } catch (const InputError& error) {
     splits.notes.push_back(fmt::format("outside the training and validation folders, {}", error.what()));
   }
   return splits;
 }
 
-Splits open_existing(const fs::path& data, const fs::path& val, double max_megapixels, bool with_rest) {
+Splits open_existing(const fs::path& data, const fs::path& val, const DataOptions& options, bool with_rest) {
   require_exists(data, "--data");
   if (!val.empty()) require_exists(val, "--val");
   try {
-    return open_splits(data, val, max_megapixels, with_rest);
+    return open_splits(data, val, options, with_rest);
   } catch (const std::system_error& error) {
     throw InputError(fmt::format("cannot read the data {}{}: {}", data.string(),
                                  val.empty() ? "" : " or " + val.string(), error.what()));
@@ -147,12 +149,12 @@ Splits open_existing(const fs::path& data, const fs::path& val, double max_megap
 
 }  // namespace
 
-Splits open_dataset(const fs::path& data, const fs::path& val, double max_megapixels) {
-  return open_existing(data, val, max_megapixels, false);
+Splits open_dataset(const fs::path& data, const fs::path& val, const DataOptions& options) {
+  return open_existing(data, val, options, false);
 }
 
-Splits open_every_image(const fs::path& data, double max_megapixels) {
-  return open_existing(data, {}, max_megapixels, true);
+Splits open_every_image(const fs::path& data, const DataOptions& options) {
+  return open_existing(data, {}, options, true);
 }
 
 DatasetPtr make_dataset(ImageSize size, std::vector<uint8_t> rgb, std::vector<int> labels,

@@ -18,7 +18,7 @@ Splits open_labelled(Settings& settings) {
   if (std::error_code error; !std::filesystem::exists(path, error)) {
     throw InputError(fmt::format("{} names {}, which does not exist.", settings.origin("labeled"), path.string()));
   }
-  return open_dataset(path, {}, settings.real("max-megapixels", default_max_megapixels));
+  return open_dataset(path, {}, data_options(settings));
 }
 
 void require_classes(Settings& settings, const Dataset& source) {

@@ -72,7 +72,7 @@ class IdentityLearner final : public Learner {
 // --val is opened apart, so that it has no bearing on the run's fingerprint.
 Splits open(Settings& settings) {
   if (!settings.given("data")) throw InputError("--data is missing. Name a folder of identities, or a list file.");
-  Splits data = open_dataset(settings.path("data"), {}, settings.real("max-megapixels", default_max_megapixels));
+  Splits data = open_dataset(settings.path("data"), {}, data_options(settings));
   if (settings.given("val")) data.val = open_held_out(settings, "val", data.notes);
   return data;
 }

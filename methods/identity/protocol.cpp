@@ -26,7 +26,7 @@ DatasetPtr open_held_out(Settings& settings, const std::string& name, std::vecto
     throw InputError(
         fmt::format("{} names {}, which does not exist. Check the path.", settings.origin(name), path.string()));
   }
-  const Splits opened = open_dataset(path, {}, settings.real("max-megapixels", default_max_megapixels));
+  const Splits opened = open_dataset(path, {}, data_options(settings));
   notes.insert(notes.end(), opened.notes.begin(), opened.notes.end());
   return opened.val ? opened.val : opened.train;
 }
