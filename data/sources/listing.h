@@ -23,6 +23,11 @@ class TextPool {
   std::pmr::monotonic_buffer_resource memory_;
 };
 
+enum class Split : uint8_t { unknown, train, val, test, query, gallery };
+
+// The split that a folder's name or a table's cell plainly is, such as "Training", "val2017" or "test_images".
+Split split_named(std::string_view name);
+
 struct Entry {
   std::string_view path;          // From the listing's folder, or absolute.
   std::string_view label;         // Empty if there is none.
@@ -33,6 +38,8 @@ struct Entry {
   int32_t line = 0;
   uint32_t camera = no_camera;
   int32_t camera_bytes = 0;  // At the end of a label of several words, which may as well be a name and a camera.
+  // From a table's split column, or else from the folders once the listing has been split.
+  Split split = Split::unknown;
 
   std::string_view layout() const { return path.substr(layout_start); }
 };
