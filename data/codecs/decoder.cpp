@@ -69,7 +69,7 @@ Pixels average_blocks(const Pixels& source, int factor, ReusedBuffer& buffer) {
 
 }  // namespace
 
-Decoder::Decoder() = default;
+Decoder::Decoder(PixelFormat format) : format_(std::move(format)) {}
 Decoder::~Decoder() = default;
 
 ImageSize Decoder::open(const StoredImage& image) {
@@ -80,8 +80,8 @@ ImageSize Decoder::open(const StoredImage& image) {
     return stored_size_ = upright_size_ = image.bare_size;
   }
   const formats::Format& format = formats::require_supported(image.bytes);
-  if (!codec_ || format.name != format_) codec_ = format.make_codec();
-  format_ = format.name;
+  if (!codec_ || format.name != codec_name_) codec_ = format.make_codec();
+  codec_name_ = format.name;
 
   const formats::Header header = codec_->open(image.bytes);
   if (header.height < 1 || header.width < 1) throw BadImage("its header gives it no pixels");
@@ -112,7 +112,18 @@ Pixels Decoder::decode(int reduction, const Box& region) {
       {std::min(wanted.bottom() * rest, whole.height) - top, std::min(wanted.right() * rest, whole.width) - left}};
   const Pixels stored =
       codec_ ? codec_->decode({by_codec, box, decoded_}) : Pixels{image_.bytes.data(), whole}.crop(box);
-  return turn.apply(average_blocks(stored, rest, reduced_), upright_);
+  const Pixels rgb = turn.apply(average_blocks(stored, rest, reduced_), upright_);
+  if (format_.is_picture()) return rgb;
+  uint8_t* const levels = levels_.reserve(format_.pixel_bytes() * rgb.size.pixels());
+  auto* out = reinterpret_cast<uint16_t*>(levels);
+  for (int y = 0; y < rgb.size.height; ++y) {
+    for (int x = 0; x < rgb.size.width; ++x) {
+      for (const int band : format_.bands) *out++ = 257 * rgb.at(y, x)[std::min(band, 2)];
+    }
+  }
+  return {levels, rgb.size, format_.pixel_bytes()};
 }
+
+void Decoder::verify() { decode(8); }
 
 }  // namespace tacit

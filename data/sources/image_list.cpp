@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "data/sources/listing.h"
 #include "io/hash.h"
 
@@ -29,6 +31,21 @@ class ImageList final : public Dataset {
   ImageSize typical_size() const override { return files_ ? files_->typical_size() : entries_.front().bare.size; }
   bool decoded() const override { return !files_; }
 
+  // The commonest kind among the arrays, unless files are more.
+  BandCensus band_census() const override {
+    BandCensus census = files_ ? files_->band_census() : BandCensus{};
+    int64_t most = files_ ? files_->size() : 0;
+    std::map<std::tuple<int, bool, SampleType>, int64_t> counts;
+    for (const Entry& entry : entries_) {
+      if (entry.file >= 0) continue;
+      const StoredBands& bands = entry.bare.bands;
+      census.any_deep = census.any_deep || bands.deep();
+      const int64_t count = ++counts[{bands.count, bands.rgb, bands.type}];
+      if (count > most) most = count, census.usual = bands;
+    }
+    return census;
+  }
+
   std::string name(int64_t index) const override {
     const Entry& entry = entries_[index];
     return entry.file >= 0 ? files_->name(entry.file) : fmt::format("{}[{}]", name_, index);
@@ -36,13 +53,14 @@ class ImageList final : public Dataset {
 
   uint64_t fingerprint() const override {
     uint64_t hash = files_ ? files_->fingerprint() : 0;
-    for (const Entry& entry : entries_) hash = hash_bytes(entry.bare.rgb, hash);
+    for (const Entry& entry : entries_) hash = hash_bytes(entry.bare.bytes, hash);
     return hash;
   }
 
   StoredImage read(int64_t index, ReusedBuffer& buffer) const override {
     const Entry& entry = entries_[index];
-    return entry.file >= 0 ? files_->read(entry.file, buffer) : StoredImage{entry.bare.rgb, entry.bare.size};
+    if (entry.file >= 0) return files_->read(entry.file, buffer);
+    return {.bytes = entry.bare.bytes, .bare_size = entry.bare.size, .bare_bands = entry.bare.bands};
   }
 
  private:

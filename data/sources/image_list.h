@@ -9,7 +9,8 @@ namespace tacit {
 
 struct BareImage {
   ImageSize size;
-  std::span<const uint8_t> rgb;  // [height, width, 3]. It is borrowed.
+  std::span<const uint8_t> bytes;  // [height, width, bands.count] of bands.type. They are borrowed.
+  StoredBands bands;
 };
 using ListedImage = std::variant<std::filesystem::path, BareImage>;
 
