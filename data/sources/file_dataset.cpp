@@ -22,6 +22,28 @@
 namespace tacit::sources {
 namespace {
 
+// The first of the items whose kind is the most common.
+StoredBands most_common(const std::vector<StoredBands>& sample, const auto& kind_of) {
+  return std::ranges::max(
+      sample, {}, [&](const StoredBands& bands) { return std::ranges::count(sample, kind_of(bands), kind_of); });
+}
+
+BandCensus census_of(std::vector<StoredBands> sample) {
+  // Grey pictures lie among colour ones, and stand in for them.
+  const bool any_rgb =
+      std::ranges::any_of(sample, [](const StoredBands& bands) { return bands.count == 3 && bands.rgb; });
+  for (StoredBands& bands : sample) {
+    if (any_rgb && bands.count == 1) bands = {.type = bands.type};
+  }
+  BandCensus census{most_common(sample, [](const StoredBands& bands) { return std::pair(bands.count, bands.rgb); })};
+  const size_t images = sample.size();
+  std::erase_if(sample, [](const StoredBands& bands) { return !bands.deep(); });
+  census.any_deep = !sample.empty();
+  const auto type_of = [](const StoredBands& bands) { return bands.type; };
+  census.usual.type = 2 * sample.size() > images ? most_common(sample, type_of).type : SampleType::u8;
+  return census;
+}
+
 class FileDataset final : public Dataset {
  public:
   FileDataset(Listing listing, std::vector<std::string> classes, double max_megapixels)
@@ -46,6 +68,7 @@ class FileDataset final : public Dataset {
   int label(int64_t index) const override { return labels_[index]; }
   const std::vector<std::string>& classes() const override { return classes_; }
   ImageSize typical_size() const override { return typical_size_; }
+  BandCensus band_census() const override { return band_census_; }
   uint64_t fingerprint() const override { return fingerprint_; }
   bool decoded() const override { return false; }
 
@@ -132,6 +155,7 @@ class FileDataset final : public Dataset {
     Decoder decoder;
     ReusedBuffer buffer;
     std::vector<int> heights, widths;
+    std::vector<StoredBands> bands;
     std::optional<std::string> first_failure;
     for (int64_t start = 0; start < stride && heights.empty(); ++start) {
       for (int64_t index = start; index < size(); index += stride) {
@@ -141,7 +165,8 @@ class FileDataset final : public Dataset {
           const auto tail = image.bytes.last(std::min<size_t>(image.bytes.size(), 4096));
           if (start == 0) fingerprint_ = hash_bytes(tail, fingerprint_ + image.bytes.size());
           const ImageSize size = decoder.open(image);
-          if (heights.empty()) decoder.decode(8);
+          if (heights.empty()) decoder.verify();
+          bands.push_back(decoder.bands());
           heights.push_back(size.height);
           widths.push_back(size.width);
         } catch (const BadImage& error) {
@@ -156,6 +181,7 @@ class FileDataset final : public Dataset {
     std::ranges::sort(heights);
     std::ranges::sort(widths);
     typical_size_ = {heights[heights.size() / 2], widths[widths.size() / 2]};
+    band_census_ = census_of(std::move(bands));
   }
 
   Listing listing_;
@@ -163,6 +189,7 @@ class FileDataset final : public Dataset {
   double max_megapixels_;
   std::vector<int> labels_;
   ImageSize typical_size_;
+  BandCensus band_census_;
   uint64_t fingerprint_ = 0;  // Of every file's name and class, and of the sampled files' sizes and last bytes.
   mutable std::once_flag digested_;
   mutable uint64_t digest_ = 0;
