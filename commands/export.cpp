@@ -92,6 +92,12 @@ ExportResult write_export(Settings& settings, Observer& observer) {
           fmt::format("timm {}, so its features will differ a little. --format onnx gives the same.", difference));
     }
   }
+  if (!vit && !as_onnx && !model.arch_options.empty()) {
+    observer.warn(
+        fmt::format("the tensors do not show {}, so change torchvision's network to match. --format onnx "
+                    "needs no change.",
+                    model.trunk.details));
+  }
   as_onnx ? file[0].write(to_onnx(model, trunk, scored)) : write_safetensors(file[0], trunk);
   file.commit();
 

@@ -8,6 +8,18 @@
 namespace tacit {
 namespace {
 
+// [N, H, W, C] -> [N, H + 2 * margin, W + 2 * margin, C]
+Tensor framed_in_zeros(Tensor x, int margin) {
+  if (margin == 0) return x;
+  for (const int axis : {1, 2}) {
+    Shape strip = x.shape();
+    strip[axis] = margin;
+    const Tensor zeros = full(x.graph(), strip, 0, x.dtype());
+    x = concat(concat(zeros, x, axis), zeros, axis);
+  }
+  return x;
+}
+
 // The identity, or a projection where the block changes the shape.
 Tensor shortcut(const Scope& s, const Tensor& x, int64_t channels, int stride) {
   if (stride == 1 && x.size(-1) == channels) return x;
@@ -22,11 +34,12 @@ Tensor basic_block(const Scope& s, const Tensor& x, int64_t width, int stride) {
   return conv_norm(s / "conv2", s / "bn2", y, {.channels = width, .size = 3}, {.residual = skip, .relu = true});
 }
 
-// [N, H, W, C] -> [N, H / stride, W / stride, 4 * width]. The stride sits on the 3x3 convolution.
-Tensor bottleneck_block(const Scope& s, const Tensor& x, int64_t width, int stride) {
+// [N, H, W, C] -> [N, H / stride, W / stride, 4 * width].
+Tensor bottleneck_block(const Scope& s, const Tensor& x, int64_t width, int stride, bool stride_on_1x1) {
+  const int first = stride_on_1x1 ? stride : 1, second = stride_on_1x1 ? 1 : stride;
   const Tensor skip = shortcut(s / "downsample", x, 4 * width, stride);
-  Tensor y = conv_norm(s / "conv1", s / "bn1", x, {.channels = width, .size = 1}, {.relu = true});
-  y = conv_norm(s / "conv2", s / "bn2", y, {.channels = width, .size = 3, .stride = stride}, {.relu = true});
+  Tensor y = conv_norm(s / "conv1", s / "bn1", x, {.channels = width, .size = 1, .stride = first}, {.relu = true});
+  y = conv_norm(s / "conv2", s / "bn2", y, {.channels = width, .size = 3, .stride = second}, {.relu = true});
   return conv_norm(s / "conv3", s / "bn3", y, {.channels = 4 * width, .size = 1}, {.residual = skip, .relu = true});
 }
 
@@ -35,7 +48,11 @@ std::optional<Trunk> resnet_trunk(std::string_view name, const TrunkOptions& opt
   const size_t w = name.find('w');
   const int widening = w == std::string_view::npos ? 1 : number_in_name(name.substr(w + 1), 64);
   const auto resnet = ResNet::named(name.substr(0, w), options.width * widening, options.small_stem);
-  return resnet && widening > 0 ? std::optional(Trunk::of(*resnet)) : std::nullopt;
+  if (!resnet || widening == 0) return std::nullopt;
+  const ResNet variant = resnet->with(options.details);
+  Trunk trunk = Trunk::of(variant);
+  trunk.details = variant.details();
+  return trunk;
 }
 
 }  // namespace
@@ -43,7 +60,8 @@ std::optional<Trunk> resnet_trunk(std::string_view name, const TrunkOptions& opt
 Architecture resnet_architecture() {
   return {.names = "resnet18, 34, 50, 101, 152 or 200, or a wider one such as resnet50w2",
           .named = resnet_trunk,
-          .has_stems = true};
+          .has_stems = true,
+          .has_details = true};
 }
 
 std::optional<ResNet> ResNet::named(std::string_view name, double width, bool small_stem) {
@@ -63,16 +81,20 @@ Tensor ResNet::operator()(const Scope& s, const Tensor& images) const { return m
 
 Tensor ResNet::last_map(const Scope& s, const Tensor& images) const {
   const int64_t base = scaled_channels(64, width);
-  const ConvOptions stem{.channels = base, .size = small_stem ? 3 : 7, .stride = small_stem ? 1 : 2};
-  Tensor x = conv_norm(s / "conv1", s / "bn1", images, stem, {.relu = true});
-  if (!small_stem) x = max_pool(x, 3, 2);
+  Tensor x = framed_in_zeros(images, stem.padding - stem.size / 2);  // A convolution adds the rest.
+  x = conv_norm(s / "conv1", s / "bn1", x, {.channels = base, .size = stem.size, .stride = stem.stride},
+                {.relu = stem.relu});
+  if (stem.pooled) x = max_pool(x, 3, 2);
 
-  const auto block = bottleneck ? bottleneck_block : basic_block;
+  const std::array<int, stages> strides{1, 2, 2, last_stride};
   for (int stage = 0; stage < stages; ++stage) {
     const Scope layer = s.in_stage(stage + 1) / fmt::format("layer{}", stage + 1);
     for (int i = 0; i < blocks[stage]; ++i) {
-      const int stride = stage > 0 && i == 0 ? 2 : 1;
-      x = recomputable(x, [=](const Tensor& input) { return block(layer / i, input, base << stage, stride); });
+      const int stride = i == 0 ? strides[stage] : 1;
+      x = recomputable(x, [=, net = *this](const Tensor& input) {
+        return net.bottleneck ? bottleneck_block(layer / i, input, base << stage, stride, net.stride_on_1x1)
+                              : basic_block(layer / i, input, base << stage, stride);
+      });
     }
   }
   return x;

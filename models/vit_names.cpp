@@ -2,13 +2,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <map>
 
 #include "engine/error.h"
 #include "engine/layers.h"
-#include "models/key_values.h"
+#include "models/arch_options.h"
 #include "models/vit.h"
 
 namespace tacit {
@@ -26,61 +24,15 @@ constexpr std::array<std::string_view, 2> mlp_names{"gelu", "swiglu"};
 // SwiGLU's has as many weights as GELU's.
 int64_t usual_mlp_dim(const Vit& vit) { return vit.swiglu ? round_up(vit.dim * 8 / 3, 8) : 4 * vit.dim; }
 
-// Takes the values of --arch-options one by one.
-class Details {
- public:
-  explicit Details(std::string_view text) : given_(key_values(text, "--arch-options")) {}
-
-  template <class Number>
-  Number number(std::string_view key, Number fallback, Number least, Number most) {
-    const auto text = take(key);
-    if (!text) return fallback;
-    Number value{};
-    const char *begin = text->data(), *end = begin + text->size();
-    const auto [stop, error] = std::from_chars(begin, end, value);
-    if (error == std::errc() && stop == end && value >= least && value <= most) return value;
-    refuse(key, fmt::format("a {}number from {} to {}", std::integral<Number> ? "whole " : "", least, most));
-  }
-
-  template <class Choice>
-  Choice choice(std::string_view key, Choice fallback, const auto& names) {
-    const auto text = take(key);
-    if (!text) return fallback;
-    const auto found = std::ranges::find(names, *text);
-    if (found == names.end()) refuse(key, fmt::format("one of {}", fmt::join(names, ", ")));
-    return static_cast<Choice>(found - names.begin());
-  }
-
-  Grid grid(std::string_view key, Grid fallback) {
-    const auto text = take(key);
-    if (!text) return fallback;
-    const size_t cross = text->find('x');
-    const Grid grid{number_in_name(text->substr(0, cross), 4096),
-                    number_in_name(cross == std::string::npos ? *text : text->substr(cross + 1), 4096)};
-    if (grid.count() == 0) refuse(key, "N or ROWSxCOLUMNS, with sides from 1 to 4096");
-    return grid;
-  }
-
-  void require_all_taken() const {
-    if (given_.empty()) return;
-    throw InputError(
-        fmt::format("--arch-options has a key that a ViT lacks. Choose from these: {}.", fmt::join(keys_, ", ")));
-  }
-
- private:
-  std::optional<std::string> take(std::string_view key) {
-    keys_.push_back(key);
-    const auto found = given_.extract(std::string(key));
-    return found ? std::optional(found.mapped()) : std::nullopt;
-  }
-
-  [[noreturn]] static void refuse(std::string_view key, const std::string& wanted) {
-    throw InputError(fmt::format("in --arch-options, {} must be {}.", key, wanted));
-  }
-
-  std::map<std::string, std::string> given_;
-  std::vector<std::string_view> keys_;
-};
+Grid grid_in(ArchOptions& options, Grid fallback) {
+  const auto text = options.text("grid");
+  if (!text) return fallback;
+  const size_t cross = text->find('x');
+  const Grid grid{number_in_name(text->substr(0, cross), 4096),
+                  number_in_name(cross == std::string::npos ? *text : text->substr(cross + 1), 4096)};
+  if (grid.count() == 0) ArchOptions::refuse("grid", "N or ROWSxCOLUMNS, with sides from 1 to 4096");
+  return grid;
+}
 
 // Without its grid.
 std::optional<Vit> plain_vit(std::string_view name, double width) {
@@ -98,7 +50,7 @@ std::optional<Vit> Vit::named(std::string_view name, const TrunkOptions& options
   const std::optional<Vit> plain = plain_vit(name, options.width);
   if (!plain) return std::nullopt;
   Vit vit = *plain;
-  Details details(options.details);
+  ArchOptions details(options.details);
   vit.dim = details.number<int64_t>("dim", vit.dim, 1, op::AddNorm::most_channels);
   vit.depth = details.number("depth", vit.depth, 1, 256);
   vit.heads = details.number("heads", vit.heads, 1, 256);
@@ -107,10 +59,10 @@ std::optional<Vit> Vit::named(std::string_view name, const TrunkOptions& options
   vit.registers = details.number("registers", 0, 0, 256);
   vit.layer_scale = details.number("layer-scale", 0., 0., 10.);
   vit.epsilon = details.number("epsilon", vit.epsilon, 1e-20, 1.);
-  vit.grid = details.grid(
-      "grid", {std::max(1, options.image_height / vit.patch), std::max(1, options.image_width / vit.patch)});
+  vit.grid =
+      grid_in(details, {std::max(1, options.image_height / vit.patch), std::max(1, options.image_width / vit.patch)});
   vit.resizing = details.choice("resizing", vit.resizing, resizing_names);
-  details.require_all_taken();
+  details.require_all_taken("a ViT");
 
   constexpr int64_t widest = op::AttentionShape::widest_head, most = op::AddNorm::most_channels;
   if (vit.dim % vit.heads != 0 || vit.dim > vit.heads * widest || vit.dim > most) {

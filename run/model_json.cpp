@@ -62,11 +62,8 @@ std::string ModelSpec::to_json() const {
   Json json{{"arch", arch}};
   if (has_trunk()) {
     json["width"] = width;
-    if (arch_options.empty()) {
-      json["stem"] = small_stem ? "small" : "large";
-    } else {
-      json["arch_options"] = arch_options;
-    }
+    if (settings().contains("stem")) json["stem"] = small_stem ? "small" : "large";
+    if (!arch_options.empty()) json["arch_options"] = arch_options;
   } else {
     json["widths"] = widths;
   }
@@ -100,7 +97,9 @@ ModelSpec ModelSpec::from_json(const std::string& text, const std::string& file)
   if (model.has_trunk()) {
     model.width = number_within<double>(json.at("width"), 0.01, 64);
     model.arch_options = json.value("arch_options", "");
-    if (model.arch_options.empty()) model.small_stem = enum_named<bool>(stem_names, json.at("stem"));
+    if (model.arch_options.empty() || json.contains("stem")) {
+      model.small_stem = enum_named<bool>(stem_names, json.at("stem"));
+    }
     model.resize = resize_of_json(input);
   } else {
     for (const nlohmann::json& width : json.at("widths"))

@@ -54,8 +54,18 @@ void resolve_statistics(ModelSpec& model, Settings& settings, const std::string&
 
 void require_details(const ModelSpec& model, const Settings& settings) {
   if (architecture_of(model.arch).has_details) return;
-  throw InputError(fmt::format("{} is for Vision Transformers, and the model is a {}.", settings.origin("arch-options"),
-                               model.arch));
+  throw InputError(fmt::format("{} is for ResNets and Vision Transformers, and the model is a {}.",
+                               settings.origin("arch-options"), model.arch));
+}
+
+// A transformer has details in its place.
+bool has_stem(const std::string& arch) {
+  const Architecture family = architecture_of(arch);
+  return family.has_stems || !family.has_details;
+}
+
+std::string followed_by(const std::string& options, const std::string& more) {
+  return options.empty() ? more : options + "," + more;
 }
 
 std::string details_of(ModelSpec model, const std::string& options) {
@@ -65,20 +75,23 @@ std::string details_of(ModelSpec model, const std::string& options) {
 
 // The record also keeps keys that were given their usual values, as those may be corrections of the starting weights'.
 void resolve_arch_options(ModelSpec& model, Settings& settings) {
-  if (settings.given("stem")) {
-    throw InputError(fmt::format("{} means nothing to --arch {}, which cuts an image into patches. Leave one out.",
-                                 settings.origin("stem"), model.arch));
-  }
+  if (has_stem(model.arch) && !settings.given("arch-options")) return;
+  require_details(model, settings);
   const std::string given = settings.text("arch-options");
   std::string recorded = model.arch_options = details_of(model, given);
   const auto stated = key_values(recorded, "--arch-options");
   for (const auto& [key, value] : key_values(given, "--arch-options")) {
-    if (!stated.contains(key)) recorded += fmt::format(",{}={}", key, value);
+    if (!stated.contains(key)) recorded = followed_by(recorded, fmt::format("{}={}", key, value));
   }
   settings.resolve_as("arch-options", recorded);
 }
 
 void resolve_stem(ModelSpec& model, Settings& settings) {
+  if (!has_stem(model.arch)) {
+    if (!settings.given("stem")) return;
+    throw InputError(fmt::format("{} means nothing to --arch {}, which cuts an image into patches. Leave one out.",
+                                 settings.origin("stem"), model.arch));
+  }
   const bool has_stems = architecture_of(model.arch).has_stems;
   model.small_stem = settings.text("stem", !has_stems || is_small(model.image_size) ? "small" : "large") == "small";
   if (!has_stems && !model.small_stem) {
@@ -118,7 +131,8 @@ SettingSpecs model_settings() {
   return {
       {"arch", text, result, architecture_names()},
       {"arch-options", text, result,
-       "A ViT's KEY=VALUE,...: dim, depth, heads, mlp, mlp-dim, registers, layer-scale, epsilon, grid, resizing"},
+       "KEY=VALUE,...: a ResNet's stem-padding, stem-stride, stem-pool, stem-activation, last-stride, stride-on, or a "
+       "ViT's dim, depth, heads, mlp, mlp-dim, registers, layer-scale, epsilon, grid, resizing"},
       {"width", real, result, "Multiplies every layer's channels", 0.01, 64},
       {.name = "stem",
        .type = text,
@@ -148,8 +162,8 @@ ModelSpec ModelSpec::resolve(Settings& settings, const Defaults& defaults) {
                   .whole_image = settings.text("framing", defaults.framing) == "whole"};
   resolve_statistics(model, settings, defaults.pixel_statistics);
   resolve_resize(model, settings);
-  if (settings.given("arch-options")) require_details(model, settings);
-  architecture_of(model.arch).has_details ? resolve_arch_options(model, settings) : resolve_stem(model, settings);
+  resolve_stem(model, settings);
+  resolve_arch_options(model, settings);
   return model;
 }
 
@@ -167,22 +181,20 @@ SettingTexts ModelSpec::settings() const {
                      {"image-size", to_string(image_size)},
                      {"pixel-statistics", statistics_name},
                      {"framing", whole_image ? "whole" : "centre"}};
-  if (arch_options.empty()) {
-    texts["stem"] = small_stem ? "small" : "large";
-  } else {
-    texts["arch-options"] = arch_options;
-  }
+  if (arch_options.empty() || has_stem(arch)) texts["stem"] = small_stem ? "small" : "large";
+  if (!arch_options.empty()) texts["arch-options"] = arch_options;
   if (!resize.is_default()) texts["resize-options"] = resize.text();
   return texts;
 }
 
 std::string ModelSpec::description() const {
   if (!has_trunk()) return fmt::format("{}, widths {}", arch, fmt::join(widths, ","));
-  if (!arch_options.empty()) {
-    return fmt::format("{} ({}){}, image size {}", arch, printable(arch_options),
-                       width == 1 ? "" : fmt::format(", width {}", width), to_string(image_size));
+  const std::string name = arch_options.empty() ? arch : fmt::format("{} ({})", arch, printable(arch_options));
+  if (!settings().contains("stem")) {
+    return fmt::format("{}{}, image size {}", name, width == 1 ? "" : fmt::format(", width {}", width),
+                       to_string(image_size));
   }
-  return fmt::format("{}, width {}, {} stem, image size {}", arch, width, small_stem ? "small" : "large",
+  return fmt::format("{}, width {}, {} stem, image size {}", name, width, small_stem ? "small" : "large",
                      to_string(image_size));
 }
 
@@ -205,6 +217,7 @@ std::string corrected_arch_options(const ModelSpec& model, Settings& settings) {
   require_trunk(model);
   require_details(model, settings);
   const std::string given = settings.text("arch-options"), own = details_of(model, model.arch_options);
+  if (has_stem(model.arch)) return followed_by(own, given);  // None of a ResNet's changes a tensor.
   for (const auto& [key, value] : key_values(given, "--arch-options")) {
     if (key == "heads" || key == "epsilon" || key == "resizing" || key == "grid") continue;
     if (details_of(model, fmt::format("{},{}={}", own, key, value)) == own) continue;
@@ -212,7 +225,7 @@ std::string corrected_arch_options(const ModelSpec& model, Settings& settings) {
         "{} has {}={}, which the weights do not fit. It can correct only heads, epsilon, resizing and grid.",
         settings.origin("arch-options"), key, value));
   }
-  return own + "," + given;
+  return followed_by(own, given);
 }
 
 std::string to_text(const PixelStatistics& statistics) {

@@ -82,8 +82,12 @@ void tell_import(const ForeignNetwork& network, const ModelSpec& model, bool des
       network.left_out.empty() ? "" : printable(fmt::format("; left out: {}", fmt::join(network.left_out, ", ")));
   const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
   if (!vit) {
-    return observer.note(fmt::format("import  {}, width {}, {} stem{}", model.arch, model.width,
-                                     model.small_stem ? "small" : "large", left_out));
+    observer.note(fmt::format("import  {}, width {}, {} stem{}", model.arch, model.width,
+                              model.small_stem ? "small" : "large", left_out));
+    if (described || !model.arch.starts_with("resnet")) return;
+    return observer.note(
+        fmt::format("        no tensor tells these, so unless --arch-options says otherwise: {}last-stride=2",
+                    model.small_stem ? "stem-padding=1," : ""));
   }
   observer.note(
       fmt::format("import  {}, for images of {}{}", network_in_words(model), to_string(model.image_size), left_out));

@@ -3,18 +3,23 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace tacit::onnx {
 namespace {
 
-// The window's input may begin with rows or columns of zeros, which become padding.
-std::string attributes_of(const op::Window& w, int64_t zero_rows = 0, int64_t zero_columns = 0) {
+// Rows and columns of zeros that a window's input has round the image. They become padding.
+struct ZeroFrame {
+  int64_t top = 0, left = 0, bottom = 0, right = 0;
+};
+
+std::string attributes_of(const op::Window& w, const ZeroFrame& zeros = {}) {
   const auto after = [&](int64_t in, int64_t out) {
     return std::max(w.pad, (out - 1) * w.stride + w.size - w.pad - in);
   };
   return attribute("kernel_shape", {w.size, w.size}) + attribute("strides", {w.stride, w.stride}) +
-         attribute("pads", {w.pad + zero_rows, w.pad + zero_columns, after(w.height, w.out_height),
-                            after(w.width, w.out_width)});
+         attribute("pads", {w.pad + zeros.top, w.pad + zeros.left, after(w.height, w.out_height) + zeros.bottom,
+                            after(w.width, w.out_width) + zeros.right});
 }
 
 // Gives each op of a trace its ONNX nodes, which work on NCHW where ours work on NHWC.
@@ -48,19 +53,27 @@ class Translator {
 
   void add(const op::Conv& op) {
     const op::Window& w = op.window;
-    const auto joined = joined_.find(op.x.value);
-    if (joined == joined_.end()) return emit(op.y, "Conv", {name(op.x), name(op.w)}, attributes_of(w));
-    const op::Concat& padded = joined->second;  // Zeros, and then the image.
-    const int64_t pixels = padded.a_width / w.channels;
-    emit(op.y, "Conv", {name(padded.b), name(op.w)},
-         padded.rows == 1 ? attributes_of(w, pixels / w.width, 0) : attributes_of(w, 0, pixels));
+    ZeroFrame frame;
+    Operand image = op.x;
+    while (joined_.contains(image.value)) {
+      const op::Concat& both = joined_.at(image.value);
+      const bool before = zeros_.contains(both.a.value);
+      const int64_t pixels = (before ? both.a_width : both.b_width) / w.channels;
+      if (both.rows == 1) {
+        (before ? frame.top : frame.bottom) += pixels / (w.width - frame.left - frame.right);
+      } else {
+        (before ? frame.left : frame.right) += pixels;
+      }
+      image = before ? both.b : both.a;
+    }
+    emit(op.y, "Conv", {name(image), name(op.w)}, attributes_of(w, frame));
   }
   // A linear layer on the whole map has its weight shaped as filters of that size.
   void add(const op::Matmul& op) { emit(op.y, "Conv", {name(op.a), name(op.b)}); }
   void add(const op::MaxPool& op) { emit(op.y, "MaxPool", {name(op.x)}, attributes_of(op.window)); }
   void add(const op::MeanPool& op) { emit(op.y, "GlobalAveragePool", {name(op.x)}); }
   // These two only prepare a convolution's padding or a batch norm's moments, whose node stands for them.
-  static void add(const op::Fill& /*zeros*/) {}
+  void add(const op::Fill& op) { zeros_.insert(op.y.value); }
   void add(const op::Concat& op) { joined_.emplace(op.y.value, op); }
   void add(const op::BatchNorm& op) {
     const op::Concat& moments = joined_.at(op.moments.value);
@@ -87,6 +100,7 @@ class Translator {
   const TracedTrunk& trunk_;
   std::map<int, std::string> names_;  // Of the trace's computed values.
   std::map<int, op::Concat> joined_;
+  std::set<int> zeros_;
   Nodes nodes_;
 };
 

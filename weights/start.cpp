@@ -99,9 +99,9 @@ NamedArrays StartingWeights::initial_values(const State& state, uint64_t seed) c
   if (fingerprint.empty()) return state.initial_values(seed);
   const auto refuse = [&](const std::string& fault) {
     throw InputError(fmt::format("{} {} has {}. Use its {}.", flag, path.string(), fault,
-                                 !run.model.has_trunk()           ? "--widths"
-                                 : run.model.arch_options.empty() ? "--arch, --width, --stem and --image-size"
-                                                                  : "--arch, --arch-options and --width"));
+                                 !run.model.has_trunk()                  ? "--widths"
+                                 : run.model.settings().contains("stem") ? "--arch, --width, --stem and --image-size"
+                                                                         : "--arch, --arch-options and --width"));
   };
   const auto ours = encoder_variables(state);
   for (const std::string& name : trunk_tensors_of(run)) {

@@ -78,7 +78,10 @@ SettingSpecs load_settings() {
                       "A run folder, a checkpoint, or pretrained weights: a path, dinov2-small or hf:OWNER/REPO"}};
   for (SettingSpec spec : model_settings()) {
     if (spec.name == "image-size") spec.help = "N or HxW; default: the size that --load records";
-    if (spec.name == "arch-options") spec.help = "Corrects a ViT's heads, epsilon, resizing or grid, as in heads=12";
+    if (spec.name == "arch-options") {
+      spec.help =
+          "Corrects what no tensor tells, as in a ResNet's last-stride=1 or stem-padding=2, or a ViT's heads=12";
+    }
     if (spec.name != "arch" && spec.name != "width" && spec.name != "stem") specs.push_back(spec);
   }
   return specs;

@@ -232,7 +232,7 @@ def test_a_run_keeps_the_corrected_model_and_its_preprocessing(tacit, stripes):
     for steps, again in enumerate([(*command, *start), command, ("simclr", "--config", "run/config.json")], 1):
         assert f"resumed at step {steps}" in tacit.run(*again, "--logdir", "run", "--max-steps", steps + 1).stderr
     assert "--stem means nothing" in last_words(tacit, *command, *start, "--stem", "small")
-    assert "is for Vision Transformers" in tacit.refusal(*command, "--arch", "resnet18", "--arch-options", "heads=2")
+    assert "this ResNet lacks" in tacit.refusal(*command, "--arch", "resnet18", "--arch-options", "heads=2")
 
 
 # ---- Refusals ----

@@ -15,14 +15,12 @@ import torch
 import torchvision
 from feature_checks import SIDE, assert_agree, embedding, features, onnx_session, standardised
 from PIL import Image
-from pytorch_oracle import narrow_resnet
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from test_paws_against_pytorch import wide_resnet
+from tiny_resnets import CIFAR, noise, prefixed, resnet, used
 from torch import nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
-
-CIFAR = (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)
 
 
 @pytest.fixture(autouse=True)
@@ -34,40 +32,17 @@ def inference():
 @pytest.fixture
 def pixels(tmp_path):
     """Three images in images/, which no resampling touches at their own size."""
-    pixels = np.random.default_rng(0).integers(0, 256, (3, SIDE, SIDE, 3), np.uint8)
-    for i in range(3):
-        pixels[i, ..., i] //= 2  # So that the order of the channels shows.
+    pixels = noise((SIDE, SIDE))
     (tmp_path / "images").mkdir()
     for i, image in enumerate(pixels):
         Image.fromarray(image).save(tmp_path / f"images/{i}.png")
     return pixels
 
 
-def used(net, shape=(3, SIDE, SIDE)):
-    """In evaluation, with batch norms that are far from the identity, and statistics that let an input through."""
-    for layer in net.modules():
-        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
-            layer.weight.uniform_(0.5, 1.5)
-            layer.bias.normal_(0.5, 0.2)
-            layer.momentum = 1
-    net.float().train()(torch.randn(16, *shape) + torch.randn(16, shape[0], *(1 for _ in shape[1:])))
-    return net.eval()
-
-
-def resnet(block=BasicBlock, small_stem=False):
-    """ResNet-18 or ResNet-50, a sixteenth as wide. A small stem comes with MoCo v2's head."""
-    torch.manual_seed(0)
-    return used(narrow_resnet(block, (2, 2, 2, 2) if block is BasicBlock else (3, 4, 6, 3), 4, small_stem))
-
-
 def trunk_of(net):
     net = copy.deepcopy(net)
     net.fc = nn.Identity()
     return net
-
-
-def prefixed(prefix, net):
-    return {prefix + name: tensor for name, tensor in net.state_dict().items()}
 
 
 def hugging_face_name(name):
