@@ -17,6 +17,7 @@
 #include "io/input_file.h"
 #include "io/npy.h"
 #include "io/text.h"
+#include "io/unicode.h"
 
 namespace tacit {
 namespace {
@@ -166,7 +167,7 @@ std::vector<std::string> read_classes(const fs::path& npy, int64_t rows, std::ve
       throw InputError(fmt::format("{}, line {}, {}. Give each row one line, in the rows' order.", table.string(),
                                    line.number, too_long ? "has more columns than the header" : "is out of order"));
     }
-    classes.push_back(sources::normal_label(std::string(sources::clean(fields[header->label]))));
+    classes.push_back(sources::normal_label(composed(sources::clean(fields[header->label]))));
   }
   if (!header) throw InputError(fmt::format("{} names no column `label` or `path`. Add a header.", table.string()));
   if (std::ssize(classes) != rows) {

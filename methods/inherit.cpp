@@ -4,6 +4,7 @@
 #include "methods/recorded_run.h"
 #include "methods/registry.h"
 #include "methods/unlisted.h"
+#include "run/reading_settings.h"
 #include "run/run_folder.h"
 #include "weights/start.h"
 
@@ -43,6 +44,7 @@ Checkpoint adopt_load(Settings& settings, Communicator& world, Observer& observe
     settings.inherit(weights.model.settings(), "the loaded run's", {"image-size", "framing"});
     if (!takes_images) return;
     settings.inherit(recorded, "the loaded run's", {"data", "val", "labeled", "subset", "labels-per-class", "seed"});
+    settings.inherit(recorded, "the loaded run's", reading_settings());
   });
   return weights;
 }

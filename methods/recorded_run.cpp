@@ -7,6 +7,7 @@
 #include "dist/together.h"
 #include "methods/registry.h"
 #include "run/config_file.h"
+#include "run/reading_settings.h"
 #include "run/same_data.h"
 
 namespace tacit {
@@ -33,7 +34,8 @@ SettingTexts places_and_scoring_in(const fs::path& config, const Trainable& meth
   for (const auto& [name, value] : settings->resolved()) {
     const SettingSpec& spec = *std::ranges::find(settings->specs(), name, &SettingSpec::name);
     const bool is_place = spec.type == SettingSpec::Type::path && name != method.start_flag;
-    if (is_place || (spec.role == SettingSpec::Role::scoring && value != SettingValue(false)))
+    if (is_place || std::ranges::count(reading_settings(), name) > 0 ||
+        (spec.role == SettingSpec::Role::scoring && value != SettingValue(false)))
       texts[name] = to_text(value);
   }
   return texts;

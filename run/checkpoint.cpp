@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "dist/together.h"
+#include "io/unicode.h"
 #include "run/migrations.h"
 
 namespace tacit {
@@ -54,7 +55,7 @@ std::string lines_of(const std::vector<std::string>& names) {
 std::vector<std::string> names_in(const std::string& text) {
   std::vector<std::string> names;
   std::istringstream lines(text);
-  for (std::string name; std::getline(lines, name); names.push_back(name)) {
+  for (std::string name; std::getline(lines, name); names.push_back(composed(name))) {
     for (size_t at = 0; (at = name.find('%', at)) != std::string::npos && at + 2 < name.size(); ++at) {
       uint8_t byte = 0;
       std::from_chars(&name[at + 1], name.data() + at + 3, byte, 16);

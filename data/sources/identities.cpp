@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "data/sources/listing.h"
 #include "engine/error.h"
+#include "io/unicode.h"
 
 namespace tacit {
 namespace {
@@ -23,11 +25,14 @@ DatasetPtr by_identity(const DatasetPtr& data, const IdentityRules& rules, std::
   sources::Omissions omissions;
   std::map<std::string_view, std::vector<int64_t>, decltype(&sources::class_precedes)> images_of(
       sources::class_precedes);
+  // An identity takes its place in the order by its first spelling.
+  std::unordered_map<std::string, std::string_view> spelling_of;
   for (int64_t index = 0; index < data->size(); ++index) {
     const IdentityRecord identity_of = data->identity_of(index);
     require_listed_file(*data, index, identity_of);
     if (!identity_of.identity.empty()) {
-      images_of[identity_of.identity].push_back(index);
+      const auto spelling = spelling_of.try_emplace(composed(identity_of.identity), identity_of.identity).first;
+      images_of[spelling->second].push_back(index);
     } else {
       omissions.add(fmt::format("image(s) of {} with no identity", rules.flag),
                     identity_of.list.empty() ? data->name(index)
@@ -43,7 +48,7 @@ DatasetPtr by_identity(const DatasetPtr& data, const IdentityRules& rules, std::
       continue;
     }
     for (const int64_t index : images) labels[index] = static_cast<int>(identities.size());
-    identities.emplace_back(identity);
+    identities.push_back(composed(identity));
   }
   if (std::ssize(identities) < rules.least_identities) {
     throw InputError(fmt::format(

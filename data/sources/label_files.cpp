@@ -10,12 +10,13 @@
 #include "engine/error.h"
 #include "io/input_file.h"
 #include "io/text.h"
+#include "io/unicode.h"
 
 namespace tacit {
 namespace {
 
 struct SubsetLine {
-  std::string_view text;
+  std::string text;  // Composed.
   int64_t number;
   int64_t image = -1;
 };
@@ -31,7 +32,7 @@ std::vector<SubsetLine> lines_of(std::string_view text) {
     text.remove_prefix(std::min(length + 1, text.size()));
     if (line.size() > 2 && line.starts_with('"') && line.ends_with('"')) line = line.substr(1, line.size() - 2);
     if (line.starts_with("./")) line.remove_prefix(2);
-    if (!line.empty() && !line.starts_with('#')) lines.push_back({line, number});
+    if (!line.empty() && !line.starts_with('#')) lines.push_back({composed(line), number});
   }
   return lines;
 }
@@ -47,7 +48,7 @@ void find_by_name(const std::filesystem::path& path, const Dataset& data, std::v
     if (line.image < 0) by_file_name.emplace(sources::file_name(line.text), &line);
   }
   for (int64_t image = 0; image < data.size() && !by_file_name.empty(); ++image) {
-    const std::string name = data.name(image);
+    const std::string name = composed(data.name(image));
     for (auto [match, end] = by_file_name.equal_range(sources::file_name(name)); match != end; ++match) {
       SubsetLine& line = *match->second;
       if (name != line.text && !name.ends_with(fmt::format("/{}", line.text))) continue;
@@ -76,20 +77,21 @@ std::filesystem::path find_empty_class_folder(const std::filesystem::path& root,
   const fs::path inside = image.parent_path().lexically_relative(root);
   for (const fs::path& part : inside) {
     folder /= part;
-    if (data.label(0) >= 0 && part == data.classes()[data.label(0)]) break;
+    if (data.label(0) >= 0 && composed(part.native()) == data.classes()[data.label(0)]) break;
   }
   if (inside.empty() || inside == "." || *inside.begin() == "..") return {};
-  if (data.label(0) >= 0 ? folder.filename() != data.classes()[data.label(0)] : !data.classes().empty()) return {};
+  if (data.label(0) >= 0 ? composed(folder.filename().native()) != data.classes()[data.label(0)]
+                         : !data.classes().empty())
+    return {};
 
   std::error_code error;
+  const std::set<std::string_view> classes(data.classes().begin(), data.classes().end());
   std::set<fs::path> empty;
   for (const auto& neighbour : fs::directory_iterator(folder.parent_path(), error)) {
     const std::string name = neighbour.path().filename();
     if (!neighbour.is_directory(error) || sources::is_stray(name) || neighbour.path() == folder) continue;
     if (data.classes().empty() && sources::split_rank(name) >= 0) continue;
-    if (!std::ranges::binary_search(data.classes(), name, sources::class_precedes) && !holds_a_run(neighbour)) {
-      empty.insert(neighbour);
-    }
+    if (!classes.contains(composed(name)) && !holds_a_run(neighbour)) empty.insert(neighbour);
   }
   return empty.empty() ? fs::path() : *empty.begin();
 }

@@ -1,233 +1,182 @@
-// Lists of paths, perhaps with labels, as editors and spreadsheets save them.
-//
-// The file system settles what the text leaves open: the first line that names an existing file shows the
-// separator, the path's column and the folder that paths start from. Every other line must then agree.
+// Turns the rows of a list file, or of a table with several columns, into a listing's entries.
 #include <fmt/core.h>
 
-#include <optional>
+#include <array>
 
-#include "data/sources/cells.h"
 #include "data/sources/listing.h"
-#include "engine/error.h"
+#include "data/sources/table_columns.h"
+#include "data/sources/table_headings.h"
+#include "data/sources/table_labels.h"
 #include "io/hash.h"
 #include "io/text.h"
 
 namespace tacit::sources {
+namespace table {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::string column_name(std::string_view heading) {
-  std::string name = lowercase(heading);
-  std::erase_if(name, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-  return name;
-}
-
-bool names_labels(const std::string& heading) {
-  return is_one_of(column_name(heading),
-                   {"label", "labels", "class", "classname", "classid", "category", "target", "identity"});
-}
-
-bool names_cameras(const std::string& heading) {
-  return is_one_of(column_name(heading), {"camera", "cameraid", "cam", "camid"});
-}
-
-// "3", "c3" and "cam03" are one camera. Empty for any other word.
-std::string camera_number(const std::string& word) {
-  const std::string plain = normal_label(word);
-  const size_t digits = std::min(plain.find_first_of("0123456789"), plain.size());
-  if (!is_digits(plain.substr(digits)) ||
-      !is_one_of(column_name(plain.substr(0, digits)), {"", "c", "cam", "camera"})) {
-    return "";
-  }
-  return plain.substr(std::min(plain.find_first_not_of('0', digits), plain.size() - 1));
-}
-
-uint32_t camera_named(const std::string& word) {
+uint32_t camera_in_cell(const std::string& word) {
   const std::string number = camera_number(word);
   return normal_label(word).empty() ? no_camera : static_cast<uint32_t>(hash_text(number.empty() ? word : number)) | 1U;
 }
 
-bool has_known_heading(const Cells& fields) {
-  return std::ranges::any_of(fields, [](const std::string& heading) {
-    return names_labels(heading) ||
-           is_one_of(column_name(heading), {"path", "file", "filename", "filepath", "image", "imagepath", "name"});
-  });
+// Their headings, without the "label_" that pandas puts before each. Without a header, numbers from 0.
+Cells one_hot_classes(const Table& table, const std::vector<size_t>& columns) {
+  Cells names;
+  for (const size_t column : columns) {
+    const bool headed = column < table.header().size() && !table.header()[column].empty();
+    names.push_back(headed ? table.header()[column] : std::to_string(names.size()));
+  }
+  if (names.empty()) return names;
+  const std::string prefix = names[0].substr(0, names[0].find('_') + 1);
+  const auto has_prefix = [&](const std::string& name) { return name.starts_with(prefix) && name != prefix; };
+  if (meaning_of(prefix) != Heading::label || !std::ranges::all_of(names, has_prefix)) return names;
+  for (std::string& name : names) name.erase(0, prefix.size());
+  return names;
 }
 
-class ListReader {
+class RowReader {
  public:
-  explicit ListReader(const std::string& path)
-      : text_(path, "an image, a tar file or a text file that lists images. Give one of those, or a folder"),
-        listing_{path} {
-    listing_.classes_from_folders = false;
-  }
+  RowReader(const Table& table, const Columns& columns, Listing& listing, Omissions& omissions)
+      : table_(table),
+        columns_(columns),
+        listing_(listing),
+        omissions_(omissions),
+        classes_(one_hot_classes(table, columns.one_hot)) {}
 
-  Listing read(Omissions& omissions) && {
-    omissions.tell(text_.notes());
-    find_format();
-    bool in_body = false;
-    Cells header, fields;
-    for (Line line; text_.next(line);) {
-      split(line.text, separator_, fields);
-      if (fields.empty() || fields == header) continue;
-      std::string path = path_column_ < fields.size() ? spelling_on_disk(fields[path_column_]) : "";
-      const bool names_image = has_image_extension(path) || is_file(listing_.folder, path);
-      if (line.text.starts_with('#') && !is_file(listing_.folder, path)) continue;
-      if (!in_body && !names_image) {  // The header, and any titles or units around it.
-        const bool known = has_known_heading(fields);
-        if (!known)
-          omissions.add("line(s) above the first image", fmt::format("{}, line {}", listing_.source, line.number));
-        if (known || !has_known_heading(header)) header = fields;
-        continue;
-      }
-      if (!in_body) choose_label_column(header, fields, line);
-      in_body = true;
-      if (!names_image) fail(line, path.empty() ? "it has no path" : fmt::format("\"{}\" is not an image file", path));
-      add(line, path, fields);
+  void add(const Row& row) {
+    const std::string& path = row[columns_.path];
+    if (path.empty()) table_.fail(row.line, "it has no path. Correct or remove the line");
+    if (columns_.split != no_column && normal_label(row[columns_.split]).empty() && columns_.validation_value.empty()) {
+      return omissions_.add("row(s) with no split", fmt::format("{}, line {}", table_.path(), row.line));
     }
-    return std::move(listing_);
-  }
-
- private:
-  [[noreturn]] void fail(const Line& line, const std::string& cause) const {
-    throw InputError(
-        fmt::format("{}, line {}: {}. Each line should be a path, or a path and a label, with quotes "
-                    "around any that holds the separator.",
-                    listing_.source, line.number, cause));
-  }
-
-  static bool is_file(const std::string& folder, const std::string& path) {
-    std::error_code error;
-    return !path.empty() && fs::is_regular_file(fs::path(folder) / path, error);
-  }
-
-  // Where no file has the name as written, reads it as Windows would have: with backslashes for slashes.
-  std::string spelling_on_disk(std::string path) const {
-    if (path.find('\\') == std::string::npos || is_file(listing_.folder, path)) return path;
-    std::ranges::replace(path, '\\', '/');
-    return path;
-  }
-
-  void find_format() {
-    constexpr int64_t lines_to_try = 1000;
-    const std::string own_folder =
-        listing_.source.substr(0, listing_.source.size() - file_name(listing_.source).size());
-    std::optional<Line> first_named;
-    for (Line line; text_.next(line) && line.number <= lines_to_try;) {
-      for (const std::string& folder : {own_folder, std::string()}) {
-        listing_.folder = folder;
-        if (try_formats(line, first_named)) return;
-      }
-    }
-    if (!first_named) {
-      throw InputError(
-          fmt::format("{} lists no images. Each line should be a path, or a path and a label.", listing_.source));
-    }
-    throw InputError(
-        fmt::format("{}, line {}: cannot find {}, nor any file listed near it. Paths should be absolute, or "
-                    "start from the list's folder or the current one.",
-                    listing_.source, first_named->number, first_named->text));
-  }
-
-  bool try_formats(const Line& line, std::optional<Line>& first_named) {
-    Cells fields;
-    for (const char separator : {'\t', ',', ';', '|', ' ', '\n'}) {
-      split(line.text, separator, fields);
-      for (size_t column = 0; column < fields.size(); ++column) {
-        if (is_file(listing_.folder, spelling_on_disk(fields[column]))) {
-          const bool separates = line.text.find(separator) != std::string_view::npos && fields.size() > 1;
-          separator_ = separates ? separator : separator_elsewhere();
-          path_column_ = column;
-          return true;
-        }
-        if (!first_named && has_image_extension(fields[column])) {
-          first_named = Line{listing_.text->keep(fields[column]), line.number};
-        }
-      }
-    }
-    return false;
-  }
-
-  // Where the first line has only a path, others may have labels. Finds the separator that follows a path in any.
-  char separator_elsewhere() const {
-    Cells fields;
-    for (Line other; text_.next(other);) {
-      if (has_image_extension(clean(other.text))) continue;
-      for (const char separator : {'\t', ',', ';', '|', ' '}) {
-        if (other.text.find(separator) == std::string_view::npos) continue;
-        split(other.text, separator, fields);
-        const bool follows_path = !fields.empty() && has_image_extension(fields.front());
-        if (follows_path && (fields.size() > 1 || separator != ' ')) return separator;
-      }
-    }
-    return '\n';
-  }
-
-  void choose_label_column(const Cells& header, const Cells& first, const Line& line) {
-    // A title above the rows is no header.
-    const bool has_header = header.size() > 1 && header.size() > path_column_ && separator_ != ' ';
-    columns_ = has_header ? std::max(header.size(), first.size()) : 0;
-    if (!has_header) {
-      label_column_ = path_column_ + 1 < first.size() || path_column_ == 0 ? path_column_ + 1 : path_column_ - 1;
-      camera_column_ = std::max(path_column_, label_column_) + 1;
-      return;
-    }
-    if (const auto camera = std::ranges::find_if(header, names_cameras); camera != header.end()) {
-      camera_column_ = camera - header.begin();
-    }
-    std::vector<size_t> unknown;
-    for (size_t column = 0; column < header.size(); ++column) {
-      const std::string name = column_name(header[column]);
-      if (column == path_column_ || is_one_of(name, {"", "row", "index", "#", "no", "unnamed:0", "imageid"})) continue;
-      if (names_labels(name)) {
-        label_column_ = column;
-        return;
-      }
-      if (column != camera_column_ && (name != "id" || column > path_column_)) unknown.push_back(column);
-    }
-    if (unknown.size() > 1) {
-      throw InputError(
-          fmt::format("{}, above line {}: either \"{}\" or \"{}\" could be the labels. Name that column "
-                      "\"label\", or keep only the paths.",
-                      listing_.source, line.number, header[unknown[0]], header[unknown[1]]));
-    }
-    if (!unknown.empty()) label_column_ = unknown.front();
-  }
-
-  void add(const Line& line, const std::string& path, const Cells& fields) {
-    if (columns_ > 0 && fields.size() > columns_) {
-      fail(line, fmt::format("it has {} fields, and the header {}", fields.size(), columns_));
-    }
-    std::string label = label_column_ < fields.size() ? fields[label_column_] : "";
-    std::string camera = camera_column_ < fields.size() ? fields[camera_column_] : "";
-    size_t camera_bytes = 0;
-    if (separator_ == ' ' && !is_digits(normal_label(label)) && label != "-1") {  // A name of several words.
-      for (size_t i = label_column_ + 1; i < fields.size(); ++i) label += ' ' + fields[i];
-      camera = camera.empty() || camera_number(fields.back()).empty() ? "" : fields.back();
-      camera_bytes = camera.empty() ? 0 : camera.size() + 1;
-    }
-    if (has_image_extension(label)) fail(line, "it names two images");
-    label = normal_label(std::move(label));
+    const std::string label = columns_.one_hot.empty() ? written_label(row) : one_hot_label(row);
+    // A label of several words may as well be a name and a camera.
+    const bool may_end_in_camera = columns_.camera == no_column && row.last_word_bytes < label.size();
+    const std::string last_word = may_end_in_camera ? label.substr(label.size() - row.last_word_bytes) : "";
+    const bool ends_in_camera = !last_word.empty() && !camera_number(last_word).empty();
     const bool repeats = !listing_.entries.empty() && listing_.entries.back().label == label;
     listing_.entries.push_back({.path = listing_.text->keep(path),
                                 .label = repeats ? listing_.entries.back().label : listing_.text->keep(label),
-                                .line = static_cast<int32_t>(line.number),
-                                .camera = camera_named(camera),
-                                .camera_bytes = static_cast<int32_t>(camera_bytes)});
+                                .line = static_cast<int32_t>(row.line),
+                                .camera = camera_in_cell(ends_in_camera ? last_word : row[columns_.camera]),
+                                .camera_bytes = static_cast<int32_t>(ends_in_camera ? last_word.size() + 1 : 0),
+                                .split = split_of(row)});
   }
 
-  TextFile text_;
-  Listing listing_;
-  char separator_ = '\n';
-  size_t path_column_ = 0, label_column_ = SIZE_MAX, camera_column_ = SIZE_MAX;
-  size_t columns_ = 0;  // The most that a line may have, if a header says.
+ private:
+  // -1 is kept until all the labels are known.
+  std::string written_label(const Row& row) const {
+    const std::string& cell = row[columns_.label];
+    if (has_image_extension(cell)) {
+      table_.fail(row.line, "it names two images. To use the first of each row, give --label-column none");
+    }
+    return plain_number(cell) == "-1" ? "-1" : normal_label(cell);
+  }
+
+  std::string one_hot_label(const Row& row) const {
+    const std::string* label = nullptr;
+    for (size_t i = 0; i < classes_.size(); ++i) {
+      const size_t column = columns_.one_hot[i];
+      const std::optional<bool> truth = row[column].empty() ? false : truth_of(row[column]);
+      if (!truth) {
+        table_.fail(row.line, fmt::format("column {} has \"{}\", and one-hot labels are 0 or 1. Check --label-column",
+                                          table_.name_of(column), row[column]));
+      }
+      if (*truth && label != nullptr) {
+        refuse_several_labels(table_, row.line, fmt::format(R"(both "{}" and "{}" are set)", *label, classes_[i]),
+                              fmt::format("or --label-column {} to learn that one alone", table_.name_of(column)));
+      }
+      if (*truth) label = &classes_[i];
+    }
+    return label != nullptr ? *label : "";
+  }
+
+  Split split_of(const Row& row) const {
+    if (!columns_.split_marks.empty()) return marked_split(row);
+    if (columns_.split == no_column) return Split::unknown;
+    const std::string cell = plain_number(row[columns_.split]);
+    if (columns_.numbered_splits) return std::array{Split::train, Split::val, Split::test}.at(std::stoul(cell));
+    Split split = split_named(cell);
+    if (split == Split::unknown) split = split_mentioned_in(cell);
+    if (!columns_.validation_value.empty()) {
+      if (cell == columns_.validation_value) return Split::val;
+      return split == Split::unknown || split == Split::train ? Split::train : Split::test;
+    }
+    if (split != Split::unknown) return split;
+    table_.fail(row.line,
+                fmt::format("\"{0}\" in column {1} is not train, val, test, query or gallery. Give --split-column none "
+                            "to use every row, or --split-column {1}=VALUE to validate on the rows that have VALUE",
+                            cell, table_.name_of(columns_.split)));
+  }
+
+  // A row with no mark is for training, unless a column marks those.
+  Split marked_split(const Row& row) const {
+    Split marked = Split::unknown, otherwise = Split::train;
+    for (const size_t column : columns_.split_marks) {
+      const Split split = split_marked_by(table_.header()[column]);
+      if (split == Split::train) otherwise = Split::test;
+      if (truth_of(row[column]) == true) marked = std::max(marked, split);  // Held out, if any says so.
+    }
+    return marked == Split::unknown ? otherwise : marked;
+  }
+
+  const Table& table_;
+  const Columns& columns_;
+  Listing& listing_;
+  Omissions& omissions_;
+  Cells classes_;
 };
 
-}  // namespace
+void require_classes_not_tags(const Table& table, size_t column, const Listing& listing, bool column_given,
+                              Omissions& omissions) {
+  const Entry* tagged = find_tags(listing, column < table.header().size() ? table.header()[column] : "");
+  if (tagged == nullptr) return;
+  const std::string evidence = fmt::format("\"{}\" looks like a list of tags", tagged->label);
+  if (!column_given) {
+    refuse_several_labels(table, tagged->line, evidence,
+                          fmt::format("or --label-column {} if each whole cell is a class", table.name_of(column)));
+  }
+  omissions.tell({fmt::format("{}, line {}: {}, but several labels an image are not read: each whole cell is a class",
+                              table.path(), tagged->line, evidence)});
+}
 
-Listing read_list_file(const std::string& path, const DataOptions& /*options*/, Omissions& omissions) {
-  return ListReader(path).read(omissions);
+Listing read_table(const std::string& path, const DataOptions& options, Omissions& omissions) {
+  ImageFinder finder(path, options.image_folder);
+  const bool counts_columns = options.label_column.find_first_of("0123456789") == 0 && options.label_column != "2";
+  const Table table(path, finder, !counts_columns, omissions);
+  const Columns columns = choose_columns(table, options, omissions);
+
+  Listing listing{path};
+  listing.classes_from_folders = false;
+  RowReader reader(table, columns, listing, omissions);
+  table.for_each_row([&](const Row& row) { reader.add(row); });
+  if (listing.entries.empty()) return listing;
+  if (!columns.validation_value.empty() && std::ranges::count(listing.entries, Split::val, &Entry::split) == 0) {
+    table.fail(0, fmt::format("no row has \"{}\" in column {}. Check --split-column", columns.validation_value,
+                              table.name_of(columns.split)));
+  }
+  const std::string where = finder.locate(listing, omissions);
+
+  settle_minus_one(listing, omissions);
+  if (options.label_column == "none") drop_repeated_rows(listing);
+  require_one_label_each(table, listing);
+  if (columns.label != no_column) {
+    require_classes_not_tags(table, columns.label, listing, !options.label_column.empty(), omissions);
+  }
+  const bool paths_alone = table.header().empty() && columns.path == 0 && columns.label == no_column &&
+                           columns.one_hot.empty() && columns.split == no_column;
+  if (!paths_alone || !where.empty()) {
+    omissions.tell(
+        {fmt::format("{}: {}{}", path, describe(table, columns), where.empty() ? "" : "; the images are in " + where)});
+  }
+  return listing;
+}
+
+}  // namespace
+}  // namespace table
+
+Listing read_list_file(const std::string& path, const DataOptions& options, Omissions& omissions) {
+  return table::read_table(path, options, omissions);
 }
 
 }  // namespace tacit::sources

@@ -10,6 +10,7 @@
 #include "data/sources/cells.h"
 #include "engine/error.h"
 #include "io/text.h"
+#include "io/unicode.h"
 
 namespace tacit {
 namespace {
@@ -81,7 +82,7 @@ class PairsReader {
   }
 
   void know(const std::string& key, int64_t index) {
-    const auto [entry, is_new] = index_of_.emplace(key, index);
+    const auto [entry, is_new] = index_of_.emplace(composed(key), index);
     if (!is_new && images_.name(entry->second == ambiguous ? index : entry->second) != images_.name(index)) {
       entry->second = ambiguous;
     }
@@ -106,7 +107,7 @@ class PairsReader {
 
   int64_t find(std::initializer_list<std::string> keys, const std::string& described) const {
     for (const std::string& key : keys) {
-      const auto found = index_of_.find(key);
+      const auto found = index_of_.find(composed(key));
       if (found == index_of_.end()) continue;
       if (found->second == ambiguous) fail(fmt::format("more than one image could be {}. Give whole paths", described));
       return found->second;
@@ -132,7 +133,10 @@ class PairsReader {
     const size_t count = fields.size();
     if (count < 2 || count > 3 || !sources::has_image_extension(fields[0])) {
       if (count == 3) return {by_number(fields[0], fields[1]), by_number(fields[0], fields[2]), true};
-      if (count == 4) return {by_number(fields[0], fields[1]), by_number(fields[2], fields[3]), fields[0] == fields[2]};
+      if (count == 4) {
+        return {by_number(fields[0], fields[1]), by_number(fields[2], fields[3]),
+                composed(fields[0]) == composed(fields[2])};
+      }
       fail(R"(a pair is "name i j", "name i other j", or two paths and perhaps a 1 or 0)");
     }
     const int64_t first = by_path(fields[0]), second = by_path(fields[1]);

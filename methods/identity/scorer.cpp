@@ -4,6 +4,7 @@
 #include "evaluate/open_images.h"
 #include "methods/evaluation.h"
 #include "methods/identity/protocol.h"
+#include "run/reading_settings.h"
 
 namespace tacit {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 // The run's --val, or else the validation split of its --data.
 DatasetPtr own_validation_set(Evaluation& evaluation) {
   const SettingTexts& recorded = evaluation.run().settings();
+  evaluation.settings.inherit(recorded, "the run's", reading_settings());
   if (recorded.contains("val")) return evaluation.open_set(recorded.at("val"), "the run's --val");
   if (recorded.contains("data")) {
     const Session& session = evaluation.session;

@@ -11,6 +11,7 @@
 #include "engine/error.h"
 #include "io/edit_distance.h"
 #include "io/text.h"
+#include "io/unicode.h"
 
 namespace tacit {
 namespace {
@@ -45,7 +46,7 @@ std::vector<double> parse_shares(const std::string& text, const std::vector<std:
   for (std::string part; std::getline(parts, part, ','); ++position) {
     const size_t equals = part.rfind('=');
     if (named) {
-      const std::string name(sources::trim(part.substr(0, equals)));
+      const std::string name = composed(sources::trim(part.substr(0, equals)));
       const auto nearest =
           std::ranges::min_element(classes, {}, [&](const auto& to) { return edit_distance(name, to); });
       if (*nearest != name) {

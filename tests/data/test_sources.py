@@ -207,8 +207,8 @@ def test_list_keeps_missing_files_and_missing_labels_in_their_rows(tmp_path):
 
 
 def test_list_says_which_lines_it_passed_over(tmp_path):
-    assert open_list(tmp_path, "path,label\n" + CLEAN).notes == []
-    assert "list, line 1" in open_list(tmp_path, "gone,1\n" + CLEAN).notes[0]
+    assert not any("left out" in note for note in open_list(tmp_path, "path,label\n" + CLEAN).notes)
+    assert "list, line 1" in open_list(tmp_path, "gone,1\n" + CLEAN).notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <array>
 #include <set>
 
 #include "data/pairs/pair_files.h"
@@ -10,6 +11,8 @@
 #include "data/pairs/synthetic/rigged_body.h"
 #include "data/pairs/synthetic/scene.h"
 #include "data/sources/arrays.h"
+#include "data/sources/cells.h"
+#include "data/sources/listing.h"
 #include "io/npy.h"
 #include "io/pickle.h"
 #include "weights/import.h"
@@ -79,6 +82,48 @@ bool read_idx(std::string_view bytes) {
   return true;
 }
 
+// The files that the seeds' tables name. They are never decoded.
+class TableFolder {
+ public:
+  TableFolder() {
+    std::string name = std::filesystem::temp_directory_path() / "tacit-fuzz-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category(), name);
+    root_ = name;
+    for (const char* file : {"train/001.jpg", "train/002.jpg", "train/e\xcc\x81 b.png", "test/001.jpg", "a.jpg"}) {
+      const std::filesystem::path path = table().parent_path() / file;
+      std::filesystem::create_directories(path.parent_path());
+      OutputFile(path, O_WRONLY | O_CREAT).write("");
+    }
+  }
+  TableFolder(const TableFolder&) = delete;
+  TableFolder& operator=(const TableFolder&) = delete;
+  ~TableFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(root_, ignored);
+  }
+
+  std::filesystem::path table() const { return root_ / "set/train.csv"; }
+
+ private:
+  std::filesystem::path root_;
+};
+
+// A first line such as "!id!label!fold=0" gives the flags for the path, label and split columns.
+void read_table(std::string_view bytes) {
+  static const TableFolder folder;
+  DataOptions options;
+  if (bytes.starts_with('!')) {
+    const size_t end = std::min(bytes.find('\n'), bytes.size());
+    const std::vector<std::string_view> given = sources::pieces_of(bytes.substr(0, end), "!");
+    const std::array flags{&options.path_column, &options.label_column, &options.split_column};
+    for (size_t i = 0; i < std::min(given.size(), flags.size()); ++i) *flags[i] = given[i];
+    bytes.remove_prefix(end);
+  }
+  OutputFile(folder.table(), O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
+  sources::Omissions omissions;
+  sources::read_list_file(folder.table(), options, omissions);
+}
+
 }  // namespace
 
 bool parse(std::string_view parser, std::string_view bytes) try {
@@ -90,6 +135,8 @@ bool parse(std::string_view parser, std::string_view bytes) try {
     parse_npy(bytes, "input");
   } else if (parser == "pickle") {
     read_pickle(bytes);
+  } else if (parser == "table") {
+    read_table(bytes);
   } else if (parser == "pair") {
     read_pair(bytes);
   } else if (parser == "pair-list") {

@@ -15,7 +15,15 @@ import torch
 import torchvision
 from torchvision.models.resnet import BasicBlock
 
-PARSERS = ("safetensors", "npy", "pickle", "idx", "weights", "pair-list", "pair", "rig")
+PARSERS = ("safetensors", "npy", "pickle", "idx", "weights", "pair-list", "pair", "rig", "table")
+
+TABLES = {
+    "list": "train/001.jpg cat c1\ntrain/é b.png big dog c2\na.jpg -1\n",
+    "ids": 'id,note,label,split\n1,"two\nlines",cat,train\n002,,dog,val\né b,,dog,test\n',
+    "spaced": "3\nimage_id class_id path\n1 1 train/001.jpg\n2 1 train/002.jpg\n3 2 a.jpg\n",
+    "one-hot": "file;a;b;c;is_valid\r\n001.jpg;1,0;0;0;False\r\n002.jpg;0;1;0;True\r\n",
+    "flags": "!2!a..b!fold=0\nfold\tname\ta\tb\n0\ta.jpg\t1\t0\n1\ttrain\\002.jpg\t0\t1\n",
+}
 
 
 def onnx_like(name, array):
@@ -66,6 +74,8 @@ def write_seeds(root):
     for parser in PARSERS:
         (root / parser).mkdir(parents=True, exist_ok=True)
     write_pair_seeds(root)
+    for name, text in TABLES.items():
+        (root / "table" / name).write_bytes(text.encode())
     grid = np.arange(12, dtype=np.float32).reshape(2, 3, 2, 1)
     arrays = {"f4": grid, "f2": grid.astype("f2"), "i8": np.array(3), "u1": grid.astype("u1"), "none": grid[:0]}
 

@@ -1,0 +1,89 @@
+#include "data/sources/table_headings.h"
+
+#include "io/text.h"
+
+namespace tacit::sources::table {
+namespace {
+
+// Runs of letters, in lower case. A capital after a small letter starts one.
+std::vector<std::string> words_in_name(std::string_view name) {
+  const auto is_small = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto is_capital = [](char c) { return c >= 'A' && c <= 'Z'; };
+  std::vector<std::string> words;
+  char previous = ' ';
+  for (const char c : name) {
+    if (is_small(c) || is_capital(c)) {
+      if (!is_capital(previous) && !(is_small(previous) && is_small(c))) words.emplace_back();
+      words.back() += lowercase({&c, 1});
+    }
+    previous = c;
+  }
+  return words;
+}
+
+}  // namespace
+
+std::string plain_heading(std::string_view heading) {
+  std::string name = lowercase(heading);
+  std::erase_if(name, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return name;
+}
+
+Heading meaning_of(std::string_view heading) {
+  const std::string name = plain_heading(heading);
+  const auto is = [&](std::initializer_list<std::string_view> names) { return is_one_of(name, names); };
+  if (is({"path", "paths", "file", "files", "filename", "filenames", "filepath", "filepaths", "fname", "name", "image",
+          "images", "imagepath", "imagename", "imagefile", "imagefilename", "img", "imgpath", "imgname"})) {
+    return Heading::path;
+  }
+  if (is({"imageid", "imgid", "fileid", "idcode", "imageindex"})) return Heading::image_id;
+  if (is({"id"})) return Heading::id;
+  if (is({"", "row", "index", "idx", "#", "no", "unnamed:0"})) return Heading::row_number;
+  if (is({"label", "labels", "class", "classname", "classid", "category", "target", "identity"})) return Heading::label;
+  if (is({"labelid", "labelname", "classes", "classlabel", "classindex", "classidx", "categoryid", "categoryname",
+          "categories", "targets", "tag", "tags", "findinglabels", "itemid", "pid", "personid", "vehicleid"})) {
+    return Heading::minor_label;
+  }
+  if (is({"camera", "cameraid", "cam", "camid"})) return Heading::camera;
+  if (is({"split", "splits", "splitname", "datasplit", "partition", "evaluationstatus"})) return Heading::split;
+  if (is({"set", "subset", "dataset", "phase", "stage", "mode", "usage", "fold", "kfold"})) return Heading::maybe_split;
+  const bool detail = is({"width", "height", "url", "caption", "text", "prompt", "description", "license", "md5"});
+  return detail || is({"maskpath", "maskfile"}) ? Heading::detail : Heading::unknown;
+}
+
+bool heads_images(std::string_view heading) {
+  const Heading meaning = meaning_of(heading);
+  return meaning == Heading::path || meaning == Heading::image_id || meaning == Heading::id;
+}
+
+Split split_marked_by(std::string_view heading) {
+  std::string name = plain_heading(heading);
+  if (name.starts_with("is") || name.starts_with("in")) name.erase(0, 2);
+  for (const std::string_view noun : {"img", "image", "set"}) {
+    if (name.ends_with(noun)) name.resize(name.size() - noun.size());
+  }
+  return split_named(name);
+}
+
+Split split_mentioned_in(std::string_view name) {
+  Split mentioned = Split::unknown;
+  for (const std::string& word : words_in_name(name)) {
+    const Split split = is_one_of(word, {"trainval", "unlabeled", "unlabelled"}) ? Split::train
+                        : is_one_of(word, {"eval", "evaluation"})                ? Split::val
+                        : is_one_of(word, {"holdout", "heldout"})                ? Split::test
+                                                                                 : split_named(word);
+    if (split == Split::unknown) continue;
+    if (mentioned != Split::unknown && mentioned != split) return Split::unknown;
+    mentioned = split;
+  }
+  return mentioned;
+}
+
+bool mentions_masks(std::string_view name) {
+  return std::ranges::any_of(words_in_name(name), [](const std::string& word) {
+    return is_one_of(word, {"mask", "masks", "trimap", "trimaps", "seg", "segmentation", "segmentations", "annotation",
+                            "annotations"});
+  });
+}
+
+}  // namespace tacit::sources::table
