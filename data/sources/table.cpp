@@ -117,8 +117,10 @@ bool Table::find_ids(const std::vector<Line>& lines, const FolderIndex& index) {
   Cells cells;
   for (Format& format : formats) {
     std::map<size_t, std::set<std::string>> found;  // By column.
+    bool headed = false;  // It breaks a tie, as between the comma and the semicolon in "7,0;cat".
     for (const Line& line : lines) {
       split(line.text, format.separator, cells, format.leading_words);
+      headed = headed || (found.empty() && cells.size() > 1 && has_known_heading(cells));
       for (size_t column = 0; column < std::min(cells.size(), most_columns_tried); ++column) {
         if (!index.find(cells[column]).empty()) found[column].insert(cells[column]);
       }
@@ -129,8 +131,9 @@ bool Table::find_ids(const std::vector<Line>& lines, const FolderIndex& index) {
     });
     size_t most = 0;
     for (const auto& [column, names] : found) most = std::max(most, names.size());
-    if (most <= best) continue;
-    best = most;
+    const size_t score = 2 * most + (headed ? 1 : 0);
+    if (most == 0 || score <= best) continue;
+    best = score;
     for (const auto& [column, names] : found) {
       if (2 * names.size() > most) format.image_columns.push_back(column);
     }

@@ -49,7 +49,11 @@ class IdMatcher {
     const auto is_absent = [&](const Entry& entry) { return index.find(std::string(entry.path)).empty(); };
     while (std::ranges::any_of(listing.entries, is_absent) && index.deepen()) {
     }
-    for (const Entry& entry : listing.entries) files_.push_back(files_for(entry));
+    has_class_folders_ = finds_two_class_folders();
+    for (const Entry& entry : listing.entries) {
+      Files files = has_class_folders_ ? in_class_folder(entry) : Files();
+      files_.push_back(files.empty() ? index.find(std::string(entry.path)) : std::move(files));
+    }
     if (!any_in_doubt()) return;
     keep_places_by_name();
     keep_the_place_with_all();
@@ -76,16 +80,22 @@ class IdMatcher {
     std::string_view place = file.path;
     const auto step_up = [&] { place.remove_suffix(std::min(file_name(place).size() + 1, place.size())); };
     for (int64_t parts = std::ranges::count_if(cell, is_slash); parts >= 0; --parts) step_up();
-    if (!entry.label.empty() && file_name(place) == entry.label) step_up();
+    if (has_class_folders_ && composed(file_name(place)) == composed(entry.label)) step_up();
     return place;
   }
 
  private:
-  Files files_for(const Entry& entry) const {
-    Files files = index_.find(std::string(entry.path));
-    if (files.size() < 2 || entry.label.empty()) return files;
-    const Files in_class_folder = index_.find(fmt::format("{}/{}", entry.label, entry.path));
-    return in_class_folder.empty() ? files : in_class_folder;
+  Files in_class_folder(const Entry& entry) const {
+    return entry.label.empty() ? Files() : index_.find(fmt::format("{}/{}", entry.label, entry.path));
+  }
+
+  // One may be chance, as with the class "train".
+  bool finds_two_class_folders() const {
+    std::set<std::string_view> labels;
+    for (auto entry = listing_.entries.begin(); entry != listing_.entries.end() && labels.size() < 2; ++entry) {
+      if (!labels.contains(entry->label) && !in_class_folder(*entry).empty()) labels.insert(entry->label);
+    }
+    return labels.size() == 2;
   }
 
   bool any_in_doubt() const {
@@ -142,6 +152,7 @@ class IdMatcher {
 
   Listing& listing_;
   FolderIndex& index_;
+  bool has_class_folders_ = false;
   std::vector<Files> files_;  // Those that each row may still mean.
 };
 
