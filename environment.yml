@@ -16,6 +16,9 @@ dependencies:
   - libpng
   - libwebp-base
   - libtiff>=4.5
+  - giflib
+  - libheif>=1.15
+  - libavif>=0.11
   - zlib
   - minizip
   - nlohmann_json
@@ -26,6 +29,7 @@ dependencies:
   - wxwidgets>=3.2
   - libcurl
   - libmd
+  - libutf8proc
   # The Python package
   - python>=3.10
   - pip

@@ -15,21 +15,31 @@ struct Signature {
   Format format;
 };
 
-constexpr Format tiff{"TIFF", make_tiff_codec}, pnm{"PNM", make_pnm_codec};
+constexpr Format tiff{"TIFF", make_tiff_codec}, pnm{"PNM", make_pnm_codec}, heif{"HEIF", make_heif_codec},
+    avif{"AVIF", make_avif_codec}, camera_raw{"raw"};
 
 constexpr std::array signatures{
     Signature{"\xff\xd8\xff", {"JPEG", make_jpeg_codec}},
     Signature{"\x89PNG\r\n\x1a\n", {"PNG", make_png_codec}},
     Signature{"RIFF????WEBP", {"WebP", make_webp_codec}},
     Signature{"BM?????????????\0\0\0"sv, {"BMP", make_bmp_codec}},  // The second header's size fits one byte.
+    Signature{"II*\0\x10\0\0\0CR\x02"sv,
+              camera_raw},  // Canon's CR2. Other raw files that start as TIFF need a closer look.
+    Signature{"II*\0????IIII?waR"sv, camera_raw},     // Phase One's IIQ
+    Signature{"II\x1a\0\0\0HEAPCCDR"sv, camera_raw},  // Canon's CRW
+    Signature{"????ftypcrx ", camera_raw},            // Canon's CR3
+    Signature{"IIRO?\0\0\0"sv, camera_raw},           // Olympus's ORF
+    Signature{"IIRS?\0\0\0"sv, camera_raw},
+    Signature{"MMOR\0\0\0"sv, camera_raw},
+    Signature{"IIU\0"sv, camera_raw},          // Panasonic's RW2
+    Signature{"FUJIFILMCCD-RAW", camera_raw},  // RAF
+    Signature{"\0MRM"sv, camera_raw},          // Minolta's MRW
+    Signature{"FOVb", camera_raw},             // Sigma's X3F
     Signature{"II*\0"sv, tiff},
     Signature{"MM\0*"sv, tiff},
     Signature{"II+\0"sv, tiff},
     Signature{"MM\0+"sv, tiff},
-    Signature{"GIF8?a", {"GIF"}},
-    Signature{"????ftyphei", {"HEIC"}},
-    Signature{"????ftypmif1", {"HEIF"}},
-    Signature{"????ftypavi", {"AVIF"}},
+    Signature{"GIF8?a", {"GIF", make_gif_codec}},
     Signature{"\xff\x0a", {"JPEG XL"}},
     Signature{"????JXL ", {"JPEG XL"}},
     Signature{"????jP  ", {"JPEG 2000"}},
@@ -42,10 +52,23 @@ bool matches(std::string_view text, std::string_view pattern) {
 }
 
 bool is_pnm(Bytes start) {
-  if (start.size() < 4 || start[0] != 'P' || start[1] < '1' || start[1] > '6' || std::isspace(start[2]) == 0) {
-    return false;
-  }
+  if (start.size() < 4 || start[0] != 'P' || std::isspace(start[2]) == 0) return false;
+  if ("123456fF"sv.find(static_cast<char>(start[1])) == std::string_view::npos) return false;
   return start[3] == '#' || std::isdigit(start[3]) != 0 || std::isspace(start[3]) != 0;
+}
+
+// The first box lists the standards that the file keeps. Some, such as mif1, leave the codec to those after them.
+const Format* recognize_by_brands(Bytes start) {
+  if (start.size() < 12 || !matches(as_text(start), "????ftyp")) return nullptr;
+  const std::string_view box = as_text(start).substr(0, std::clamp(ByteReader{start, true}(0, 4), 12U, 256U));
+  const Format* format = nullptr;
+  for (size_t at = 8; at + 4 <= box.size(); at += 4) {
+    const std::string_view brand = box.substr(at, 4);
+    if (brand == "avif" || brand == "avis") return &avif;
+    if (brand.starts_with("hei") || brand == "hevc" || brand == "hevx") return &heif;
+    if (brand.starts_with("mif") || brand == "msf1") format = &heif;
+  }
+  return format;
 }
 
 }  // namespace
@@ -54,7 +77,7 @@ const Format* recognize(Bytes start) {
   for (const Signature& signature : signatures) {
     if (matches(as_text(start), signature.pattern)) return &signature.format;
   }
-  return is_pnm(start) ? &pnm : nullptr;
+  return is_pnm(start) ? &pnm : recognize_by_brands(start);
 }
 
 const Format& require_supported(Bytes start) {
@@ -64,34 +87,26 @@ const Format& require_supported(Bytes start) {
     const std::string_view text = as_text(start);
     if (text.starts_with("version https://git-lfs")) throw BadImage("it is a Git LFS pointer; run `git lfs pull`");
     if (text.starts_with('<')) throw BadImage("it is a web page or XML, not an image");
-    throw BadImage("it is not an image (JPEG, PNG, WebP, TIFF, BMP or PNM)");
+    throw BadImage("it is not an image (JPEG, PNG, WebP, TIFF, HEIC, AVIF, GIF, BMP or PNM)");
   }
+  if (format->name == camera_raw.name) refuse_camera_raw();
   if (format->make_codec == nullptr) {
     throw BadImage(fmt::format("{} is not supported; convert it to JPEG or PNG", format->name));
   }
   return *format;
 }
 
-int exif_orientation(Bytes exif) {
-  constexpr uint32_t orientation_tag = 0x112, long_type = 4;
-  if (as_text(exif).starts_with("Exif\0\0"sv)) exif = exif.subspan(6);
-  const ByteReader field{exif, as_text(exif).starts_with("MM")};
-  if (exif.size() < 8) return 1;
-  const uint64_t directory = field(4, 4);
-  if (directory + 2 > exif.size()) return 1;
-  const uint64_t end = std::min<uint64_t>(directory + 2 + 12 * field(directory, 2), exif.size());
-  for (uint64_t entry = directory + 2; entry + 12 <= end; entry += 12) {
-    if (field(entry, 2) != orientation_tag) continue;
-    const uint32_t value = field(entry + 8, field(entry + 2, 2) == long_type ? 4 : 2);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
-  }
-  return 1;
+void refuse_camera_raw() {
+  throw BadImage("it is a camera's raw file, which is not supported; develop it to JPEG or TIFF");
 }
 
-void flatten_alpha(uint8_t* pixels, int64_t count) {
+void flatten_alpha(uint8_t* pixels, int64_t count, bool premultiplied) {
   for (int64_t i = 0; i < count; ++i) {
     const int alpha = pixels[4 * i + 3];
-    for (int c = 0; c < 3; ++c) pixels[3 * i + c] = on_white(pixels[4 * i + c], alpha);
+    for (int c = 0; c < 3; ++c) {
+      const int level = pixels[4 * i + c];
+      pixels[3 * i + c] = premultiplied ? std::min(level + 255 - alpha, 255) : on_white(level, alpha);
+    }
   }
 }
 

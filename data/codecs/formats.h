@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "data/image.h"
+#include "data/codecs/samples.h"
 
 namespace tacit::formats {
 
@@ -16,7 +16,11 @@ constexpr const char* truncated = "the file is truncated";
 struct Header {
   int64_t height, width;  // As stored and as claimed: the caller checks them.
   int orientation = 1;    // EXIF's, 1 to 8.
+  StoredBands bands;
+  bool by_samples = false;  // Whether to call the codec's `read`, and not its `decode`.
 };
+
+constexpr StoredBands grey_or_rgb(bool grey, SampleType type = SampleType::u8) { return {grey ? 1 : 3, !grey, type}; }
 
 struct Request {
   int reduction;
@@ -31,8 +35,12 @@ class Codec {
   // Takes no memory in proportion to the size that the file claims.
   virtual Header open(Bytes file) = 0;
   virtual int max_reduction() const { return 1; }
-  // The region's pixels, in the request's buffer.
+  // The region's pixels as 8-bit RGB, in the request's buffer.
   virtual Pixels decode(const Request& request) = 0;
+  // The region's samples, likewise. `bands` may repeat.
+  virtual Samples read(const Request& /*request*/, std::span<const int> /*bands*/) {
+    throw std::logic_error("this codec has only 8-bit RGB");
+  }
 };
 
 std::unique_ptr<Codec> make_jpeg_codec();
@@ -41,6 +49,9 @@ std::unique_ptr<Codec> make_webp_codec();
 std::unique_ptr<Codec> make_tiff_codec();
 std::unique_ptr<Codec> make_bmp_codec();
 std::unique_ptr<Codec> make_pnm_codec();
+std::unique_ptr<Codec> make_gif_codec();
+std::unique_ptr<Codec> make_heif_codec();
+std::unique_ptr<Codec> make_avif_codec();
 
 struct Format {
   std::string_view name;
@@ -71,8 +82,7 @@ struct ByteReader {
   }
 };
 
-// 1 where the EXIF block has none, or is damaged.
-int exif_orientation(Bytes exif);
+[[noreturn]] void refuse_camera_raw();
 
 // a b / 255, rounded.
 constexpr uint8_t multiply_levels(int a, int b) { return static_cast<uint8_t>((a * b + 127) / 255); }
@@ -80,6 +90,6 @@ constexpr uint8_t multiply_levels(int a, int b) { return static_cast<uint8_t>((a
 constexpr uint8_t on_white(int level, int alpha) { return 255 - multiply_levels(255 - level, alpha); }
 
 // Lays RGBA pixels on white, and packs them as RGB in the same memory.
-void flatten_alpha(uint8_t* pixels, int64_t count);
+void flatten_alpha(uint8_t* pixels, int64_t count, bool premultiplied = false);
 
 }  // namespace tacit::formats

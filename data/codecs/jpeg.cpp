@@ -12,7 +12,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "data/codecs/formats.h"
+#include "data/codecs/exif.h"
 
 namespace tacit::formats {
 namespace {
@@ -91,7 +91,7 @@ class JpegCodec final : public Codec {
       jpeg_mem_src(&jpeg_, file.data(), file.size());
       jpeg_read_header(&jpeg_, TRUE);
     });
-    return {jpeg_.image_height, jpeg_.image_width, preamble.orientation};
+    return {jpeg_.image_height, jpeg_.image_width, preamble.orientation, grey_or_rgb(jpeg_.num_components == 1)};
   }
 
   int max_reduction() const override { return 8; }

@@ -6,7 +6,7 @@
 #include <csetjmp>
 #include <cstring>
 
-#include "data/codecs/formats.h"
+#include "data/codecs/exif.h"
 
 namespace tacit::formats {
 namespace {
@@ -33,38 +33,57 @@ class PngCodec final : public Codec {
     info_ = png_create_info_struct(png_);
     if (info_ == nullptr) throw std::bad_alloc();
     guarded([&] {
-      png_set_read_fn(png_, this, read);
+      png_set_read_fn(png_, this, read_bytes);
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);             // The caller has its own.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);  // Skips all but those of the pixels.
       png_read_info(png_, info_);
     });
-    return {png_get_image_height(png_, info_), png_get_image_width(png_, info_), orientation_of(file)};
+    const bool grey = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) == 0;
+    const bool deep = png_get_bit_depth(png_, info_) == 16;
+    return {png_get_image_height(png_, info_), png_get_image_width(png_, info_), orientation_of(file),
+            grey_or_rgb(grey, deep ? SampleType::u16 : SampleType::u8), deep};
   }
 
   Pixels decode(const Request& request) override {
-    int passes = 0;
-    guarded([&] {
-      png_set_expand(png_);
-      png_set_scale_16(png_);
-      png_set_gray_to_rgb(png_);
-      passes = png_set_interlace_handling(png_);
-      png_read_update_info(png_, info_);
-    });
-    const ImageSize size{static_cast<int>(png_get_image_height(png_, info_)),
-                         static_cast<int>(png_get_image_width(png_, info_))};
-    const size_t row_bytes = png_get_rowbytes(png_, info_);
-    uint8_t* pixels = request.buffer.reserve(row_bytes * size.height);
-    guarded([&] {
-      for (int pass = 0; pass < passes; ++pass) {
-        for (int y = 0; y < size.height; ++y) png_read_row(png_, pixels + y * row_bytes, nullptr);
-      }
-    });
-    if (png_get_channels(png_, info_) == 4) flatten_alpha(pixels, size.pixels());
-    return Pixels{pixels, size}.crop(request.region);
+    guarded([&] { png_set_gray_to_rgb(png_); });
+    uint8_t* pixels = read_rows(request.buffer);
+    if (png_get_channels(png_, info_) == 4) flatten_alpha(pixels, size().pixels());
+    return Pixels{pixels, size()}.crop(request.region);
+  }
+
+  Samples read(const Request& request, std::span<const int> bands) override {
+    guarded([&] { png_set_swap(png_); });  // To little-endian.
+    const uint8_t* pixels = read_rows(request.buffer);
+    const int channels = png_get_channels(png_, info_);
+    const Pixels region = Pixels{pixels, size(), 2 * channels}.crop(request.region);
+    return interleaved_samples(region, SampleType::u16, bands, channels % 2 == 0);
   }
 
  private:
-  static void read(png_structp png, png_bytep out, size_t count) {
+  ImageSize size() const {
+    return {static_cast<int>(png_get_image_height(png_, info_)), static_cast<int>(png_get_image_width(png_, info_))};
+  }
+
+  // With a palette looked up, and a transparent colour made alpha.
+  uint8_t* read_rows(ReusedBuffer& buffer) {
+    int passes = 0;
+    guarded([&] {
+      png_set_expand(png_);
+      passes = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+    });
+    const size_t row_bytes = png_get_rowbytes(png_, info_);
+    const int height = size().height;
+    uint8_t* pixels = buffer.reserve(row_bytes * height);
+    guarded([&] {
+      for (int pass = 0; pass < passes; ++pass) {
+        for (int y = 0; y < height; ++y) png_read_row(png_, pixels + y * row_bytes, nullptr);
+      }
+    });
+    return pixels;
+  }
+
+  static void read_bytes(png_structp png, png_bytep out, size_t count) {
     auto& self = *static_cast<PngCodec*>(png_get_io_ptr(png));
     self.ran_out_ = count > self.unread_.size();
     if (self.ran_out_) png_error(png, truncated);

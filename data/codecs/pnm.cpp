@@ -1,4 +1,5 @@
-// Netpbm's P1 to P6: bitmaps, grey and colour, as text or binary, with any maximum up to 65535.
+// Netpbm's P1 to P6: bitmaps, grey and colour, as text or binary, with any maximum up to 65535. Also PFM's
+// floats.
 #include <cctype>
 
 #include "data/codecs/formats.h"
@@ -11,16 +12,39 @@ class PnmCodec final : public Codec {
   Header open(Bytes file) override {
     field_ = {file, true};
     const int kind = file[1] - '0';
+    floats_ = file[1] == 'f' || file[1] == 'F';
     text_ = kind <= 3;
-    bitmap_ = kind % 3 == 1;
-    channels_ = kind % 3 == 0 ? 3 : 1;
+    bitmap_ = kind == 1 || kind == 4;
+    channels_ = kind == 3 || kind == 6 || file[1] == 'F' ? 3 : 1;
     at_ = 2;
     width_ = number();
     height_ = number();
-    maximum_ = bitmap_ ? 1 : number();
+    if (floats_) read_byte_order();
+    maximum_ = bitmap_ || floats_ ? 1 : number();
     if (maximum_ < 1 || maximum_ > 65535) throw BadImage("the PNM header's maximum is not from 1 to 65535");
     ++at_;  // One white space ends the header.
-    return {height_, width_};
+    type_ = floats_ ? SampleType::f32 : maximum_ > 255 ? SampleType::u16 : SampleType::u8;
+    return {height_, width_, 1, grey_or_rgb(channels_ == 1, type_), type_ != SampleType::u8};
+  }
+
+  Samples read(const Request& request, std::span<const int> bands) override {
+    const ImageSize size{static_cast<int>(height_), static_cast<int>(width_)};
+    const int bytes = bytes_per_sample(type_);
+    const int64_t row = width_ * channels_;
+    if (at_ + height_ * row * (text_ ? 1 : bytes) > field_.bytes.size()) throw BadImage(truncated);
+    uint8_t* const pixels = request.buffer.reserve(height_ * row * bytes);
+    if (floats_) {
+      for (int64_t y = height_ - 1; y >= 0; --y) {  // From the bottom up.
+        for (int64_t i = 0; i < row; ++i) reinterpret_cast<uint32_t*>(pixels)[y * row + i] = next_binary(4);
+      }
+    } else {
+      for (int64_t i = 0; i < height_ * row; ++i) {
+        reinterpret_cast<uint16_t*>(pixels)[i] = std::min<int64_t>(text_ ? number() : next_binary(2), maximum_);
+      }
+    }
+    Samples samples = interleaved_samples(Pixels{pixels, size, channels_ * bytes}.crop(request.region), type_, bands);
+    samples.maximum = static_cast<double>(maximum_);
+    return samples;
   }
 
   Pixels decode(const Request& request) override {
@@ -56,6 +80,19 @@ class PnmCodec final : public Codec {
     return value;
   }
 
+  // PFM has a scale in place of the maximum. Only its sign matters.
+  void read_byte_order() {
+    const auto at_space = [&] { return std::isspace(static_cast<int>(field_(at_, 1))) != 0; };
+    while (at_space()) ++at_;
+    field_.big_endian = field_(at_, 1) != '-';
+    while (!at_space()) ++at_;
+  }
+
+  uint32_t next_binary(int bytes) {
+    at_ += bytes;
+    return field_(at_ - bytes, bytes);
+  }
+
   // The next sample, which is the i-th of its row, in 0 ... 255.
   uint8_t next_level(int64_t i) {
     int64_t value = 0;
@@ -65,9 +102,7 @@ class PnmCodec final : public Codec {
       value = field_(at_, 1) >> (7 - i % 8) & 1U;
       if (i % 8 == 7 || i == width_ - 1) ++at_;
     } else {
-      const int bytes = maximum_ > 255 ? 2 : 1;
-      value = field_(at_, bytes);
-      at_ += bytes;
+      value = next_binary(1);
     }
     if (bitmap_) return value == 0 ? 255 : 0;
     return static_cast<uint8_t>((std::min(value, maximum_) * 255 + maximum_ / 2) / maximum_);
@@ -75,7 +110,8 @@ class PnmCodec final : public Codec {
 
   ByteReader field_;
   uint64_t at_ = 0;
-  bool text_ = false, bitmap_ = false;
+  bool text_ = false, bitmap_ = false, floats_ = false;
+  SampleType type_ = SampleType::u8;
   int channels_ = 1;
   int64_t height_ = 0, width_ = 0, maximum_ = 1;
 };

@@ -1,160 +1,164 @@
-// The first page of a TIFF, through libtiff's RGBA interface: any of its compressions, in strips or tiles.
+// TIFF through libtiff. Grey, RGB and bands are read as samples, and other colours by libtiff's RGBA interface.
 #include <fmt/core.h>
-#include <tiffio.h>
 
-#include <array>
-#include <cstdio>
+#include <cfloat>
+#include <charconv>
+#include <cmath>
 #include <cstring>
+#include <map>
+#include <utility>
 
-#include "data/codecs/formats.h"
+#include "data/codecs/exif.h"
+#include "data/codecs/tiff_pages.h"
+#include "data/codecs/tiff_samples.h"
+#include "io/text.h"
+#include "kernels/dtype.h"
 
 namespace tacit::formats {
 namespace {
 
-// libtiff 4.5 loses its place between the rows of a tile of grey that the image's right edge cuts, if a pixel
-// has several bytes. This hands its routine one row at a time.
-struct Converter : TIFFRGBAImage {
-  void go_row_by_row() {
-    convert_rows = put.contig;
-    put.contig = [](TIFFRGBAImage* image, uint32_t* out, uint32_t x, uint32_t y, uint32_t width, uint32_t height,
-                    int32_t in_gap, int32_t out_gap, unsigned char* in) {
-      const int64_t in_row = (int64_t{width} + in_gap) * image->samplesperpixel * image->bitspersample / 8;
-      for (uint32_t row = 0; row < height; ++row) {
-        static_cast<Converter*>(image)->convert_rows(image, out + row * (int64_t{width} + out_gap), x, y + row, width,
-                                                     1, 0, 0, in + row * in_row);
-      }
-    };
-  }
-
-  tileContigRoutine convert_rows;
-};
+// The value of GDAL's tag, as a sample of the page would hold it. NaN if there is none.
+double no_data_of(const TiffFile& file, const TiffPage& page) {
+  constexpr uint32_t gdal_no_data = 42113;
+  const std::string_view text = sources::trim(file.text(gdal_no_data));
+  double value = std::numeric_limits<double>::quiet_NaN();
+  std::from_chars(text.data(), text.data() + text.size(), value);
+  if (page.sample_format != SAMPLEFORMAT_IEEEFP || page.bits == 64) return value;
+  if (std::abs(value) > 3.4028e38) return std::copysign(FLT_MAX, value);  // Writers cut its digits short.
+  return page.bits == 16 ? f16_to_float(float_to_f16(static_cast<float>(value))) : static_cast<float>(value);
+}
 
 class TiffCodec final : public Codec {
  public:
   Header open(Bytes file) override {
-    file_ = file;
-    connect("rm");  // Not mapped, so that `read` sees any attempt to pass the end.
-    const int bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE), format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
-    if (bits > 16 || format == SAMPLEFORMAT_IEEEFP || format == SAMPLEFORMAT_INT) {
-      const char* kind = format == SAMPLEFORMAT_IEEEFP ? " floating-point"
-                         : format == SAMPLEFORMAT_INT  ? " signed"
-                                                       : "";
-      throw BadImage(fmt::format("{}-bit{} TIFF is not supported; convert it to 8 or 16 unsigned bits", bits, kind));
+    if (is_tiff_of_camera(file)) refuse_camera_raw();
+    file_.open(file);
+    go_to_full_image(file_);
+    page_ = file_.page();
+    if (is_sensor_photometric(page_.photometric)) refuse_camera_raw();
+    if (file_.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) {
+      throw BadImage("TIFF that holds a volume in one page is not supported; save its slices as pages");
     }
-    const int orientation = field<uint16_t>(TIFFTAG_ORIENTATION);
-    return {field<uint32_t>(TIFFTAG_IMAGELENGTH), field<uint32_t>(TIFFTAG_IMAGEWIDTH),
-            orientation >= 1 && orientation <= 8 ? orientation : 1};
+    const int orientation = file_.field<uint16_t>(TIFFTAG_ORIENTATION);
+    Header header{page_.height, page_.width, orientation >= 1 && orientation <= 8 ? orientation : 1};
+    find_alpha();
+    no_data_ = no_data_of(file_, page_);
+    pages_ = find_pages(file_);
+
+    const bool stack = pages_.places.size() > 1, rgb = page_.photometric == PHOTOMETRIC_RGB;
+    const bool deep_palette = page_.photometric == PHOTOMETRIC_PALETTE && page_.bits > 8;  // A microscope's tint.
+    header.by_samples = stack || rgb || page_.grey() || deep_palette;
+    if (!header.by_samples) return header;
+    const int count = pages_.rows ? static_cast<int>(std::min<uint32_t>(page_.width, INT32_MAX))
+                      : stack     ? static_cast<int>(pages_.places.size())
+                                  : page_.samples - (alpha_ >= 0 ? 1 : 0);
+    header.bands = {count, rgb && count >= 3, sample_type_of(page_)};
+    if (pages_.rows) header.height = std::ssize(pages_.places), header.width = page_.height;
+    return header;
   }
 
+  Samples read(const Request& request, std::span<const int> bands) override {
+    Samples samples = pages_.rows ? read_rows(request, bands) : read_planes(request, bands);
+    const bool integers = samples.type != SampleType::f32 && samples.type != SampleType::f64;
+    samples.maximum = integers ? std::ldexp(1, page_.bits - (page_.sample_format == SAMPLEFORMAT_INT ? 1 : 0)) - 1 : 1;
+    samples.premultiplied = premultiplied_;
+    samples.min_is_white = page_.photometric == PHOTOMETRIC_MINISWHITE;
+    // With only 256 values, the one that means "no data" is also that of true pixels.
+    if (samples.type != SampleType::u8) samples.no_data = no_data_;
+    return samples;
+  }
+
+  // Palettes, YCbCr, CMYK and L*a*b*.
   Pixels decode(const Request& request) override {
-    connect("r");  // Mapped: it saves a copy, and libtiff 4.5 refuses some uncompressed tiles otherwise.
-    Converter image{};
-    if (TIFFRGBAImageBegin(&image, tiff_.get(), 1, message_.data()) == 0) {
-      throw BadImage(fmt::format("this kind of TIFF is not supported ({})", message_.data()));
+    file_.open(file_.bytes(), true);  // libtiff 4.5 refuses some uncompressed tiles unless they are mapped.
+    file_.go_to(pages_.places[0]);
+    file_.check_storage();
+    TIFFRGBAImage image{};
+    std::array<char, 1024> message{};  // The size that libtiff asks for.
+    if (TIFFRGBAImageBegin(&image, file_.get(), 1, message.data()) == 0) {
+      throw BadImage(fmt::format("this kind of TIFF is not supported ({})", message.data()));
     }
     const std::unique_ptr<TIFFRGBAImage, decltype(&TIFFRGBAImageEnd)> end(&image, TIFFRGBAImageEnd);
     image.req_orientation = image.orientation;  // As stored: libtiff can mirror, but not turn.
+    const uint32_t pieces = (TIFFIsTiled(file_.get()) != 0 ? TIFFNumberOfTiles : TIFFNumberOfStrips)(file_.get());
+    for (uint32_t i = 0; i < pieces; ++i) file_.check_piece(i);
     const ImageSize size{static_cast<int>(image.height), static_cast<int>(image.width)};
-    check_pieces(size);
-    const bool grey = image.isContig != 0 &&
-                      (image.photometric == PHOTOMETRIC_MINISBLACK || image.photometric == PHOTOMETRIC_MINISWHITE);
-    if (grey && image.bitspersample >= 8) image.go_row_by_row();
     uint8_t* pixels = request.buffer.reserve(4 * size.pixels());
-    if (TIFFRGBAImageGet(&image, reinterpret_cast<uint32_t*>(pixels), image.width, image.height) == 0) fail();
-
-    // libtiff multiplies colours by their alpha, but leaves grey as it is stored.
-    const bool multiplied = !(grey && image.alpha == EXTRASAMPLE_UNASSALPHA);
-    for (int64_t i = 0; i < size.pixels(); ++i) {
-      uint32_t abgr = 0;
-      std::memcpy(&abgr, pixels + 4 * i, sizeof abgr);
-      const int alpha = static_cast<int>(TIFFGetA(abgr));
-      for (int c = 0; c < 3; ++c) {
-        const int level = static_cast<int>(abgr >> 8 * c & 0xffU);
-        pixels[3 * i + c] = multiplied ? std::min(level + 255 - alpha, 255) : on_white(level, alpha);
-      }
-    }
+    if (TIFFRGBAImageGet(&image, reinterpret_cast<uint32_t*>(pixels), image.width, image.height) == 0) file_.fail();
+    flatten_alpha(pixels, size.pixels(), true);
     return Pixels{pixels, size}.crop(request.region);
   }
 
  private:
-  void connect(const char* mode) {
-    tiff_.reset();
-    position_ = 0;
-    ran_out_ = false;
-    message_[0] = '\0';
-    const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(TIFFOpenOptionsAlloc(),
-                                                                                   TIFFOpenOptionsFree);
-    const auto ignore_warning = [](TIFF*, void*, const char*, const char*, va_list) { return 1; };
-    TIFFOpenOptionsSetErrorHandlerExtR(options.get(), on_error, this);
-    TIFFOpenOptionsSetWarningHandlerExtR(options.get(), ignore_warning, nullptr);
-    const auto write = [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; };
-    const auto close = [](thandle_t) { return 0; };
-    const auto size = [](thandle_t self) { return toff_t{of(self).file_.size()}; };
-    const auto unmap = [](thandle_t, void*, toff_t) {};
-    tiff_.reset(TIFFClientOpenExt("", mode, this, read, write, seek, close, size, map, unmap, options.get()));
-    if (!tiff_ || ran_out_) fail();  // libtiff would do without a palette that was cut off.
+  // A file that calls several samples alpha means by it only that they are extra.
+  void find_alpha() {
+    uint16_t count = 0;
+    const uint16_t* kinds = nullptr;
+    TIFFGetField(file_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
+    const std::span extra(kinds, count);
+    const auto is_alpha = [](int kind) { return kind == EXTRASAMPLE_ASSOCALPHA || kind == EXTRASAMPLE_UNASSALPHA; };
+    alpha_ = -1;
+    premultiplied_ = false;
+    if (count >= page_.samples || std::ranges::count_if(extra, is_alpha) != 1) return;
+    const auto kind = std::ranges::find_if(extra, is_alpha);
+    alpha_ = page_.samples - static_cast<int>(extra.end() - kind);
+    premultiplied_ = *kind == EXTRASAMPLE_ASSOCALPHA;
   }
 
-  // Strips or tiles.
-  void check_pieces(ImageSize size) const {
-    const bool tiled = TIFFIsTiled(tiff_.get()) != 0;
-    const uint64_t tile_pixels =
-        tiled ? uint64_t{field<uint32_t>(TIFFTAG_TILEWIDTH)} * field<uint32_t>(TIFFTAG_TILELENGTH) : 0;
-    if (tile_pixels > 4 * static_cast<uint64_t>(size.pixels()) + (1 << 24)) {
-      throw BadImage("the TIFF data is damaged (its tiles are far larger than the image)");
+  // Each band is a sample of the one page, or else a page of its own.
+  Samples read_planes(const Request& request, std::span<const int> bands) {
+    Samples samples{request.region.size, sample_type_of(page_)};
+    const auto source_of = [&](int band) { return alpha_ >= 0 && band >= alpha_ ? band + 1 : band; };
+    std::map<int, uint8_t*> planes;  // By sample or page, so that each is read once.
+    for (const int band : bands) planes[source_of(band)] = nullptr;
+    if (alpha_ >= 0) planes[alpha_] = nullptr;
+    const int64_t bytes = bytes_per_sample(samples.type), plane_bytes = bytes * samples.size.pixels();
+    uint8_t* memory = request.buffer.reserve(planes.size() * plane_bytes);
+    std::vector<TiffTarget> targets;
+    for (auto& [source, plane] : planes) {
+      plane = std::exchange(memory, memory + plane_bytes);
+      targets.push_back({source, plane});
     }
-    const uint32_t pieces = tiled ? TIFFNumberOfTiles(tiff_.get()) : TIFFNumberOfStrips(tiff_.get());
-    for (uint32_t i = 0; i < pieces; ++i) {
-      const uint64_t end = TIFFGetStrileOffset(tiff_.get(), i) + TIFFGetStrileByteCount(tiff_.get(), i);
-      if (end > file_.size()) throw BadImage(truncated);
+
+    if (pages_.places.size() == 1) {
+      read_page(0, request.region, targets);
+    } else {
+      for (const auto [page, plane] : targets) read_page(page, request.region, std::array{TiffTarget{0, plane}});
     }
+    const auto plane_of = [&](int source) { return SamplePlane{planes[source], bytes * samples.size.width, bytes}; };
+    for (const int band : bands) samples.bands.push_back(plane_of(source_of(band)));
+    if (alpha_ >= 0) samples.alpha = plane_of(alpha_);
+    return samples;
   }
 
-  static TiffCodec& of(thandle_t self) { return *static_cast<TiffCodec*>(self); }
-
-  static tmsize_t read(thandle_t handle, void* out, tmsize_t wanted) {
-    TiffCodec& self = of(handle);
-    const Bytes rest = self.file_.subspan(std::min<toff_t>(self.position_, self.file_.size()));
-    const tmsize_t count = std::min<tmsize_t>(wanted, std::ssize(rest));
-    std::copy_n(rest.data(), count, static_cast<uint8_t*>(out));
-    self.position_ += count;
-    self.ran_out_ = self.ran_out_ || count < wanted;
-    return count;
+  // Each page is a row.
+  Samples read_rows(const Request& request, std::span<const int> bands) {
+    const Box& region = request.region;
+    const SampleType type = sample_type_of(page_);
+    const int count = static_cast<int>(page_.width), pixel_bytes = count * bytes_per_sample(type);
+    uint8_t* memory = request.buffer.reserve(pixel_bytes * region.size.pixels());
+    const Pixels pixels{memory, region.size, pixel_bytes};
+    for (int y = 0; y < std::ssize(pages_.places); ++y) {
+      const bool wanted = y >= region.top && y < region.bottom();
+      const TiffTarget row{0, memory + (wanted ? y - region.top : 0) * pixels.row_bytes};
+      read_page(y, wanted ? Box{region.left, 0, {region.size.width, count}} : Box{}, {&row, 1});
+    }
+    return interleaved_samples(pixels, type, bands);
   }
 
-  static int map(thandle_t handle, void** start, toff_t* size) {
-    *start = const_cast<uint8_t*>(of(handle).file_.data());
-    *size = of(handle).file_.size();
-    return 1;
+  void read_page(int page, const Box& box, std::span<const TiffTarget> targets) {
+    file_.go_to(pages_.places[page]);
+    if (file_.page() != page_) file_.fail();
+    read_tiff_samples(file_, box, targets, no_data_, piece_);
   }
 
-  static toff_t seek(thandle_t handle, toff_t offset, int whence) {
-    TiffCodec& self = of(handle);
-    return self.position_ = offset + (whence == SEEK_CUR ? self.position_ : whence == SEEK_END ? self.file_.size() : 0);
-  }
-
-  static int on_error(TIFF* /*tiff*/, void* handle, const char* /*module*/, const char* format, va_list arguments) {
-    auto& message = of(handle).message_;
-    if (message[0] == '\0') std::vsnprintf(message.data(), message.size(), format, arguments);
-    return 1;
-  }
-
-  template <class T>
-  T field(uint32_t tag) const {
-    T value = 0;
-    TIFFGetFieldDefaulted(tiff_.get(), tag, &value);
-    return value;
-  }
-
-  [[noreturn]] void fail() const {
-    throw BadImage(ran_out_ ? truncated : fmt::format("the TIFF data is damaged ({})", message_.data()));
-  }
-
-  Bytes file_;
-  toff_t position_ = 0;
-  bool ran_out_ = false;
-  std::array<char, 1024> message_{};  // The size that TIFFRGBAImageBegin asks for.
-  std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff_{nullptr, TIFFClose};
+  TiffFile file_;
+  TiffPage page_;  // All of `pages_` are alike.
+  TiffPages pages_;
+  int alpha_ = -1;  // Its place among a pixel's samples.
+  bool premultiplied_ = false;
+  double no_data_ = 0;
+  ReusedBuffer piece_;
 };
 
 }  // namespace

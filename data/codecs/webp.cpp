@@ -1,7 +1,7 @@
 // Still WebP, lossy or lossless, through libwebp.
 #include <webp/decode.h>
 
-#include "data/codecs/formats.h"
+#include "data/codecs/exif.h"
 
 namespace tacit::formats {
 namespace {

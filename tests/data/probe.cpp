@@ -4,6 +4,8 @@
 
 #include "data/decoder.h"
 #include "data/loader.h"
+#include "data/pixel_range.h"
+#include "data/sources/image_list.h"
 #include "kernels/cpu/views.h"
 
 namespace {
@@ -34,6 +36,26 @@ ViewRecipe recipe_of(int height, int width, double center_fraction) {
   return moco_v2_view({height, width});
 }
 
+// A file, or bare pixels if it has a size.
+struct ProbeImage {
+  const uint8_t* data;
+  int64_t bytes;
+  ImageSize bare_size;
+  StoredBands bare_bands;
+
+  StoredImage stored() const {
+    return {.bytes = {data, data + bytes}, .bare_size = bare_size, .bare_bands = bare_bands};
+  }
+};
+
+struct ProbeFormat {
+  const int* bands;
+  const PixelRange* ranges;
+  int band_count, range_count, stored_bands;
+
+  PixelFormat format() const { return {{bands, bands + band_count}, stored_bands, {ranges, ranges + range_count}}; }
+};
+
 }  // namespace
 
 extern "C" {
@@ -41,12 +63,38 @@ extern "C" {
 const char* probe_result() { return result.data(); }
 
 // The size, then the pixels. `region` may be null.
-int64_t probe_decode(const uint8_t* file, int64_t bytes, int reduction, const Box* region) {
+int64_t probe_decode(const ProbeImage* image, const ProbeFormat* format, int reduction, const Box* region) {
   return answer([&](std::ostream& out) {
-    decoder.open({{file, file + bytes}});
-    const Pixels pixels = region != nullptr ? decoder.decode(reduction, *region) : decoder.decode(reduction);
+    Decoder own(format->format());
+    Decoder& used = format->format() == PixelFormat{} ? decoder : own;
+    used.open(image->stored());
+    const Pixels pixels = region != nullptr ? used.decode(reduction, *region) : used.decode(reduction);
     put(out, &pixels.size, sizeof pixels.size);
-    for (int y = 0; y < pixels.size.height; ++y) put(out, pixels.at(y, 0), 3 * pixels.size.width);
+    for (int y = 0; y < pixels.size.height; ++y) put(out, pixels.at(y, 0), pixels.pixel_bytes * pixels.size.width);
+  });
+}
+
+// The image's StoredBands.
+int64_t probe_bands(const ProbeImage* image, bool verify) {
+  return answer([&](std::ostream& out) {
+    decoder.open(image->stored());
+    const StoredBands bands = decoder.bands();
+    if (verify) decoder.verify();
+    put(out, &bands, sizeof bands);
+  });
+}
+
+// The PixelRanges of a folder, or of bare images if that is null.
+int64_t probe_ranges(const char* data, const ProbeImage* images, int count, const ProbeFormat* format, int threads) {
+  return answer([&](std::ostream& out) {
+    std::vector<ListedImage> listed;
+    for (const ProbeImage& image : std::span(images, count)) {
+      listed.emplace_back(BareImage{image.bare_size, image.stored().bytes, image.bare_bands});
+    }
+    const DatasetPtr dataset =
+        data != nullptr ? open_dataset(data).train : open_image_list(listed, "images", default_max_megapixels);
+    for (const PixelRange& range : find_ranges(*dataset, format->format().bands, threads))
+      put(out, &range, sizeof range);
   });
 }
 

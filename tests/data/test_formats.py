@@ -206,11 +206,10 @@ def test_a_header_over_the_limit_is_refused(name):
         (b"BMW prices, 2020 to 2024", "not an image"),
         (b"<!DOCTYPE html>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
-        (b"\0\0\0\x18ftypheic", "HEIC is not supported"),
+        (b"\0\0\0\x0cJXL \r\n\x87\n", "JPEG XL is not supported"),
+        (b"\0\0\0\x14ftypisom\0\0\0\0mp41", "not an image"),
         (tiled_tiff(2**24), "tiles are far larger"),
-        (encode(RGB, "GIF"), "GIF is not supported"),
         (encode(RGB, "WEBP", save_all=True, append_images=[RGB.rotate(9)]), "animated WebP"),
-        (encode(RGB.convert("F"), "TIFF"), "32-bit floating-point TIFF"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -33,6 +33,7 @@ PLAN = np.dtype(
     align=True,
 )
 DRAWN_VIEW = np.dtype([("box", "i4", 4), ("plan", PLAN)])
+SAMPLE_TYPES = ["uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64"]
 
 
 class Refused(Exception):
@@ -48,11 +49,51 @@ def call(name, *arguments) -> bytes:
     return ctypes.string_at(LIBRARY.probe_result(), length)
 
 
-def decode(file: bytes, reduction=1, region=None) -> np.ndarray:
-    """`region` is top, left, height, width."""
+class Bands(ctypes.Structure):
+    _fields_ = (("count", ctypes.c_int), ("rgb", ctypes.c_bool), ("type", ctypes.c_uint8))
+
+
+class Stored(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_char_p), ("bytes", ctypes.c_int64), ("size", ctypes.c_int * 2), ("bands", Bands))
+
+    @classmethod
+    def of(cls, image: bytes | np.ndarray) -> "Stored":
+        """A file, or bare pixels."""
+        if isinstance(image, bytes):
+            return cls(image, len(image))
+        height, width, count = np.atleast_3d(image).shape
+        bands = Bands(count, count == 3, SAMPLE_TYPES.index(image.dtype.name))
+        return cls(image.tobytes(), image.nbytes, (height, width), bands)
+
+
+class Format(ctypes.Structure):
+    _fields_ = (("bands", ctypes.c_char_p), ("ranges", ctypes.c_char_p), ("counts", ctypes.c_int * 3))
+
+    @classmethod
+    def of(cls, bands=(), ranges=(), stored=0) -> "Format":
+        return cls(np.array(bands, "i4").tobytes(), np.array(ranges, "f8").tobytes(), (len(bands), len(ranges), stored))
+
+
+def decode(image: bytes | np.ndarray, reduction=1, region=None, *, bands=(), ranges=(), stored=0) -> np.ndarray:
+    """A picture, or else the levels of `bands`. `region` is top, left, height, width."""
     box = (ctypes.c_int * 4)(*region) if region else None
-    result = call("decode", file, ctypes.c_int64(len(file)), reduction, box)
-    return np.frombuffer(result[8:], np.uint8).reshape(*np.frombuffer(result[:8], np.int32), 3)
+    format = Format.of(bands, ranges, stored)
+    result = call("decode", ctypes.byref(Stored.of(image)), ctypes.byref(format), reduction, box)
+    pixels = np.frombuffer(result[8:], np.uint16 if bands else np.uint8)
+    return pixels.reshape(*np.frombuffer(result[:8], np.int32), len(bands) or 3)
+
+
+def stored_bands(file: bytes, verify=False) -> tuple[int, bool, str]:
+    """How many there are, whether they start with RGB, and their type."""
+    bands = Bands.from_buffer_copy(call("bands", ctypes.byref(Stored.of(file)), verify))
+    return bands.count, bands.rgb, SAMPLE_TYPES[bands.type]
+
+
+def find_ranges(data: Path | list[np.ndarray], bands=(), threads=1) -> list[tuple[float, float]]:
+    folder, arrays = (os.fsencode(data), []) if isinstance(data, Path) else (None, data)
+    images = (Stored * len(arrays))(*map(Stored.of, arrays))
+    result = call("ranges", folder, images, len(images), ctypes.byref(Format.of(bands)), threads)
+    return [(low, high) for low, high in np.frombuffer(result).reshape(-1, 2).tolist()]
 
 
 def render(
