@@ -53,12 +53,15 @@ double quantile_of(std::vector<double>& values, double share) {
 
 // ---- One band of one image ----
 
+// The largest float, netCDF's 9.97e36, or NumPy's 1e20.
+bool is_huge_filler(double value) { return std::abs(value) >= 1e30 || static_cast<float>(value) == 1e20F; }
+
 // The values that programs write for "no data" without saying so.
 bool is_usual_filler(double value) {
   const double size = std::abs(value);
   if (size < 999) return value == 0;
   return size == 999 || size == 9999 || size == 99999 || size == 999999 || size == 32767 || value == -32768 ||
-         value == 65535 || size == 2147483647 || value == -2147483648.0 || value == 4294967295 || size >= 1e20;
+         value == 65535 || size == 2147483647 || value == -2147483648.0 || value == 4294967295 || is_huge_filler(value);
 }
 
 struct BandSurvey {
@@ -183,7 +186,7 @@ BandExtent extent_of_band(std::vector<BandSurvey> images) {
     core.add(0.0);
   const bool flat = core.span() == 0;
   for (const double filler : fillers) {
-    if (flat ? std::abs(filler) < 1e20 : others.fence(0.125).holds(filler)) core.add(filler);
+    if (flat ? !is_huge_filler(filler) : others.fence(0.125).holds(filler)) core.add(filler);
   }
 
   BandExtent band{core, core};
@@ -200,11 +203,11 @@ BandExtent extent_of_band(std::vector<BandSurvey> images) {
 
 // The narrowest that holds the values, if they fill half of it.
 std::optional<Extent> customary_range(const Extent& values) {
-  std::vector<Extent> ranges{{0, 1}, {-1, 1}, {-1024, 3071}};  // The last is CT's, in Hounsfield units.
-  for (int bits = 8; bits <= 32; ++bits) {
-    const double count = std::ldexp(1, bits);
-    ranges.insert(ranges.end(), {{0, count - 1}, {-count / 2, count / 2 - 1}});
-  }
+  // Of those that are equally wide, the earlier is taken.
+  std::vector<Extent> ranges{{0, 1}, {-1, 1}};
+  for (int bits = 8; bits <= 32; ++bits) ranges.push_back({0, std::ldexp(1, bits) - 1});
+  ranges.push_back({-1024, 3071});  // CT's, in Hounsfield units.
+  for (int bits = 7; bits <= 31; ++bits) ranges.push_back({-std::ldexp(1, bits), std::ldexp(1, bits) - 1});
   std::ranges::stable_sort(ranges, {}, &Extent::span);
   const auto range = std::ranges::find_if(ranges, [&](const Extent& range) { return range.holds(values); });
   return range != ranges.end() && 2 * values.span() >= range->span() ? std::optional(*range) : std::nullopt;

@@ -103,10 +103,7 @@ void refuse_camera_raw() {
 void flatten_alpha(uint8_t* pixels, int64_t count, bool premultiplied) {
   for (int64_t i = 0; i < count; ++i) {
     const int alpha = pixels[4 * i + 3];
-    for (int c = 0; c < 3; ++c) {
-      const int level = pixels[4 * i + c];
-      pixels[3 * i + c] = premultiplied ? std::min(level + 255 - alpha, 255) : on_white(level, alpha);
-    }
+    for (int c = 0; c < 3; ++c) pixels[3 * i + c] = on_white(pixels[4 * i + c], alpha, premultiplied);
   }
 }
 

@@ -87,7 +87,9 @@ struct ByteReader {
 // a b / 255, rounded.
 constexpr uint8_t multiply_levels(int a, int b) { return static_cast<uint8_t>((a * b + 127) / 255); }
 
-constexpr uint8_t on_white(int level, int alpha) { return 255 - multiply_levels(255 - level, alpha); }
+constexpr uint8_t on_white(int level, int alpha, bool premultiplied = false) {
+  return premultiplied ? std::min(level + 255 - alpha, 255) : 255 - multiply_levels(255 - level, alpha);
+}
 
 // Lays RGBA pixels on white, and packs them as RGB in the same memory.
 void flatten_alpha(uint8_t* pixels, int64_t count, bool premultiplied = false);

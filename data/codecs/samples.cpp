@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "data/codecs/formats.h"
+
 namespace tacit::formats {
 namespace {
 
@@ -18,16 +20,25 @@ PixelRange range_of_band(const Samples& samples, std::span<const PixelRange> ran
                  ", and no range says which are black and white (--pixel-range)");
 }
 
-// Bytes that need no arithmetic.
+// Bytes that span 0 to 255 need no floating-point arithmetic.
 template <class Level>
 void widen_bytes(const Samples& samples, Level* out) {
   constexpr int gain = std::numeric_limits<Level>::max() / 255;
   const int64_t bands = std::ssize(samples.bands), width = samples.size.width;
+  const SamplePlane alpha = samples.alpha;
+  const bool premultiplied = samples.premultiplied;
   for (int y = 0; y < samples.size.height; ++y, out += bands * width) {
     for (int64_t band = 0; band < bands; ++band) {
       const auto [data, row_bytes, step] = samples.bands[band];
       const uint8_t* row = data + y * row_bytes;
-      for (int64_t x = 0; x < width; ++x) out[x * bands + band] = gain * row[x * step];
+      if (alpha.data == nullptr) {
+        for (int64_t x = 0; x < width; ++x) out[x * bands + band] = gain * row[x * step];
+        continue;
+      }
+      const uint8_t* alphas = alpha.data + y * alpha.row_bytes;
+      for (int64_t x = 0; x < width; ++x) {
+        out[x * bands + band] = gain * on_white(row[x * step], alphas[x * alpha.pixel_bytes], premultiplied);
+      }
     }
   }
 }
@@ -86,7 +97,7 @@ Pixels scale_samples(const Samples& samples, std::span<const PixelRange> ranges,
   auto* out = reinterpret_cast<Level*>(buffer.reserve(pixel_bytes * samples.size.pixels()));
   const Pixels result{reinterpret_cast<uint8_t*>(out), samples.size, pixel_bytes};
   const bool bytes = samples.type == SampleType::u8;
-  if (bytes && samples.maximum == 255 && samples.alpha.data == nullptr && !samples.min_is_white) {
+  if (bytes && samples.maximum == 255 && !samples.min_is_white) {
     widen_bytes(samples, out);
     return result;
   }

@@ -312,6 +312,12 @@ def test_alpha_among_bands_is_laid_on_white(kind):
     assert distance(every_band(file, ranges=[(0.2, 0.9)]), 65535 - (65535 - levels(colors, 0.2, 0.9)) * alpha) < 0.6
 
 
+def test_8_bit_colours_that_are_multiplied_by_alpha():
+    image = Image.fromarray(picture(channels=4))
+    file = tiff(np.asarray(image.convert("RGBa")), photometric="rgb", extrasamples=["assocalpha"])
+    assert distance(decode(file), decode(encode(image, "PNG"))) <= 1
+
+
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "PPM"])
 def test_grey_and_rgb_stand_in_for_each_other(format):
     color, grey = encode(RGB, format), encode(GREY, format)

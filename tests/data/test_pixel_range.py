@@ -34,6 +34,7 @@ SENSORS = {
     "radar": (-27.5, 3.25, "float32"),
     "kelvin": (281.5, 310.25, "float32"),
     "elevation": (-412, 8848, "int16"),
+    "column density": (3e19, 8e22, "float32"),
     "flux": (2e-12, 9e-12, "float64"),
 }
 
@@ -46,7 +47,12 @@ def test_finds_the_range_of_any_sensor(name):
 
 @pytest.mark.parametrize(
     ("values", "dtype", "customary"),
-    [((300, 3500), "uint16", (0, 4095)), ((0.1, 0.8), "float32", (0, 1)), ((-0.6, 0.9), "float32", (-1, 1))],
+    [
+        ((300, 3000), "uint16", (0, 4095)),
+        ((-1000, 1900), "int16", (-1024, 3071)),
+        ((0.1, 0.8), "float32", (0, 1)),
+        ((-0.6, 0.9), "float32", (-1, 1)),
+    ],
 )
 def test_one_image_that_fills_half_of_a_customary_range_takes_it(values, dtype, customary):
     assert find_ranges(sensor(*values, dtype)[:1]) == [customary]
@@ -78,6 +84,7 @@ def test_an_odd_image_does_not_count(name, count):
         ("elevation", -32768),
         ("reflectance", -3.4e38),
         ("reflectance", 9.97e36),
+        ("kelvin", 1e20),
         ("reflectance", np.nan),
         ("radar", -np.inf),
         ("radar", -200),
