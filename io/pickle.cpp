@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
 #include <span>
 
 #include "engine/error.h"
@@ -22,11 +23,14 @@ enum class Opcode : uint8_t {
   stop = '.',
   pop_one = '0',
   pop_mark = '1',
+  dup = '2',
   binbytes = 'B',
   short_binbytes = 'C',
   binfloat = 'G',
+  text_int = 'I',
   binint = 'J',
   binint1 = 'K',
+  text_long = 'L',
   binint2 = 'M',
   none = 'N',
   binpersid = 'Q',
@@ -40,7 +44,9 @@ enum class Opcode : uint8_t {
   global = 'c',
   appends = 'e',
   binget = 'h',
+  inst = 'i',
   long_binget = 'j',
+  obj = 'o',
   binput = 'q',
   long_binput = 'r',
   setitem = 's',
@@ -49,12 +55,16 @@ enum class Opcode : uint8_t {
   empty_dict = '}',
   proto = 0x80,
   newobj = 0x81,
+  ext1 = 0x82,
+  ext2 = 0x83,
+  ext4 = 0x84,
   tuple1 = 0x85,
   tuple2 = 0x86,
   tuple3 = 0x87,
   newtrue = 0x88,
   newfalse = 0x89,
   long1 = 0x8a,
+  long4 = 0x8b,
   short_binunicode = 0x8c,
   binunicode8 = 0x8d,
   binbytes8 = 0x8e,
@@ -80,6 +90,7 @@ enum class Constructor : uint8_t {
   numpy_buffer,
   tensor,
   parameter,
+  tensor_with_attributes,
 };
 
 using NamedConstructor = std::pair<std::string_view, Constructor>;
@@ -100,6 +111,8 @@ constexpr auto constructors = std::to_array<NamedConstructor>({
     {"torch._utils._rebuild_tensor", Constructor::tensor},
     {"torch._utils._rebuild_tensor_v2", Constructor::tensor},
     {"torch._utils._rebuild_parameter", Constructor::parameter},
+    {"torch._utils._rebuild_parameter_with_state", Constructor::parameter},
+    {"torch._tensor._rebuild_from_type_v2", Constructor::tensor_with_attributes},
 });
 
 std::optional<ElementType> torch_storage_type(std::string_view name) {
@@ -117,6 +130,20 @@ std::optional<ElementType> torch_storage_type(std::string_view name) {
     if (name == fmt::format("torch.{}Storage", type)) return ElementType::from_numpy(code);
   }
   return std::nullopt;
+}
+
+// Of the storages whose tensors are passed over. An old file's other storages lie beyond them.
+int bytes_of_unread_element(std::string_view storage) {
+  using Sized = std::pair<std::string_view, int>;
+  for (const auto& [type, bytes] : {Sized{"torch.ComplexDouble", 16},
+                                    {"torch.ComplexFloat", 8},
+                                    {"torch.QInt32", 4},
+                                    {"torch.QInt8", 1},
+                                    {"torch.QUInt8", 1},
+                                    {"torch.storage.Untyped", 1}}) {
+    if (storage == fmt::format("{}Storage", type)) return bytes;
+  }
+  return 0;
 }
 
 // Python 2 and NumPy 2 have other names for the same modules.
@@ -145,7 +172,6 @@ class Pickle::Machine {
       : pickle_(pickle), input_(pickle.rest_), file_(file), objects_(objects), copy_allowance_(2 * input_.size()) {}
 
   const PickleValue* run() {
-    if (static_cast<Opcode>(number(1)) != Opcode::proto || number(1) > 5) refuse("it is no pickle of protocol 2 to 5");
     const auto next = [&] { return static_cast<Opcode>(number(1)); };
     for (Opcode opcode = next(); opcode != Opcode::stop; opcode = next()) step(opcode);
     return pop();
@@ -155,13 +181,17 @@ class Pickle::Machine {
   void step(Opcode opcode) {
     using enum Opcode;
     switch (opcode) {
+      case proto: return number(1) <= 5 ? void() : refuse("it is no pickle of protocol 1 to 5");
       case none: return push({});
       case newtrue:
-      case newfalse: return push_integer(opcode == newtrue);
+      case newfalse: return push_bool(opcode == newtrue);
       case binint1: return push_integer(static_cast<int64_t>(number(1)));
       case binint2: return push_integer(static_cast<int64_t>(number(2)));
       case binint: return push_integer(static_cast<int32_t>(number(4)));
       case long1: return push_long(take(number(1)));
+      case long4: return push_long(take(number(4)));
+      case text_int:
+      case text_long: return push_decimal(line());
       case binfloat: return push({.kind = Kind::real, .real = std::bit_cast<double>(__builtin_bswap64(number(8)))});
 
       case short_binstring:
@@ -190,6 +220,7 @@ class Pickle::Machine {
       case setitems: return extend(Kind::dict, pop_to_mark());
 
       case mark: return open_mark();
+      case dup: return push_again(top());
       case pop_one: return void(pop());
       case pop_mark: return void(pop_to_mark());
       case binput: return remember(number(1));
@@ -203,8 +234,13 @@ class Pickle::Machine {
       case global: return push_global(std::array{line(), line()});
       case stack_global: return push_global(texts(pop(2)));
       case binpersid: return push_persistent(pop());
-      case newobj: return push(expect(pop(2)[0], Kind::object));
-      case newobj_ex: return push(expect(pop(3)[0], Kind::object));
+      case ext1: return push_extension(number(1));
+      case ext2: return push_extension(number(2));
+      case ext4: return push_extension(number(4));
+      case inst: return pop_to_mark(), push_global(std::array{line(), line()});
+      case obj: return push_instance(pop_to_mark());
+      case newobj: return push_instance(pop(2));
+      case newobj_ex: return push_instance(pop(3));
       case reduce: return construct(pop(2));
       case build: return set_state(pop());
       default: refuse(fmt::format("its pickle has the unexpected opcode {:#04x}", static_cast<int>(opcode)));
@@ -238,6 +274,11 @@ class Pickle::Machine {
     if (pickle_.values_.size() == max_values) refuse("its pickle holds too many values");
     stack_.push_back(&pickle_.values_.emplace_back(std::move(value)));
   }
+  void push_again(PickleValue* value) {
+    if (stack_.size() >= max_values) refuse();
+    stack_.push_back(value);
+  }
+  void push_bool(bool value) { push({.kind = Kind::integer, .integer = value ? 1 : 0, .text = "bool"}); }
   void push_integer(int64_t value) { push({.kind = Kind::integer, .integer = value}); }
   void push_text(std::string_view text) { push({.kind = Kind::text, .text = text}); }
   void push_list(std::vector<const PickleValue*> items) { push({.kind = Kind::list, .items = std::move(items)}); }
@@ -250,6 +291,14 @@ class Pickle::Machine {
     if (bytes.size() > 8) return push({});
     int64_t value = !bytes.empty() && static_cast<int8_t>(bytes.back()) < 0 ? -1 : 0;
     std::ranges::copy(bytes, reinterpret_cast<char*>(&value));
+    push_integer(value);
+  }
+
+  // Protocol 1 writes bools and long integers as text. Here too, one that is too long becomes None.
+  void push_decimal(std::string_view digits) {
+    if (digits == "00" || digits == "01") return push_bool(digits == "01");
+    int64_t value = 0;
+    if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc()) return push({});
     push_integer(value);
   }
 
@@ -277,8 +326,9 @@ class Pickle::Machine {
   }
 
   void extend(Kind kind, Items items) {
-    if (top()->kind == Kind::object) return;
-    if (top()->kind != kind || (kind == Kind::dict && items.size() % 2 != 0)) refuse();
+    const bool is_object = top()->kind == Kind::object;
+    if (is_object && kind == Kind::list) return;
+    if ((!is_object && top()->kind != kind) || (kind == Kind::dict && items.size() % 2 != 0)) refuse();
     top()->items.insert(top()->items.end(), items.begin(), items.end());
   }
 
@@ -287,8 +337,8 @@ class Pickle::Machine {
     memo_[slot] = top();
   }
   void recall(uint64_t slot) {
-    if (!memo_.contains(slot) || stack_.size() >= max_values) refuse();
-    stack_.push_back(memo_[slot]);
+    if (!memo_.contains(slot)) refuse();
+    push_again(memo_[slot]);
   }
 
   // Constructors do copy, and the memo could hand them one large value over and over.
@@ -330,32 +380,64 @@ class Pickle::Machine {
     }
     const std::optional<ElementType> type = torch_storage_type(name);
     if (type) return push_layout(Kind::element_type, {.type = *type});
+    push_unknown(name);
+  }
+
+  void push_unknown(const std::string& name) {
     if (objects_ == Objects::refused) refuse_object(file_, name);
     will_copy(name.size());
     push({.kind = Kind::object, .text = pickle_.decoded_.emplace_back(name)});
     if (pickle_.first_object_.empty()) pickle_.first_object_ = top()->text;
   }
 
+  void push_extension(uint64_t code) { push_unknown(fmt::format("copyreg's extension {}", code)); }
+
+  // Whatever is made by an object, or from one, is a new and empty object of that name.
+  void push_like(const PickleValue& object) { push({.kind = Kind::object, .text = object.text}); }
+  // (class, ...)
+  void push_instance(Items parts) {
+    if (parts.empty()) refuse();
+    push_like(expect(parts[0], Kind::object));
+  }
+  static const PickleValue* object_among(Items items) {
+    items = items.first(std::min<size_t>(items.size(), 3));  // Arrays and tensors have their types among these.
+    const auto found = std::ranges::find(items, Kind::object, &PickleValue::kind);
+    return found == items.end() ? nullptr : *found;
+  }
+
   // Old files keep a network's class as ("module", class, its file, its source).
   void push_persistent(const PickleValue* id) {
-    if (text(list(id, 2)[0]) == "module") return push(expect(list(id)[1], Kind::object));
+    if (text(list(id, 2)[0]) == "module") return push_instance(list(id).subspan(1));
     push_storage(list(id, 5));
   }
 
   // ("storage", type, key, device, count), and in old files the part of it that is meant: (key, offset, count).
   void push_storage(Items id) {
-    const Storage storage{element_type(id[1]), integer(id[4])};
+    const bool readable = id[1]->kind != Kind::object;
+    const Storage storage{readable ? element_type(id[1]).bytes : bytes_of_unread_element(id[1]->text), integer(id[4])};
     const std::string_view key = text(id[2]);
     if (text(id[0]) != "storage" || key.size() > max_name_bytes || storage.count < 0) refuse();
     pickle_.storages_.emplace(key, storage);
+    if (!readable) return push_like(*id[1]);
     const bool is_part = id.size() > 5 && id[5]->kind != Kind::none;
-    push_layout(Kind::storage, {.type = storage.type, .offset = is_part ? integer(list(id[5], 3)[1]) : 0}, key);
+    push_layout(Kind::storage, {.type = element_type(id[1]), .offset = is_part ? integer(list(id[5], 3)[1]) : 0}, key);
+  }
+
+  // How protocol 1 makes an object: (class, base class, the base's value).
+  void push_reconstructed(Items a) {
+    push_instance(a);
+    if (a[2]->kind == Kind::dict) top()->items = copy(a[2]->items);
   }
 
   void construct(Items call) {
-    if (call[0]->kind == Kind::object) return push(*call[0]);
+    if (call[0]->kind == Kind::object && call[0]->text == "copy_reg._reconstructor")
+      return push_reconstructed(list(call[1], 3));
+    if (call[0]->kind == Kind::object) return push_like(*call[0]);
     const PickleValue* arguments = call[1];
-    switch (static_cast<Constructor>(expect(call[0], Kind::constructor).integer)) {
+    const auto constructor = static_cast<Constructor>(expect(call[0], Kind::constructor).integer);
+    const PickleValue* object = object_among(list(arguments));
+    if (object != nullptr && constructor != Constructor::tensor_with_attributes) return push_like(*object);
+    switch (constructor) {
       case Constructor::dict: return push_dict(list(arguments));
       case Constructor::list: return push_list(copy(list(list(arguments, 1)[0])));
       case Constructor::bytes: return push_latin1(list(arguments).empty() ? "" : text(list(arguments)[0]));
@@ -365,7 +447,16 @@ class Pickle::Machine {
       case Constructor::numpy_buffer: return push_buffer(list(arguments, 4));
       case Constructor::tensor: return push_tensor(list(arguments, 4));
       case Constructor::parameter: return push(expect(list(arguments, 1)[0], Kind::tensor));
+      case Constructor::tensor_with_attributes: return push_typed_tensor(list(arguments, 3));
     }
+  }
+
+  // (constructor, class, its arguments, attributes). The class is an object, and changes no value.
+  void push_typed_tensor(Items a) {
+    const bool plain =
+        a[0]->kind == Kind::constructor && static_cast<Constructor>(a[0]->integer) == Constructor::tensor;
+    if (plain && object_among(list(a[2])) == nullptr) return push_tensor(list(a[2], 4));
+    push_like(expect(a[1], Kind::object));
   }
 
   std::vector<const PickleValue*> copy(Items items) {
@@ -400,7 +491,7 @@ class Pickle::Machine {
 
   void push_numpy_type(std::string_view code) {
     const std::optional<ElementType> type = ElementType::from_numpy(code);
-    if (!type) refuse_object(file_, fmt::format("numpy.dtype('{}')", printable(code)));
+    if (!type) return push_unknown(fmt::format("numpy.dtype('{}')", printable(code)));
     push_layout(Kind::element_type, {.type = *type});
   }
 
@@ -420,6 +511,7 @@ class Pickle::Machine {
 
   void set_state(const PickleValue* state) {
     PickleValue& value = *top();
+    if (value.kind == Kind::object) value.state = state;
     if (value.kind == Kind::dict || value.kind == Kind::object) return;  // A state dict's is its "_metadata".
     if (pickle_.layouts_.size() >= max_values) refuse("its pickle holds too many values");
     StoredArray layout;
@@ -429,6 +521,7 @@ class Pickle::Machine {
     } else {  // (version, shape, type, column-major, bytes)
       expect(&value, Kind::array);
       const Items s = list(state, 5);
+      if (const PickleValue* type = object_among(s)) return void(value = {.kind = Kind::object, .text = type->text});
       layout = {.type = element_type(s[2]), .shape = shape(s[1]), .column_major = integer(s[3]) != 0};
       value.text = text(s[4]);
     }
@@ -447,6 +540,7 @@ class Pickle::Machine {
 
 Pickle::Pickle(std::string_view bytes, std::string_view file, Objects objects) : rest_(bytes) {
   root_ = Machine(*this, file, objects).run();
+  size_ = bytes.size() - rest_.size();
 }
 
 void Pickle::require_no_objects(std::string_view file) const {

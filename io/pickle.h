@@ -1,4 +1,4 @@
-// Reads Python's pickles (protocols 2 to 5) as data. Nothing is imported or called: the few constructors that
+// Reads Python's pickles (protocols 1 to 5) as data. Nothing is imported or called: the few constructors that
 // plain containers, NumPy arrays and PyTorch tensors are written with are recognised by name, and any other is refused
 // or passed over.
 #pragma once
@@ -13,14 +13,14 @@ namespace tacit {
 struct PickleValue {
   enum class Kind : uint8_t {
     none,
-    integer,  // Also a bool.
+    integer,  // Also a bool, for which `text` is "bool".
     real,
     text,    // A str, in UTF-8, or bytes.
     list,    // Also a tuple or a set.
     dict,    // `items` holds keys and values in turn.
     array,   // NumPy's: `text` holds its bytes.
     tensor,  // PyTorch's: `text` is the key of its storage, which lies outside the pickle.
-    object,  // Of any other class, or that class itself: `text` is its name, and its contents are passed over.
+    object,  // Of any other class, or that class itself: `text` is its name, and `items` are as a dict's.
     // Parts of arrays and tensors.
     constructor,
     element_type,
@@ -32,6 +32,7 @@ struct PickleValue {
   double real = 0;
   std::string_view text;
   std::vector<const PickleValue*> items;
+  const PickleValue* state = nullptr;  // What an object's attributes would be set from.
   const StoredArray* layout =
       nullptr;  // Of an array or a tensor: `layout->unpack(text, file)` gives an array's values.
 
@@ -42,7 +43,7 @@ struct PickleValue {
 class Pickle {
  public:
   struct Storage {
-    ElementType type;
+    int element_bytes;  // 0 for a type that is not known.
     int64_t count;
   };
 
@@ -55,6 +56,7 @@ class Pickle {
   Pickle& operator=(const Pickle&) = delete;
 
   const PickleValue& root() const { return *root_; }
+  size_t size() const { return size_; }  // In bytes.
   // What follows the pickle in `bytes`.
   std::string_view rest() const { return rest_; }
   // Those that its tensors refer to, by key.
@@ -70,6 +72,7 @@ class Pickle {
   std::deque<std::string> decoded_;
   std::map<std::string_view, Storage> storages_;
   const PickleValue* root_ = nullptr;
+  size_t size_ = 0;
   std::string_view rest_, first_object_;
 };
 

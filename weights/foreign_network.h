@@ -15,13 +15,24 @@ struct ForeignNetwork {
     Array array;  // fp32
   };
 
-  std::map<std::string, Tensor> trunk;  // Under our names, and in our layouts.
-  NamedArrays heads;                    // "fc.*" and "pred.*"
-  std::string prefix;                   // That the file puts before these names, as in "state_dict.module.encoder_q.".
-  std::vector<std::string> left_out;    // Other parts of the network.
-  SettingTexts settings;                // Of the model that the tensors suggest.
-  std::string library;                  // Whose habits stand in for what a ViT's tensors do not tell.
+  std::map<std::string, Tensor> trunk;   // Under our names, and in our layouts.
+  NamedArrays heads;                     // "fc.*" and "pred.*"
+  std::string prefix;                    // That the file puts before these names, as in "state_dict.module.encoder_q.".
+  std::vector<std::string> left_out;     // Other parts of the network.
+  std::vector<std::string> passed_over;  // The prefixes of the file's other networks.
+  SettingTexts settings;                 // Of the model that the tensors suggest.
+  std::string library;                   // Whose habits stand in for what a ViT's tensors do not tell.
+  bool grey = false;                     // Its first convolution had one channel.
+
+  // Lays more "KEY=VALUE,..." over those of a setting.
+  void add_to(const std::string& setting, const std::string& options) {
+    if (options.empty()) return;
+    std::string& text = settings[setting];
+    text += (text.empty() ? "" : ",") + options;
+  }
 };
+
+inline bool mentions(std::string_view name, std::string_view word) { return name.find(word) != std::string_view::npos; }
 
 inline Array in_fp32(Array array) { return array.dtype == DType::f32 ? std::move(array) : array.as(DType::f32); }
 

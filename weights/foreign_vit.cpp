@@ -10,6 +10,7 @@
 #include "io/stored_array.h"
 #include "io/text.h"
 #include "models/vit.h"
+#include "weights/chosen_network.h"
 #include "weights/vit_layouts.h"
 
 namespace tacit {
@@ -20,20 +21,12 @@ namespace {
       "{} holds a transformer, but {}. Use the whole weights of a plain ViT, DeiT, DINO or DINOv2.", file, fault));
 }
 
-bool mentions(std::string_view name, std::string_view word) { return name.find(word) != std::string_view::npos; }
-
-std::string prefix_of_vit(const NamedArrays& tensors, std::string_view file) {
-  std::map<int, std::set<std::string>> by_preference;
+std::set<std::string> vit_prefixes(const NamedArrays& tensors) {
+  std::set<std::string> prefixes;
   for (const auto& [name, array] : tensors) {
-    const auto prefix = vit_prefix_in(name);
-    if (!prefix) continue;
-    const bool average = mentions(*prefix, "momentum") || mentions(*prefix, "_ema") || mentions(*prefix, "encoder_k");
-    by_preference[mentions(*prefix, "teacher") ? 0 : average ? 2 : 1].insert(*prefix);
+    if (const auto prefix = vit_prefix_in(name)) prefixes.insert(*prefix);
   }
-  const std::set<std::string>& best = by_preference.begin()->second;
-  if (best.size() == 1) return *best.begin();
-  throw InputError(fmt::format("{} holds several ViTs, under \"{}\" and \"{}\". Save the one to use on its own.", file,
-                               printable(*best.begin()), printable(*best.rbegin())));
+  return prefixes;
 }
 
 // The part of a name, if it is one that the features do not pass through.
@@ -266,11 +259,17 @@ class VitReader {
 }  // namespace
 
 bool holds_vit(const NamedArrays& tensors) {
-  return std::ranges::any_of(tensors, [](const auto& tensor) { return vit_prefix_in(tensor.first).has_value(); });
+  const std::set<std::string> vits = vit_prefixes(tensors);
+  const auto is_teacher = [](const std::string& prefix) { return mentions(prefix, "teacher"); };
+  const auto is_students_filter = [](const auto& tensor) {
+    return mentions(tensor.first, "student") && tensor.second.shape.size() == 4;
+  };
+  return !vits.empty() && !(std::ranges::all_of(vits, is_teacher) && std::ranges::any_of(tensors, is_students_filter));
 }
 
 ForeignNetwork find_vit(NamedArrays tensors, const ModelConfig& config, std::string_view file) {
-  ForeignNetwork network{.prefix = prefix_of_vit(tensors, file)};
+  ForeignNetwork network;
+  choose_network(network, {.kind = "ViT", .prefixes = vit_prefixes(tensors), .prefers_teacher = true}, tensors, file);
   gather_vit(network, std::move(tensors), file);
   VitReader(network, config, file).read();
   return network;

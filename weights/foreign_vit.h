@@ -2,11 +2,11 @@
 #pragma once
 
 #include "weights/foreign_network.h"
-#include "weights/model_folder.h"
+#include "weights/model_config.h"
 
 namespace tacit {
 
-// Whether any is named as a ViT's class token or patch filter is.
+// Whether any is named as a ViT's class token or patch filter is, unless that ViT only teaches a convolutional network.
 bool holds_vit(const NamedArrays& tensors);
 
 // Of a student and its teacher it takes the teacher, which is the one that DINO's authors use. What neither the tensors

@@ -8,6 +8,7 @@
 #include "io/input_file.h"
 #include "weights/hub_server.h"
 #include "weights/model_folder.h"
+#include "weights/shards.h"
 
 namespace tacit {
 namespace {
@@ -17,7 +18,7 @@ namespace fs = std::filesystem;
 // The commit of the revision's copy in the cache. Empty if that lacks the weights.
 std::string cached_commit(const HubCache& cache, const std::string& revision) {
   const std::string commit = cache.commit_of(revision);
-  return !commit.empty() && weights_in_model_folder(cache.snapshot(commit)) ? commit : "";
+  return !commit.empty() && has_all_weights(cache.snapshot(commit)) ? commit : "";
 }
 
 // A description that the model may have and the snapshot lacks, as other programs fetch only what they need. Empty if
@@ -41,8 +42,10 @@ class SnapshotFetcher {
   std::string fetch_all() {
     const std::string asked = revision_;
     for (const char* file : hub_descriptions) fetch(file, false);
-    if (is_commit(revision_)) read_model_config(cache_.snapshot(revision_) / hub_weights[0]);  // It may refuse them.
-    if (!std::ranges::any_of(hub_weights, [&](const char* file) { return fetch(file, true); })) refuse_no_weights();
+    if (is_commit(revision_))
+      read_model_config(cache_.snapshot(revision_) / model_folder_weights[0]);  // It may refuse them.
+    if (!std::ranges::any_of(model_folder_weights, [&](const char* file) { return fetch_weights(file); }))
+      refuse_no_weights();
     cache_.record_commit(asked, revision_);  // Last, so that a broken download leaves the older copy in use.
     return revision_;
   }
@@ -67,11 +70,22 @@ class SnapshotFetcher {
     return model_exists_ = true;
   }
 
+  bool fetch_weights(const std::string& name) {
+    if (!fetch(name, !is_shard_index(name))) return false;
+    for (const fs::path& file : files_of_weights(cache_.snapshot(revision_) / name)) {
+      if (fetch(file.filename(), true)) continue;
+      throw InputError(fmt::format("{} names the shard {}, which the model lacks. Tell its publisher.", name,
+                                   file.filename().string()));
+    }
+    return true;
+  }
+
   // Some mirrors answer alike for a missing model, revision and file.
   [[noreturn]] void refuse_no_weights() const {
     if (!model_exists_) throw HubUnavailable(server_.origin() + " has no such model or revision", "Check the name.");
-    throw InputError(fmt::format("the model has neither {} nor {}. Download its weights yourself, and name that file.",
-                                 hub_weights[0], hub_weights[1]));
+    throw InputError(fmt::format(
+        "the model has neither {} nor {}, whole or in shards. Download its weights yourself, and name that file.",
+        model_folder_weights[0], model_folder_weights[1]));
   }
 
   std::string revision_;

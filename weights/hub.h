@@ -8,9 +8,9 @@
 
 namespace tacit {
 
-// All that is ever fetched: what describes the model, and then the first of the files of weights that there is.
+// All that is ever fetched: what describes the model, and then the first of `model_folder_weights` that there is,
+// with any shards.
 inline constexpr std::array hub_descriptions{"config.json", "preprocessor_config.json"};
-inline constexpr std::array hub_weights{"model.safetensors", "pytorch_model.bin"};
 
 struct HubSnapshot {
   HubName name;  // Its revision is a commit.

@@ -9,6 +9,7 @@
 #include "io/json.h"
 #include "io/output_file.h"
 #include "weights/model_folder.h"
+#include "weights/shards.h"
 
 namespace tacit {
 namespace {
@@ -66,7 +67,7 @@ HubStart find_files(Settings settings, const std::string& name, const HubName& w
     if (earlier->snapshot.name != start.snapshot.name && !(same_command && earlier->asked == start.snapshot.name))
       continue;
     start.snapshot = earlier->snapshot;
-    if (weights_in_model_folder(start.snapshot.folder)) return start;
+    if (has_all_weights(start.snapshot.folder)) return start;
   }
   const bool found_before = wanted != start.asked;
   start.snapshot.folder = found_before ? cached_snapshot(wanted) : fs::path();
@@ -81,17 +82,18 @@ void HubStart::keep_in(const fs::path& run) const {
   const fs::path folder = start_folder_in(run);
   const std::optional<HubStart> earlier = recorded_start(run);
   const bool recorded = earlier && earlier->snapshot.name == snapshot.name;
-  if (recorded && weights_in_model_folder(folder)) return;
+  if (recorded && has_all_weights(folder)) return;
 
   if (!recorded) fs::remove(start_record_in(run));
   fs::create_directories(folder);
-  for (const char* file : hub_weights) fs::remove(folder / file);
+  for (const char* file : model_folder_weights) fs::remove(folder / file);
   for (const char* file : hub_descriptions) {
     fs::remove(folder / file);
     if (fs::exists(snapshot.folder / file)) replace_with_link(fs::canonical(snapshot.folder / file), folder / file);
   }
-  const fs::path weights = weights_in_model_folder(snapshot.folder).value_or(snapshot.folder / hub_weights[0]);
-  replace_with_link(fs::canonical(weights), folder / weights.filename());
+  const fs::path weights = weights_in_model_folder(snapshot.folder).value_or(snapshot.folder / model_folder_weights[0]);
+  for (const fs::path& file : files_of_weights(weights))
+    replace_with_link(fs::canonical(file), folder / file.filename());
   if (recorded) return;
   AtomicFile record(start_record_in(run));
   record.write(json_text({{"name", asked.text()}, {"weights", snapshot.name.text()}, {"flags", flags}}, 2) + "\n");

@@ -1,6 +1,6 @@
 #include "weights/import.h"
 
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
@@ -10,7 +10,11 @@
 #include "models/vit.h"
 #include "weights/foreign_resnet.h"
 #include "weights/foreign_vit.h"
+#include "weights/grey_stem.h"
+#include "weights/import_notes.h"
+#include "weights/model_folder.h"
 #include "weights/traced_trunk.h"
+#include "weights/training_config.h"
 
 namespace tacit {
 namespace {
@@ -42,71 +46,87 @@ bool holds_only_the_trunk(const NamedArrays& tensors, const Model& model) {
 
 ModelConfig config_of_export(const ModelSpec& model) {
   const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
-  if (!vit) return {};
-  return {
-      .library = "timm",
-      .arch_options = vit->details(),
-      .made_for = {static_cast<int>(vit->grid.rows) * vit->patch, static_cast<int>(vit->grid.columns) * vit->patch}};
+  if (!vit) return {.whole = true};
+  return {.library = "timm",
+          .arch_options = vit->details(),
+          .whole = true,
+          .made_for = {static_cast<int>(vit->grid.rows) * vit->patch, static_cast<int>(vit->grid.columns) * vit->patch},
+          .input = {{"image-size", to_string(model.image_size)}}};
+}
+
+// A folder's config may refuse it, whoever wrote the weights.
+ModelConfig config_of(const Safetensors& contents, const std::string& file) {
+  const ModelConfig config = read_model_config(file);
+  const SettingTexts settings = exported_settings(contents);
+  if (settings.contains("arch")) return config_of_export(ModelSpec::of_settings(settings));
+  return config.whole || !config.input.empty() || !config.unread.empty() ? config
+                                                                         : read_training_config(contents, file);
 }
 
 // An export as we wrote it may hold any trunk. One that was saved again, under other names, is read as others' files
-// are. Sets `described` unless the model is only what the tensors suggest.
-ForeignNetwork network_in(Safetensors contents, const std::string& file, bool& described) {
+// are.
+ForeignNetwork network_in(Safetensors contents, const ModelConfig& config, const std::string& file) {
   const SettingTexts settings = exported_settings(contents);
   const bool exported = settings.contains("arch");
-  ModelConfig config = read_model_config(file);  // It may refuse the folder, whoever wrote the weights.
-  if (exported) config = config_of_export(ModelSpec::of_settings(settings));
-  described = exported || (!config.library.empty() && !config.input.empty());
   ForeignNetwork network;
   if (holds_vit(contents.tensors)) {
     network = find_vit(std::move(contents.tensors), config, file);
   } else if (exported && holds_only_the_trunk(contents.tensors, Model(ModelSpec::of_settings(settings)))) {
     for (auto& [name, array] : contents.tensors) network.trunk[name] = {name, in_fp32(std::move(array))};
   } else {
-    network = find_resnet(std::move(contents.tensors), file);
+    network = find_resnet(std::move(contents.tensors), config, file);
   }
   if (exported) network.settings.erase("resize-options");  // It records none where it has the default.
-  for (const auto& [name, text] : config.input) network.settings[name] = text;
+  for (const auto& [name, text] : config.input) {
+    if (name == "resize-options") {
+      network.add_to(name, text);
+    } else {
+      network.settings[name] = text;
+    }
+  }
   for (const auto& [name, text] : settings) network.settings[name] = text;
   return network;
 }
 
-std::string network_in_words(const ModelSpec& model) {
-  if (!model.arch_options.empty()) return fmt::format("{} ({})", model.arch, model.arch_options);
-  return fmt::format("{} of width {}", model.arch, model.width);
+// The first convolution's, [filters, channels, size, size]. Null if there are none, which is refused later by name.
+ForeignNetwork::Tensor* first_filters(ForeignNetwork& network) {
+  for (const char* name : {"conv1.weight", "patch_embed.proj.weight"}) {
+    const auto found = network.trunk.find(name);
+    if (found != network.trunk.end() && found->second.array.shape.size() == 4) return &found->second;
+  }
+  return nullptr;
 }
 
-// Flags may yet override the input, and a ViT's options.
-void tell_import(const ForeignNetwork& network, const ModelSpec& model, bool described, Observer& observer) {
-  const std::string left_out =
-      network.left_out.empty() ? "" : printable(fmt::format("; left out: {}", fmt::join(network.left_out, ", ")));
-  const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
-  if (!vit) {
-    observer.note(fmt::format("import  {}, width {}, {} stem{}", model.arch, model.width,
-                              model.small_stem ? "small" : "large", left_out));
-    if (described || !model.arch.starts_with("resnet")) return;
-    return observer.note(
-        fmt::format("        no tensor tells these, so unless --arch-options says otherwise: {}last-stride=2",
-                    model.small_stem ? "stem-padding=1," : ""));
+void fit_to_rgb(ForeignNetwork& network, const ModelConfig& config, const std::string& file) {
+  ForeignNetwork::Tensor* filters = first_filters(network);
+  if (filters == nullptr) return;
+  const int64_t channels = filters->array.shape[1];
+  if (config.channels != 0 && config.channels != channels) {
+    throw InputError(fmt::format("{}, but {} takes {}. Correct it.", config.channels_origin,
+                                 printable(filters->name_in_file), channels));
   }
-  observer.note(
-      fmt::format("import  {}, for images of {}{}", network_in_words(model), to_string(model.image_size), left_out));
-  if (described) return;
-  observer.note(fmt::format(
-      "        read as {}'s: heads={}, and {} statistics; --arch-options and --pixel-statistics can correct that",
-      network.library, vit->heads, model.statistics_name));
+  if (channels != 1 && channels != 3) {
+    throw InputError(fmt::format("{} is for images of {} channels, as {} shows. Use weights for grey or RGB images.",
+                                 file, channels, printable(filters->name_in_file)));
+  }
+  if (channels == 3) return;
+  network.grey = true;
+  filters->array = spread_over_rgb(filters->array);
+  network.settings["pixel-statistics"] =
+      to_text(grey_statistics(ModelSpec::of_settings(network.settings).pixel_statistics));
 }
 
 }  // namespace
 
 Checkpoint import_weights(Safetensors contents, const std::string& file, Observer& observer) {
-  bool described = false;
-  ForeignNetwork network = network_in(std::move(contents), file, described);
+  const ModelConfig config = config_of(contents, file);
+  ForeignNetwork network = network_in(std::move(contents), config, file);
+  fit_to_rgb(network, config, file);
   const Model model(ModelSpec::of_settings(network.settings));
   Checkpoint weights{.model = model.spec()};
   const auto refuse = [&](const std::string& fault) {
     throw InputError(fmt::format("{} looks like a {}, but {}. Use the whole weights of a plain {}.", file,
-                                 network_in_words(model), fault, model.arch_options.empty() ? "ResNet" : "ViT"));
+                                 network_in_words(model), fault, model.is_transformer() ? "ViT" : "ResNet"));
   };
 
   for (const auto& [name, shape] : TracedTrunk(model).tensors()) {
@@ -125,7 +145,7 @@ Checkpoint import_weights(Safetensors contents, const std::string& file, Observe
   weights.model.head = projection_among(weights.tensors);
   weights.model.predictor = prediction_among(weights.tensors);
 
-  tell_import(network, model, described, observer);
+  tell_import(network, config, model, observer);
   return weights;
 }
 

@@ -1,6 +1,6 @@
 #include "weights/json_config.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -13,18 +13,26 @@ namespace {
 
 constexpr size_t most_model_config_bytes = 16 << 20;  // It may name tens of thousands of classes.
 
-nlohmann::json read_object(const std::filesystem::path& path) try {
-  if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return nlohmann::json::object();
-  nlohmann::json object = parse_json(read_text_within(path, most_model_config_bytes), path.string(), true);
-  if (!object.is_object()) refuse_damaged(path.string(), "it is not a JSON object");
+nlohmann::json parse_object(std::string_view text, const std::string& file) try {
+  nlohmann::json object = parse_json(text, file, true);
+  if (!object.is_object()) refuse_damaged(file, "it is not a JSON object");
   return object;
 } catch (const nlohmann::json::exception&) {
-  refuse_damaged(path.string(), "it is not a JSON object");
+  refuse_damaged(file, "it is not a JSON object");
+}
+
+nlohmann::json read_object(const std::filesystem::path& path) {
+  if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return nlohmann::json::object();
+  return parse_object(read_text_within(path, most_model_config_bytes), path.string());
 }
 
 }  // namespace
 
 JsonConfig::JsonConfig(const std::filesystem::path& path) : JsonConfig(path.string(), read_object(path)) {}
+
+JsonConfig JsonConfig::of_text(std::string_view text, const std::string& file) {
+  return {file, parse_object(text, file)};
+}
 
 JsonConfig JsonConfig::within(const std::string& key) const {
   return {file_, has(key) && object_[key].is_object() ? object_[key] : nlohmann::json::object()};
@@ -57,19 +65,59 @@ std::optional<ImageSize> JsonConfig::size(const std::string& key) const {
   };
   if (value.contains("height") && value.contains("width"))
     return ImageSize{side(value["height"]), side(value["width"])};
-  if (value.is_array() && (value.size() == 2 || (value.size() == 3 && value[0] == 3))) {
+  if (value.is_array() && (value.size() == 2 || value.size() == 3)) {
     return ImageSize{side(value[value.size() - 2]), side(value.back())};
   }
   return ImageSize{side(value), side(value)};
 }
 
-void JsonConfig::refuse(const std::string& key, std::string_view reason) const {
+std::string JsonConfig::option(const std::string& key, std::string_view ours, double least, double most) const {
+  return has(key) ? fmt::format(",{}={}", ours, number(key, 0, least, most)) : "";
+}
+
+std::string JsonConfig::quote(const std::string& key) const {
   const std::string value = object_.value(key, nlohmann::json()).dump(-1, ' ', true);
-  throw InputError(fmt::format("{} has \"{}\": {}, {}", file_, printable(key), printable(value), reason));
+  return fmt::format("{} has \"{}\": {}", file_, printable(key), printable(value));
+}
+
+void JsonConfig::refuse(const std::string& key, std::string_view reason) const {
+  throw InputError(fmt::format("{}, {}", quote(key), reason));
 }
 
 void JsonConfig::require(const std::string& key, const nlohmann::json& usual, std::string_view reason) const {
   if (has(key) && object_[key] != usual) refuse(key, reason);
+}
+
+JsonConfig JsonConfig::without(const nlohmann::json& usual, std::string_view reason) const {
+  JsonConfig rest = *this;
+  for (const auto& [key, value] : usual.items()) {
+    require(key, value, reason);
+    rest.object_.erase(key);
+  }
+  return rest;
+}
+
+std::vector<std::string> JsonConfig::unknown_keys(KeyLists known) const {
+  const std::string all = fmt::format(" {} ", fmt::join(known, " "));
+  std::vector<std::string> unknown;
+  for (const auto& [key, value] : object_.items()) {
+    const bool listed = key.find(' ') == key.npos && all.find(" " + key + " ") != all.npos;
+    if (!listed && !value.is_null() && !key.starts_with('_')) unknown.push_back(key);
+  }
+  return unknown;
+}
+
+void JsonConfig::require_known(KeyLists known) const {
+  const std::vector<std::string> unknown = unknown_keys(known);
+  if (unknown.empty()) return;
+  refuse(unknown.front(),
+         "a key that tacit does not know. If the features do not depend on it, remove it in a copy of the model.");
+}
+
+void read_channels(ModelConfig& model, const JsonConfig& config, const std::string& key) {
+  if (!config.has(key)) return;
+  model.channels = static_cast<int>(config.number(key, 3, 1, 4096));
+  model.channels_origin = config.quote(key);
 }
 
 }  // namespace tacit

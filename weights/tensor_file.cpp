@@ -10,6 +10,7 @@
 #include "io/stored_array.h"
 #include "io/torch_file.h"
 #include "weights/onnx.h"
+#include "weights/shards.h"
 
 namespace tacit {
 namespace {
@@ -73,12 +74,13 @@ void refuse_tensorflow_checkpoint(const fs::path& path) {
 
 Safetensors read_tensor_file(const fs::path& path) {
   const std::string start = peek(path, 0, 64);
+  if (is_shard_index(path) && !start.empty()) return {.tensors = read_shards(path)};
   if (start.size() > 8 && start.substr(4, 5) == "\0\0\0\0{"sv) return read_safetensors(path);
   if (start.starts_with("PK\3\4")) {
     ZipFile zip(path);
-    return {.tensors = is_torch_zip(zip) ? read_torch_zip(zip) : read_npz(zip)};
+    return is_torch_zip(zip) ? read_torch_zip(zip) : Safetensors{.tensors = read_npz(zip)};
   }
-  if (start.starts_with('\x80')) return {.tensors = read_torch_legacy(read_unpacked(path), path.string())};
+  if (start.starts_with('\x80') || is_torch_legacy(start)) return read_torch_legacy(read_unpacked(path), path.string());
   if (is_our_onnx(start)) return parse_onnx(read_unpacked(path), path.string());
 
   if (const std::string_view what = diagnosis(path, start); !what.empty()) {

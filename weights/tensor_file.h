@@ -5,8 +5,8 @@
 
 namespace tacit {
 
-// safetensors, either format of torch.save, .npz, or ONNX that tacit wrote. Throws InputError, which for the files of
-// TensorFlow and other near misses says what they are.
+// safetensors, either format of torch.save, .npz, the index of shards of those, or ONNX that tacit wrote. Throws
+// InputError, which for the files of TensorFlow and other near misses says what they are.
 Safetensors read_tensor_file(const std::filesystem::path& path);
 
 // Throws InputError if the path is one of a TensorFlow checkpoint's files, their common prefix or their folder.

@@ -8,6 +8,7 @@
 #include "weights/hub.h"
 #include "weights/import.h"
 #include "weights/model_folder.h"
+#include "weights/shards.h"
 #include "weights/tensor_file.h"
 
 namespace tacit {
@@ -15,13 +16,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// What cannot be read counts for nothing here, and is refused later.
+size_t bytes_of_weights(const fs::path& weights) try {
+  size_t total = 0;
+  for (const fs::path& file : files_of_weights(weights)) {
+    std::error_code absent;
+    if (const size_t bytes = fs::file_size(file, absent); !absent) total += bytes;
+  }
+  return total;
+} catch (const InputError&) {
+  return 0;
+}
+
 // A file's tensors are held twice while they are converted or sent.
 void require_room_to_read(const fs::path& path, const std::string& flag) {
   std::error_code absent;
   const fs::path file =
       fs::is_directory(path, absent) ? weights_in_model_folder(path).value_or(latest_checkpoint_in(path)) : path;
-  const size_t size = fs::file_size(file, absent), available = available_host_bytes(1);
-  if (absent || size <= available / 2) return;
+  const size_t size = bytes_of_weights(file), available = available_host_bytes(1);
+  if (size <= available / 2) return;
   throw OutOfMemory(fmt::format("{}: reading {} needs {} MiB of main memory, and {} MiB is free.", flag, file.string(),
                                 size >> 19, available >> 20));
 }

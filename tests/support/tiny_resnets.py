@@ -1,5 +1,8 @@
 """Narrow torchvision ResNets with weights that tell images apart."""
 
+import copy
+import functools
+
 import numpy as np
 import torch
 from feature_checks import SIDE
@@ -8,6 +11,8 @@ from torch import nn
 from torchvision.models.resnet import BasicBlock
 
 CIFAR = (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)
+
+torch.set_num_threads(1)  # For networks this small, threads only wait for each other.
 
 
 def noise(size):
@@ -30,10 +35,17 @@ def used(net, shape=(3, SIDE, SIDE)):
     return net.eval().requires_grad_(False)
 
 
-def resnet(block=BasicBlock, small_stem=False, seed=0):
-    """ResNet-18 or ResNet-50, a sixteenth as wide. A small stem comes with MoCo v2's head."""
+@functools.cache
+def first_resnet(block, small_stem, seed):
     torch.manual_seed(seed)
     return used(narrow_resnet(block, (2, 2, 2, 2) if block is BasicBlock else (3, 4, 6, 3), 4, small_stem))
+
+
+def resnet(block=BasicBlock, small_stem=False, seed=0):
+    """ResNet-18 or ResNet-50, a sixteenth as wide. A small stem comes with MoCo v2's head."""
+    net = copy.deepcopy(first_resnet(block, small_stem, seed))
+    torch.manual_seed(seed + 1)  # For whatever the caller draws next.
+    return net
 
 
 def prefixed(prefix, net):

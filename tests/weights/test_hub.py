@@ -162,6 +162,30 @@ def test_a_pickle_serves_where_there_is_no_safetensors_file_or_config(tacit, hub
     assert f"neither {WEIGHTS} nor pytorch_model.bin" in tacit.refusal(*embedding())
 
 
+def test_shards_are_fetched_by_their_index_and_kept_with_a_run(tacit, hub, files, trunk, stripes):
+    tensors = load_file(trunk)
+    places = {name: f"model-{int(name.startswith('layer4'))}.safetensors" for name in tensors}
+    shards = {shard: save({k: v for k, v in tensors.items() if places[k] == shard}) for shard in set(places.values())}
+
+    def publish(shards, **changes):
+        index = json.dumps({"metadata": {}, "weight_map": places | changes}).encode()
+        hub.publish(REPOSITORY, {CONFIG: files[0][CONFIG], f"{WEIGHTS}.index.json": index, **shards})
+
+    publish(shards, more="../../other/model.safetensors")
+    assert "not the plain name of a shard" in tacit.refusal(*embedding())
+    publish({name: data for name, data in shards.items() if "0" in name})
+    assert "model-1.safetensors, which the model lacks" in failure(tacit)
+    publish(shards)
+    assert features(tacit) == local_features(tacit, files[0])
+
+    flags = ("--data", stripes, "--image-size", 16, "--batch", 8, "--no-score", "--logdir", "run", *CPU)
+    tacit.run("simclr", "--init", NAME, *flags, "--max-steps", 1)
+    shutil.rmtree(hub.cache)
+    asked = len(hub.requests())
+    assert "resumed at step 1" in tacit.run("simclr", "--init", NAME, *flags, "--max-steps", 2).stderr
+    assert len(hub.requests()) == asked
+
+
 def test_malformed_names_reach_neither_the_server_nor_the_disk(tacit, hub):
     repositories = ("", "acme", "a/b/c", "../b", "a/..", "/a", "a--b/c", "a/b?x", "//acme/stripes", "a/\x1b[2J")
     revisions = ("", "..", "../../x", "/etc", "a//b", "a b", "x" * 300)
@@ -421,7 +445,7 @@ def test_no_value_leads_out_of_the_cache(tacit, hub, files):
             assert "does not answer as the hub does" in tacit.refusal(*embedding())
     hub.headers = {"X-Repo-Commit": "1" * 40}
     assert "does not answer as the hub does" in tacit.refusal(*embedding(f"{NAME}@{hub.first}"))
-    hub.errors = [(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": "../../../../out"})] * 4
+    hub.errors = [(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": "../../../../out"})] * 6
     tacit.refusal(*embedding())
     assert contents(tacit.folder) == before
 

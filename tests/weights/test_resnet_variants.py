@@ -6,22 +6,22 @@ import numpy as np
 import pytest
 import torch
 from feature_checks import IMAGENET, assert_agree, features_of_pixels, last_words, onnx_session, standardised
-from pytorch_oracle import narrow_resnet, under
+from pytorch_oracle import under
 from safetensors.torch import load_file
-from tiny_resnets import CIFAR, noise, used
+from tiny_resnets import CIFAR, noise, resnet, used
 from torch import nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
 
 def variant(options, small_stem):
     options = dict(option.split("=") for option in options.split(","))
-    torch.manual_seed(0)
-    layout = (Bottleneck, (3, 4, 6, 3)) if "stride-on" in options else (BasicBlock, (2, 2, 2, 2))
-    net = narrow_resnet(*layout, 4, small_stem)
+    net = resnet(Bottleneck if "stride-on" in options else BasicBlock, small_stem)
     net.fc = nn.Identity()
     net.conv1.padding = (int(options.get("stem-padding", net.conv1.padding[0])),) * 2
     net.conv1.stride = (int(options.get("stem-stride", net.conv1.stride[0])),) * 2
     net.maxpool = {"max": nn.MaxPool2d(3, 2, 1), "none": nn.Identity(), None: net.maxpool}[options.get("stem-pool")]
+    if "stem-activation" in options:
+        net.relu = nn.Identity()
     if "last-stride" in options:
         for layer in net.layer4.modules():
             layer.stride = (1, 1)
@@ -36,7 +36,7 @@ def variant(options, small_stem):
     [
         ("stem-padding=2", True),
         ("last-stride=1", False),
-        ("stem-padding=3,stem-stride=2,stem-pool=max", True),
+        ("stem-padding=3,stem-stride=2,stem-pool=max,stem-activation=none", True),
         ("stem-padding=4,stem-pool=none,stride-on=1x1", False),
     ],
 )

@@ -290,7 +290,7 @@ def test_a_wrong_tensor_is_named(tacit):
         ({"embeddings.position_embeddings": torch.ones(1, 23, DIM)}, "23 positions, which make no square grid"),
         ({"layernorm.bias": torch.full([DIM], torch.inf)}, "layernorm.bias is not finite"),
         ({"adapter.weight": torch.ones(1)}, "also has adapter.weight"),
-        (under("other.", state), "several ViTs"),
+        (under("other.", state, 2), "several ViTs"),
     ]:
         save_file({k: v for k, v in (state | change).items() if v is not None}, tacit.folder / "bad")
         assert words in refusal(tacit, "bad")

@@ -266,7 +266,7 @@ def test_a_wrong_tensor_is_named(tacit):
         ({"module.layer4.0.bn1.bias": torch.ones(31)}, "module.layer4.0.bn1.bias has the shape [31] and not [32]"),
         ({"module.layer1.0.se.fc1.weight": torch.ones(1)}, "also has module.layer1.0.se.fc1.weight"),
         ({"module.bn1.bias": torch.full([4], torch.nan)}, "module.bn1.bias is not finite"),
-        (prefixed("other.", resnet()), "several ResNets"),
+        (prefixed("other.", resnet(seed=1)), "several ResNets"),
         (dict.fromkeys(state) | {"pos_embed": torch.ones(1)}, "pos_embed, and no ResNet or ViT"),
     ]:
         save_file({k: v for k, v in (state | change).items() if v is not None}, tacit.folder / "bad")
