@@ -7,9 +7,9 @@
 #include <set>
 #include <utility>
 
-#include "data/codecs/samples.h"
 #include "data/decoder.h"
 #include "data/parallel.h"
+#include "data/samples.h"
 #include "engine/random.h"
 #include "io/text.h"
 

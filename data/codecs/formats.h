@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "data/codecs/samples.h"
+#include "data/samples.h"
 
 namespace tacit::formats {
 

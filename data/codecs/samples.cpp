@@ -1,4 +1,4 @@
-#include "data/codecs/samples.h"
+#include "data/samples.h"
 
 #include <cmath>
 #include <cstring>

@@ -142,3 +142,14 @@ def test_a_header_over_the_limit_is_refused(name):
         struct.pack_into(">II", file, file.index(b"ispe") + 8, 16300, 16300)
     with pytest.raises(Refused, match="over the limit of 256 megapixels"):
         decode(bytes(file))
+
+
+@pytest.mark.parametrize("name", ["HEIC", "AVIF"])
+def test_without_its_library_the_message_names_the_package(tacit, name):
+    (tacit.folder / "photos").mkdir()
+    (tacit.folder / "photos" / "photo.jpg").write_bytes(SAMPLES[name])
+    assert "96x150" in tacit.run("check", "photos").stderr
+    for library in ["libheif.so.1", *(f"libavif.so.{version}" for version in range(15, 20))]:
+        (tacit.folder / library).write_text("No library")
+    tacit.env = {"LD_LIBRARY_PATH": str(tacit.folder)}
+    assert f"install lib{name.lower().replace('heic', 'heif')}" in tacit.refusal("check", "photos")
