@@ -20,7 +20,8 @@ bool has_entries(const PickleValue& value) { return value.kind == Kind::dict || 
 // A container can hold itself, or the same container many times over, so the walk has limits.
 class TensorFinder {
  public:
-  TensorFinder(const Pickle& pickle, std::string_view file) : file_(file), visits_left_(200'000 + pickle.size()) {
+  TensorFinder(const Pickle& pickle, std::string_view file)
+      : file_(file), visits_left_(most_tensors + std::min(pickle.size(), 16 * most_tensors)) {
     visit(pickle.root(), "");
     if (found.empty() && cut_short_) refuse_endless();
   }
@@ -28,6 +29,8 @@ class TensorFinder {
   NamedTensors found;
 
  private:
+  static constexpr size_t most_tensors = 200'000;
+
   [[noreturn]] void refuse_endless() const { refuse_damaged(file_, "its dicts are nested or repeated without end"); }
 
   void visit(const PickleValue& value, const std::string& name) {
@@ -36,7 +39,7 @@ class TensorFinder {
     if (path_.size() == 16 || std::ranges::count(path_, &value) > 0) return void(cut_short_ = true);
     path_.push_back(&value);
     for (size_t i = 0; i < value.items.size(); i += has_entries(value) ? 2 : 1) {
-      if (visits_left_-- == 0) refuse_endless();
+      if (visits_left_-- == 0 || found.size() > most_tensors) refuse_endless();
       const PickleValue& item = *value.items[i];
       if (!has_entries(value)) {  // A tensor that lies bare in a list has no name, and so is no network's.
         if (!item.items.empty()) visit(item, fmt::format("{}[{}]", name, i));

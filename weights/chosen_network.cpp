@@ -58,6 +58,10 @@ bool teacher_is_average(const std::set<std::string>& prefixes, const NamedArrays
 
 void choose_network(ForeignNetwork& network, const NetworkCandidates& candidates, const NamedArrays& tensors,
                     std::string_view file) {
+  constexpr size_t most_networks = 256;
+  if (candidates.prefixes.size() > most_networks) {
+    throw InputError(fmt::format("{} holds over {} networks. Save the one to use on its own.", file, most_networks));
+  }
   const bool prefers_teacher = candidates.prefers_teacher && teacher_is_average(candidates.prefixes, tensors);
   const auto rank = [&](const std::string& prefix) {
     int place = -1;  // In a list, as in "models[1].".

@@ -52,6 +52,7 @@ void tell_assumptions(const ForeignNetwork& network, const ModelConfig& config, 
       "");
   for (const auto& [key, value] : key_values(config.resnet_options, "")) assumed.erase(key);
   std::vector<std::string> options;
+  options.reserve(assumed.size());
   for (const auto& [key, value] : assumed) options.push_back(fmt::format("{}={}", key, value));
   if (options.empty()) return;
   observer.note(fmt::format("        no tensor tells, so {} is assumed unless --arch-options says otherwise",
