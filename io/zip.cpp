@@ -1,74 +1,97 @@
 #include "io/zip.h"
 
 #include <fmt/core.h>
-#include <minizip/unzip.h>
 #include <minizip/zip.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
-#include <fstream>
+#include <memory>
 #include <system_error>
 
+#include "engine/error.h"
 #include "io/stored_array.h"
 
 namespace tacit {
 namespace {
 
-// minizip-ng would guess at the entries of an archive that has lost its last record.
-bool has_end_record(const std::filesystem::path& path) {
-  constexpr std::streamoff record_and_longest_comment = 22 + 65535;
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  file.seekg(std::max<std::streamoff>(file.tellg() - record_and_longest_comment, 0));
-  return std::string(std::istreambuf_iterator<char>(file), {}).find("PK\5\6") != std::string::npos;
+constexpr uint16_t zip_stored = 0;
+
+// Says whether the `packed` bytes at `offset` held enough to fill `out`.
+bool inflate_from(const InputFile& file, int64_t offset, int64_t packed, std::span<uint8_t> out) {
+  z_stream stream{};
+  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> owner(&stream, inflateEnd);
+  std::array<uint8_t, 64 << 10> piece;
+  for (int status = Z_OK; status == Z_OK && !out.empty();) {
+    if (stream.avail_in == 0) {
+      stream.next_in = piece.data();
+      stream.avail_in = file.read(offset, std::span(piece).first(std::min(packed, std::ssize(piece)))).size();
+      offset += stream.avail_in;
+      packed -= stream.avail_in;
+    }
+    stream.next_out = out.data();
+    stream.avail_out = std::min<size_t>(out.size(), 1 << 30);
+    status = inflate(&stream, Z_NO_FLUSH);
+    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    out = out.subspan(stream.next_out - out.data());
+  }
+  return out.empty();
 }
 
 }  // namespace
 
-ZipFile::ZipFile(const std::filesystem::path& path) : path_(path), archive_(unzOpen64(path.c_str()), unzClose) {
-  if (!archive_ || !has_end_record(path)) refuse_damaged(path_, "it is cut short, as its zip directory is missing");
-  archive_bytes_ = std::filesystem::file_size(path);
-  allowance_ = 100 * archive_bytes_ + (256 << 20);
+std::string ZipExtent::obstacle() const {
+  constexpr int64_t deflates_best_ratio = 1032;
+  if (encrypted) return "is encrypted";
+  if (method != zip_stored && method != Z_DEFLATED) {
+    const std::map<int, std::string_view> names{{9, "Deflate64"}, {12, "bzip2"}, {14, "LZMA"}, {93, "Zstandard"}};
+    return fmt::format("is compressed with {}", names.contains(method) ? names.at(method) : "an unusual method");
+  }
+  const bool fits = size / (method == zip_stored ? 1 : deflates_best_ratio) <= packed_size;
+  return fits ? "" : "claims far more bytes than the file holds";
+}
 
-  for (int status = unzGoToFirstFile(archive_.get()); status != UNZ_END_OF_LIST_OF_FILE;
-       status = unzGoToNextFile(archive_.get())) {
-    std::array<char, 1024> name{};
-    unz_file_info64 info{};
-    unz64_file_pos position{};
-    if (status != UNZ_OK ||
-        unzGetCurrentFileInfo64(archive_.get(), &info, name.data(), name.size() - 1, nullptr, 0, nullptr, 0) !=
-            UNZ_OK ||
-        unzGetFilePos64(archive_.get(), &position) != UNZ_OK) {
-      refuse_damaged(path_, "its zip directory is malformed");
-    }
-    entries_[names_.emplace_back(name.data())] = {static_cast<uint64_t>(position.pos_in_zip_directory),
-                                                  position.num_of_file, info.uncompressed_size, info.crc};
+void unzip(const InputFile& file, const ZipExtent& extent, std::span<uint8_t> out) {
+  if (const std::string obstacle = extent.obstacle(); !obstacle.empty()) throw BadZipEntry(obstacle);
+  std::array<uint8_t, 30> header{};
+  file.read(extent.header_offset, header);
+  if (!std::ranges::equal(std::span(header).first(4), std::string_view("PK\3\4"))) {
+    throw BadZipEntry("is not where the zip directory says");
+  }
+  const int name_and_extra = header[26] + header[28] + 256 * (header[27] + header[29]);
+  const int64_t offset = extent.header_offset + std::ssize(header) + name_and_extra;
+  const bool filled = extent.method == zip_stored ? file.read(offset, out).size() == out.size()
+                                                  : inflate_from(file, offset, extent.packed_size, out);
+  if (!filled) throw BadZipEntry("is cut short or garbled");
+  // torch.save can be told to leave the checksums 0.
+  if (std::ssize(out) == extent.size && extent.checksum != 0 && crc32_z(0, out.data(), out.size()) != extent.checksum) {
+    throw BadZipEntry("does not match its checksum");
   }
 }
 
-std::string ZipFile::read(const std::string& name) {
-  const auto refuse = [&](std::string_view fault) {
-    refuse_damaged(path_, fmt::format("its entry {} {}", printable(name), fault));
-  };
-  if (!contains(name)) refuse("is missing");
-  const Entry& entry = entries_.at(name);
-  if (entry.size > allowance_) refuse("claims far more bytes than the file holds");
-  allowance_ -= entry.size;
-  using Offset = decltype(unz64_file_pos::pos_in_zip_directory);  // Signed in minizip-ng.
-  const unz64_file_pos position{static_cast<Offset>(entry.directory_offset), entry.number};
-  if (unzGoToFilePos64(archive_.get(), &position) != UNZ_OK || unzOpenCurrentFile(archive_.get()) != UNZ_OK) {
-    refuse("cannot be opened");
+ZipFile::ZipFile(const std::filesystem::path& path) try
+    : path_(path), file_(path.c_str()), allowance_(100 * file_.size() + (256 << 20)) {
+  for (ZipEntry& entry : read_zip_directory(path_, file_)) {
+    extents_[names_.emplace_back(std::move(entry.name))] = entry.extent;
   }
+} catch (const std::system_error& error) {
+  throw InputError(fmt::format("cannot read {}: {}", path.string(), error.code().message()));
+}
 
-  std::string bytes;  // It grows with what is there, and not to what is claimed.
-  bytes.reserve(std::min(entry.size, archive_bytes_));
-  while (bytes.size() < entry.size) {
-    const size_t done = bytes.size(), piece = std::min<size_t>(entry.size - done, 1 << 20);
-    bytes.resize(done + piece);
-    if (unzReadCurrentFile(archive_.get(), &bytes[done], piece) != static_cast<int>(piece)) refuse("is cut short");
-  }
-  // torch.save can be told to leave the checksums 0.
-  if (unzCloseCurrentFile(archive_.get()) != UNZ_OK && entry.checksum != 0) refuse("does not match its checksum");
+std::string ZipFile::read(const std::string& name) try {
+  if (!contains(name)) throw BadZipEntry("is missing");
+  const ZipExtent& extent = extents_.at(name);
+  if (const std::string obstacle = extent.obstacle(); !obstacle.empty()) throw BadZipEntry(obstacle);
+  if (extent.size > allowance_) throw BadZipEntry("claims far more bytes than the file holds");
+  allowance_ -= extent.size;
+  std::string bytes(extent.size, '\0');
+  unzip(file_, extent, {reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()});
   return bytes;
+} catch (const BadZipEntry& fault) {
+  refuse_damaged(path_, fmt::format("its entry {} {}", printable(name), fault.what()));
+} catch (const std::system_error& error) {
+  throw InputError(fmt::format("cannot read {}: {}", path_, error.code().message()));
 }
 
 void write_zip(const std::filesystem::path& path, const std::map<std::string, std::string>& entries) {

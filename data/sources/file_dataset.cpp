@@ -1,4 +1,4 @@
-// A data set whose images are files, or members of tar shards, read when they are needed.
+// A data set whose images are files, or members of archives, read when they are needed.
 #include <fmt/core.h>
 #include <sys/stat.h>
 
@@ -12,12 +12,14 @@
 #include "data/codecs/formats.h"
 #include "data/decoder.h"
 #include "data/parallel.h"
-#include "data/sources/listing.h"
+#include "data/sources/names.h"
+#include "data/sources/reid.h"
 #include "engine/error.h"
 #include "engine/random.h"
 #include "io/hash.h"
 #include "io/input_file.h"
 #include "io/text.h"
+#include "io/zip.h"
 
 namespace tacit::sources {
 namespace {
@@ -44,18 +46,28 @@ BandCensus census_of(std::vector<StoredBands> sample) {
   return census;
 }
 
+const char* path_in(ReusedBuffer& buffer, const Listing& listing, const Entry& entry) {
+  auto* path = reinterpret_cast<char*>(buffer.reserve(listing.folder.size() + entry.path.size() + 1));
+  *fmt::format_to(path, "{}{}", listing.folder_of(entry), entry.path) = '\0';
+  return path;
+}
+
 class FileDataset final : public Dataset {
  public:
-  FileDataset(Listing listing, std::vector<std::string> classes, double max_megapixels)
-      : listing_(std::move(listing)), classes_(std::move(classes)), max_megapixels_(max_megapixels) {
+  FileDataset(Listing listing, std::vector<std::string> classes, double max_megapixels, DatasetPtr queries)
+      : listing_(std::move(listing)),
+        classes_(std::move(classes)),
+        max_megapixels_(max_megapixels),
+        queries_(std::move(queries)) {
     std::unordered_map<std::string_view, int> class_index{{"", -1}};
     for (int i = 0; i < std::ssize(classes_); ++i) class_index[classes_[i]] = i;
     labels_.reserve(listing_.entries.size());
     for (const Entry& entry : listing_.entries) labels_.push_back(class_index.at(entry.label));
 
     // A class counts by its place among those of this split, so that the other split has no bearing.
+    // One that is part of the file's name counts there.
     std::vector<int> present(classes_.size() + 1);
-    for (const int label : labels_) present[label + 1] = label >= 0 ? 1 : 0;
+    for (const int label : labels_) present[label + 1] = label >= 0 && !listing_.labelled_by_name ? 1 : 0;
     std::partial_sum(present.begin(), present.end(), present.begin());
     for (int64_t i = 0; i < size(); ++i) {
       fingerprint_ =
@@ -73,16 +85,11 @@ class FileDataset final : public Dataset {
   bool decoded() const override { return false; }
 
   uint64_t digest() const override {
-    std::call_once(digested_, [&] { digest_ = take_digest(); });
+    std::call_once(digested_, [&] { digest_ = take_digest() + (queries_ ? mix_bits(queries_->digest()) : 0); });
     return digest_;
   }
 
-  std::string name(int64_t index) const override {
-    const Entry& entry = listing_.entries[index];
-    if (entry.shard < 0) return fmt::format("{}{}", folder_of(entry), entry.path);
-    const Shard& shard = listing_.shards[entry.shard];
-    return fmt::format("{}:{}", shard.path, entry.path.substr(shard.folder.size()));
-  }
+  std::string name(int64_t index) const override { return listing_.name_of(listing_.entries[index]); }
 
   IdentityRecord identity_of(int64_t index) const override {
     const Entry& entry = listing_.entries[index];
@@ -90,40 +97,20 @@ class FileDataset final : public Dataset {
       return {entry.label.substr(0, entry.label.size() - entry.camera_bytes), entry.camera,
               entry.line > 0 ? listing_.source : std::string_view(), entry.line};
     }
-    const std::string_view path = entry.path.substr(listing_.root_bytes);
-    return {path.substr(0, std::max<size_t>(path.size() - file_name(path).size(), 1) - 1)};
+    if (entry.camera != no_camera && entry.label.empty()) return {};  // Junk.
+    std::string_view folder = folder_part(entry.path);
+    for (int i = 0; i < listing_.root_folders; ++i) folder.remove_prefix(folder.find('/') + 1);
+    folder.remove_suffix(folder.empty() ? 0 : 1);
+    return {folder, entry.camera};
   }
 
   StoredImage read(int64_t index, ReusedBuffer& buffer) const override {
-    const Entry& entry = listing_.entries[index];
-    try {
-      const InputFile file(entry.shard < 0 ? path_in(buffer, entry) : listing_.shards[entry.shard].path.c_str());
-      const size_t bytes = entry.shard < 0 ? file.size() : entry.bytes;
-      if (bytes > large_file_bytes) {
-        std::array<uint8_t, formats::signature_bytes> start{};
-        formats::require_supported(file.read(entry.offset, start));
-      }
-      return {file.read(entry.offset, {buffer.reserve(bytes), bytes}), {}, max_megapixels_};
-    } catch (const std::system_error& error) {
-      // A want of descriptors or memory is not the file's fault, and to replace it would change the run.
-      if (const int code = error.code().value(); code == EMFILE || code == ENFILE || code == ENOMEM) throw;
-      throw BadImage(fmt::format("the file cannot be read ({})", error.code().message()));
-    }
+    return read_entry(listing_, listing_.entries[index], max_megapixels_, buffer);
   }
+
+  const DatasetPtr& queries() const { return queries_; }
 
  private:
-  static constexpr size_t large_file_bytes = 16 << 20;  // Perhaps a video: look before reading it all.
-
-  std::string_view folder_of(const Entry& entry) const {
-    return entry.path.starts_with('/') ? std::string_view() : listing_.folder;
-  }
-
-  const char* path_in(ReusedBuffer& buffer, const Entry& entry) const {
-    auto* path = reinterpret_cast<char*>(buffer.reserve(listing_.folder.size() + entry.path.size() + 1));
-    *fmt::format_to(path, "{}{}", folder_of(entry), entry.path) = '\0';
-    return path;
-  }
-
   // Times are left out, as a copy has others. Small sets are read whole.
   uint64_t take_digest() const {
     constexpr int64_t most_files_read = 4096, most_bytes_read = 256 << 20;
@@ -132,7 +119,9 @@ class FileDataset final : public Dataset {
     visit_in_parallel<ReusedBuffer>(size(), threads, [&](ReusedBuffer& buffer, int64_t index) {
       const Entry& entry = listing_.entries[index];
       struct stat status {};
-      marks[index] = entry.shard >= 0 ? entry.bytes : stat(path_in(buffer, entry), &status) == 0 ? status.st_size : 0;
+      marks[index] = entry.shard >= 0                                       ? entry.bytes
+                     : stat(path_in(buffer, listing_, entry), &status) == 0 ? status.st_size
+                                                                            : 0;
       return true;
     });
     const auto bytes = static_cast<int64_t>(std::reduce(marks.begin(), marks.end()));
@@ -187,6 +176,7 @@ class FileDataset final : public Dataset {
   Listing listing_;
   std::vector<std::string> classes_;
   double max_megapixels_;
+  DatasetPtr queries_;
   std::vector<int> labels_;
   ImageSize typical_size_;
   BandCensus band_census_;
@@ -197,8 +187,45 @@ class FileDataset final : public Dataset {
 
 }  // namespace
 
+StoredImage read_entry(const Listing& listing, const Entry& entry, double max_megapixels, ReusedBuffer& buffer) try {
+  constexpr size_t large_file_bytes = 16 << 20;  // Perhaps a video: look before reading it all.
+  const Shard* shard = entry.shard < 0 ? nullptr : &listing.shards[entry.shard];
+  const InputFile file(shard != nullptr ? shard->path.c_str() : path_in(buffer, listing, entry));
+  const auto read = [&](std::span<uint8_t> out) {
+    return shard != nullptr ? shard->read(file, entry.offset, out) : file.read(0, out);
+  };
+  const size_t bytes = shard != nullptr ? entry.bytes : file.size();
+  if (bytes > large_file_bytes) {
+    std::array<uint8_t, formats::signature_bytes> start{};
+    formats::require_supported(read(start));
+  }
+  return {read({buffer.reserve(bytes), bytes}), {}, max_megapixels};
+} catch (const BadZipEntry& fault) {
+  throw BadImage(fmt::format("it {}", fault.what()));
+} catch (const std::system_error& error) {
+  // A want of descriptors or memory is not the file's fault, and to replace it would change the run.
+  if (const int code = error.code().value(); code == EMFILE || code == ENFILE || code == ENOMEM) throw;
+  throw BadImage(fmt::format("the file cannot be read ({})", error.code().message()));
+}
+
 DatasetPtr make_file_dataset(Listing listing, std::vector<std::string> classes, double max_megapixels) {
-  return std::make_shared<FileDataset>(std::move(listing), std::move(classes), max_megapixels);
+  const auto asks = [](const Entry& entry) { return entry.split == Split::query; };
+  Listing asked = listing.without_entries();
+  std::ranges::copy_if(listing.entries, std::back_inserter(asked.entries), asks);
+  std::erase_if(listing.entries, asks);
+  DatasetPtr queries;
+  if (!asked.entries.empty())
+    queries = std::make_shared<FileDataset>(std::move(asked), classes, max_megapixels, nullptr);
+  return std::make_shared<FileDataset>(std::move(listing), std::move(classes), max_megapixels, std::move(queries));
 }
 
 }  // namespace tacit::sources
+
+namespace tacit {
+
+DatasetPtr queries_of(const Dataset& gallery) {
+  const auto* files = dynamic_cast<const sources::FileDataset*>(&gallery);
+  return files != nullptr ? files->queries() : nullptr;
+}
+
+}  // namespace tacit

@@ -9,7 +9,8 @@
 #include <system_error>
 
 #include "data/codecs/formats.h"
-#include "data/sources/listing.h"
+#include "data/sources/archives.h"
+#include "data/sources/layout.h"
 #include "engine/error.h"
 #include "io/input_file.h"
 #include "io/text.h"
@@ -36,7 +37,8 @@ class Walk {
     }
   }
 
-  std::vector<std::string> shards;
+  std::vector<std::string> tars, zips;
+  std::vector<std::string> annotations;  // From the listing's folder.
 
  private:
   // `folder` is relative to the listing's, and is empty or ends in a slash.
@@ -78,6 +80,10 @@ class Walk {
       (link ? linked_ : real_).insert(relative + '/');
     } else if (has_image_extension(relative)) {  // Even a broken link, which is named when it is read.
       add(relative);
+    } else if (is_camera_raw(relative)) {  // Most begin as a TIFF does, with a thumbnail.
+      omissions_.add(left_out_raw, listing_.folder + relative);
+    } else if (type == DT_REG && item.d_name == annotations_name) {
+      annotations.push_back(relative);
     } else if (type == DT_REG) {
       sniff(relative);
     } else {
@@ -91,11 +97,13 @@ class Walk {
     try {
       const auto start = InputFile(path.c_str()).read(0, buffer);
       if (is_tar(start)) {
-        shards.push_back(path);
+        tars.push_back(path);
+      } else if (is_zip(start) && lowercase(relative).ends_with(".zip")) {  // Documents and weights are zips too.
+        zips.push_back(path);
       } else if (formats::recognize(start) != nullptr) {
         add(relative);
       } else {
-        omissions_.add("file(s) that are not images", path);
+        omissions_.add(is_packed(relative) ? "archive(s) that must be unpacked first" : left_out_other, path);
       }
     } catch (const std::system_error&) {
       omissions_.add("file(s) that cannot be opened", path);
@@ -112,18 +120,31 @@ class Walk {
 
 }  // namespace
 
-Listing list_folder(const std::string& folder, Omissions& omissions) {
+Listing list_folder(const std::string& folder, Subfolders subfolders, Omissions& omissions) {
   Listing listing{folder, folder.ends_with('/') ? folder : folder + '/'};
   Walk walk(listing, omissions);
   walk.run();
-  // A few pictures beside shards are previews, and an archive beside many is a backup.
-  if (!walk.shards.empty() && walk.shards.size() >= listing.entries.size()) {
-    for (const Entry& entry : listing.entries) {
-      omissions.add("image(s) beside tar shards", listing.folder + std::string(entry.path));
+  std::vector<std::string> shards = walk.tars;
+  for (const std::string& zip : walk.zips) {
+    if (walk.tars.empty()) {
+      shards.push_back(zip);
+    } else {
+      omissions.add("zip file(s) beside tar files", zip);
     }
-    return list_shards(folder, std::move(walk.shards), omissions);
   }
-  for (const std::string& shard : walk.shards) omissions.add("tar file(s) beside images", shard);
+  // A few pictures beside archives are previews, and an archive beside many is a backup.
+  if (!shards.empty() && shards.size() >= listing.entries.size()) {
+    Listing packed = list_shards(folder, std::move(shards), subfolders, omissions);
+    if (!packed.entries.empty()) {
+      for (const Entry& entry : listing.entries) omissions.add("image(s) beside archives", listing.name_of(entry));
+      return packed;
+    }
+  } else {
+    for (const std::string& shard : shards) omissions.add("archive(s) beside images", shard);
+  }
+  for (const std::string& path : walk.annotations) {
+    label_by_annotations(listing, 0, path, read_text_within(listing.folder + path, most_text_bytes));
+  }
   std::ranges::sort(listing.entries, {}, &Entry::path);
   return listing;
 }

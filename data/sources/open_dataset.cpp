@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <set>
@@ -6,8 +7,9 @@
 
 #include "data/codecs/formats.h"
 #include "data/dataset.h"
+#include "data/sources/archives.h"
 #include "data/sources/arrays.h"
-#include "data/sources/listing.h"
+#include "data/sources/layout.h"
 #include "engine/error.h"
 #include "io/input_file.h"
 #include "io/text.h"
@@ -28,18 +30,28 @@ void require_exists(const fs::path& path, const char* flag) {
 
 bool is_compressed(std::string_view start) {
   return std::ranges::any_of(
-      std::array{"\x1f\x8b", "PK\x03\x04", "\xfd\x37zXZ", "BZh9", "\x28\xb5\x2f\xfd", "7z\xbc\xaf"},
+      std::array{"\x1f\x8b", "\xfd\x37zXZ", "BZh9", "\x28\xb5\x2f\xfd", "7z\xbc\xaf", "Rar!\x1a"},
       [&](const char* magic) { return start.starts_with(magic); });
+}
+
+sources::Subfolders subfolders_of(const DataOptions& options) {
+  using enum sources::Subfolders;
+  return options.subfolders == "classes" ? classes : options.subfolders == "none" ? none : unsaid;
 }
 
 Listing list_single_file(const std::string& path, const DataOptions& options, sources::Omissions& omissions) {
   std::array<uint8_t, sources::tar_block> buffer{};
   const auto start = InputFile(path.c_str()).read(0, buffer);
-  if (sources::is_tar(start)) return sources::list_shards(path, {path}, omissions);
+  if (sources::is_tar(start) || sources::is_zip(start)) {
+    return sources::list_shards(path, {path}, subfolders_of(options), omissions);
+  }
+  if (sources::is_camera_raw(path)) {
+    throw InputError(fmt::format("{} is a camera's raw file. Develop it to a JPEG or a TIFF first.", path));
+  }
   if (is_compressed(formats::as_text(start))) {
     throw InputError(
         fmt::format("{} is compressed, so its images cannot be read in place. Unpack it, to a folder or "
-                    "a plain .tar, or if it is a spreadsheet save it as CSV.",
+                    "a plain .tar.",
                     path));
   }
   if (formats::recognize(start) == nullptr && !sources::has_image_extension(path))
@@ -51,14 +63,16 @@ Listing list_single_file(const std::string& path, const DataOptions& options, so
 }
 
 Listing list_files(const fs::path& path, const DataOptions& options, sources::Omissions& omissions) {
-  Listing listing =
-      fs::is_directory(path) ? sources::list_folder(path, omissions) : list_single_file(path, options, omissions);
+  Listing listing = fs::is_directory(path) ? sources::list_folder(path, subfolders_of(options), omissions)
+                                           : list_single_file(path, options, omissions);
+  listing.subfolders = subfolders_of(options);
+  sources::leave_out_masks(listing, options.max_megapixels, omissions);
   if (!listing.entries.empty()) return listing;
   const std::vector<std::string> notes = omissions.notes();
   throw InputError(
-      fmt::format("there are no images in {}{}. Give a folder of JPEG, PNG, WebP, TIFF, BMP or PNM files, "
-                  "uncompressed tar shards, a list file, CIFAR-10's batches or IDX files.",
-                  path.string(), notes.empty() ? "" : " (" + notes.back() + ")"));
+      fmt::format("there are no images in {}{}. Give a folder of image files, "
+                  "zip or uncompressed tar files, a list file, CIFAR-10's batches or IDX files.",
+                  path.string(), notes.empty() ? "" : fmt::format(" ({})", fmt::join(notes, "; "))));
 }
 
 // Gives the array these classes, among which are all of its own.
@@ -84,8 +98,9 @@ struct Source {
   }
 };
 
-std::vector<std::string> shared_classes(Source& train, Source& val) {
-  std::vector<std::string> classes = sources::find_classes(train.listing, val.listing);
+std::vector<std::string> shared_classes(Source& train, Source& val, sources::Omissions& omissions) {
+  std::vector<std::string> classes = sources::find_classes(train.listing, val.listing, omissions);
+  if (!train.array && !val.array) return classes;
   for (const Source* source : {&train, &val}) {
     if (source->array) classes.insert(classes.end(), source->array->classes.begin(), source->array->classes.end());
   }
@@ -123,7 +138,7 @@ Splits open_splits(const fs::path& data, const fs::path& val_path, const DataOpt
       sources::keep_validation(val.listing, omissions);
     }
   }
-  const std::vector<std::string> classes = shared_classes(train, val);
+  const std::vector<std::string> classes = shared_classes(train, val, omissions);
   Splits splits{train.open(classes, options.max_megapixels), val.open(classes, options.max_megapixels),
                 omissions.notes()};
   note_lookalike_classes(classes, splits.notes);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "data/sources/identities.h"
+#include "data/sources/reid.h"
 #include "engine/error.h"
 #include "evaluate/retrieval.h"
 #include "evaluate/verification.h"
@@ -15,9 +16,10 @@ namespace tacit {
 SettingSpecs identity_protocol_settings() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {{"query", path, scoring, "Images to search --val for; default: each of its own, among the others"},
-          {"pairs", path, scoring, "An LFW-style list of pairs of --val's images, to score verification on"},
-          {"mirror", flag, scoring, "Score the mean of each image's embedding and its mirror image's"}};
+  return {
+      {"query", path, scoring, "Images to search --val for; default: its query split, or each image among the others"},
+      {"pairs", path, scoring, "An LFW-style list of pairs of --val's images, to score verification on"},
+      {"mirror", flag, scoring, "Score the mean of each image's embedding and its mirror image's"}};
 }
 
 DatasetPtr open_held_out(Settings& settings, const std::string& name, std::vector<std::string>& notes) {
@@ -34,9 +36,11 @@ DatasetPtr open_held_out(Settings& settings, const std::string& name, std::vecto
 IdentityProtocol::IdentityProtocol(Settings& settings, const DatasetPtr& val, std::vector<std::string>& notes)
     : gallery_(by_identity(val, {"--val"}, notes)), mirror_(settings.flag("mirror")) {
   if (settings.given("pairs")) pairs_ = read_verification_pairs(settings.path("pairs"), *gallery_);
-  if (!settings.given("query")) return;
+  const DatasetPtr named = settings.given("query") ? open_held_out(settings, "query", notes) : nullptr;
+  const DatasetPtr own = queries_of(named ? *named : *val);
+  if (!named && !own) return;
 
-  queries_ = by_identity(open_held_out(settings, "query", notes), {"--query"}, notes);
+  queries_ = by_identity(own ? own : named, {"--query"}, notes);
   const std::set<std::string_view> known(gallery_->classes().begin(), gallery_->classes().end());
   if (std::ranges::none_of(queries_->classes(), [&](const std::string& name) { return known.contains(name); })) {
     throw InputError(fmt::format(R"(--query has identities such as "{}", and --val others, such as "{}". Give them )"
