@@ -87,7 +87,7 @@ class ZipDirectory {
                      .encrypted = (number(rest, 8, 2) & 1) != 0};
     const bool is_link = (number(rest, 40, 2) & file_type) == link_type;
 
-    std::string_view name = rest.substr(fixed, name_bytes);
+    std::string_view name = rest.substr(fixed, name_bytes), unicode_path;
     for (std::string_view extra = rest.substr(fixed + name_bytes, extra_bytes); extra.size() >= 4;) {
       const int64_t tag = number(extra, 0, 2);
       std::string_view field = extra.substr(4, number(extra, 2, 2));
@@ -97,11 +97,13 @@ class ZipDirectory {
         *value = number(field, 0, 8);
         field.remove_prefix(8);
       }
-      // It holds the checksum of the name that it stands for, in case a tool that knows nothing of it changes that.
-      if (tag == unicode_path_tag && field.size() > 5 &&
-          std::cmp_equal(number(field, 1, 4), crc32_z(0, reinterpret_cast<const Bytef*>(name.data()), name.size()))) {
-        name = field.substr(5);
-      }
+      if (tag == unicode_path_tag) unicode_path = field;
+    }
+    // It holds the checksum of the name that it stands for, in case a tool that knows nothing of it changes that.
+    if (unicode_path.size() > 5 &&
+        std::cmp_equal(number(unicode_path, 1, 4),
+                       crc32_z(0, reinterpret_cast<const Bytef*>(name.data()), name.size()))) {
+      name = unicode_path.substr(5);
     }
     rest.remove_prefix(length);
     return {plain_name(name), extent, is_link};

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <climits>
 #include <system_error>
 #include <utility>
 
@@ -83,6 +84,7 @@ class ShardReader {
   const char* kind_left_out(const Member& member) const {
     const std::string_view name = member.name;
     if (member.is_link) return "link(s) or special file(s) in archives";
+    if (name.size() > PATH_MAX) return "file(s) whose paths are too long";
     if (has_image_extension(name) || is_class_file(name) || file_name(name) == annotations_name) return nullptr;
     if (is_camera_raw(name)) return left_out_raw;
     if (is_packed(name)) return "archive(s) inside archives, which must be unpacked";
@@ -97,7 +99,7 @@ class ShardReader {
   }
 
   void leave_out(const char* kind, const Member& member) const {
-    omissions_.add(kind, fmt::format("{}:{}", shard_.path, member.name));
+    omissions_.add(kind, fmt::format("{}:{:.200}", shard_.path, member.name));
   }
 
   // Of a file of labels. They are read one after another, so all together are limited too.

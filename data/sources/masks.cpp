@@ -22,8 +22,8 @@ using SuspectsByName = std::map<std::string, Suspects>;
 
 // No class is called so.
 bool is_masks_jargon(std::string_view word) {
-  return is_one_of(word, {"segmentation", "segmentations", "gt", "gts", "groundtruth", "truth", "annotation",
-                          "annotations", "trimap", "trimaps", "panoptic"});
+  return is_one_of(word, {"segmentation", "segmentations", "groundtruth", "ground", "annotation", "annotations",
+                          "trimap", "trimaps", "panoptic"});
 }
 
 bool is_images_folder(std::string_view name) {
@@ -61,7 +61,7 @@ SuspectsByName suspect_folders(const Listing& listing) {
         const std::string_view name = file_name(parent);
         parent = folder_part(parent);
         if (is_images_folder(name)) {
-          parents_of_images.insert(parent);
+          if (parse_split_name(name).subject.empty()) parents_of_images.insert(parent);
           break;
         }
         const Words words = words_of(name);
@@ -160,7 +160,9 @@ void leave_out(Listing& listing, const SuspectsByName& suspects, bool by_folder,
     const std::vector<size_t>& judged = by_folder ? group.entries : paired;
     if (judged.empty()) continue;
     const int signs = int{group.telling_name} + int{2 * paired.size() >= judged.size()};
-    if (signs == 0 || (signs == 1 && !have_few_colours(judged))) continue;
+    // One class among many may have any name, and its files may be numbered as the others' are.
+    const bool beyond_doubt = signs == 2 && 2 * judged.size() > others.size();
+    if (signs == 0 || (!beyond_doubt && !have_few_colours(judged))) continue;
     for (const size_t i : judged) is_mask[i] = true;
   }
 

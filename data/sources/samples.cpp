@@ -3,6 +3,7 @@
 // For WebDataset a key ends at the first dot of a file's name, which makes one sample of 2024.05.01.jpg and
 // 2024.05.02.jpg. Here it ends where the name of the label's file says, which is the same for keys without dots.
 #include <array>
+#include <climits>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -59,7 +60,8 @@ std::vector<LabelFile> find_label_files(const std::vector<SampleImage>& images, 
   };
   std::vector<const Member*> candidates;
   for (const Member& member : members) {
-    if (!member.is_link && (is_class_file(member.name) || is_json(member))) candidates.push_back(&member);
+    if (member.is_link || member.name.size() > PATH_MAX) continue;
+    if (is_class_file(member.name) || is_json(member)) candidates.push_back(&member);
   }
   if (candidates.empty()) return {};
   std::unordered_set<std::string_view> starts;

@@ -101,7 +101,7 @@ bool mark_top_splits(Listing& listing) {
   return true;
 }
 
-// As in cat/train/ and cat/val/, where every top folder has both.
+// As in cat/train/ and cat/val/, where every top folder has the first, and most have the second.
 void mark_inner_splits(Listing& listing, bool for_every_image) {
   const auto inner_folder = [](Entry entry) {
     descend(entry);
@@ -115,13 +115,16 @@ void mark_inner_splits(Listing& listing, bool for_every_image) {
     inside[top].insert(inner_folder(entry));
   }
   std::map<std::string_view, SplitFolders> folders;
+  size_t with_both = 0;
   for (const auto& [top, names] : inside) {
     const SplitRoles roles = roles_of(folders[top] = find_split_folders(names));
-    if (roles.held_out == Split::unknown) return;
+    if (roles.main != Split::train) return;
+    with_both += roles.held_out != Split::unknown ? 1 : 0;
     if (roles.searched == Split::unknown || inside.size() == 1 || for_every_image) continue;
     throw InputError(fmt::format("{} holds several sets that have queries of their own. Name one, such as {}/ in it.",
                                  listing.source, top));
   }
+  if (2 * with_both <= inside.size()) return;
   for (Entry& entry : listing.entries) {
     const SplitFolders& own = folders[top_folder(entry.layout())];
     if (const auto folder = own.find(inner_folder(entry)); folder != own.end()) entry.split = folder->second;
