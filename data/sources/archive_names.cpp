@@ -47,12 +47,15 @@ void find_series(Neighbours& archives) {
   }
 }
 
-// Whether each has all its images in one folder, and those folders are not the classes already.
+// Whether the images have no labels, and the folders inside the archives cannot be the classes.
 bool lack_classes(const Neighbours& archives) {
   NameSet folders;
   for (const NamedArchive& archive : archives) {
-    if (archive.summary->labelled || archive.summary->folders.size() > 1) return false;
-    folders.insert(*archive.summary->folders.begin());
+    const NameSet& own = archive.summary->folders;
+    const bool only_splits =
+        std::ranges::all_of(own, [](auto folder) { return split_named(folder) != Split::unknown; });
+    if (archive.summary->labelled || (own.size() > 1 && !own.contains("") && !only_splits)) return false;
+    folders.insert(own.size() > 1 ? "" : *own.begin());
   }
   return folders.size() == 1 || folders.contains("");
 }

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "data/dataset.h"
+#include "io/hash.h"
 #include "io/text.h"
 
 namespace tacit::sources {
@@ -102,6 +104,11 @@ std::string camera_number(const std::string& word) {
   const std::string prefix = plain.substr(0, plain.substr(0, digits).find_last_not_of(" _-") + 1);
   if (!is_digits(plain.substr(digits)) || !is_one_of(prefix, {"", "c", "cam", "camera"})) return "";
   return plain.substr(std::min(plain.find_first_not_of('0', digits), plain.size() - 1));
+}
+
+uint32_t camera_named(const std::string& word) {
+  const std::string number = camera_number(word);
+  return normal_label(word).empty() ? no_camera : static_cast<uint32_t>(hash_text(number.empty() ? word : number)) | 1U;
 }
 
 std::vector<std::string_view> pieces_of(std::string_view text, std::string_view marks) {

@@ -27,6 +27,8 @@ std::optional<bool> truth_of(const std::string& cell);
 
 // "3", "c3" and "cam03" are camera "3". Empty for any other word.
 std::string camera_number(const std::string& word);
+// For `Entry::camera`.
+uint32_t camera_named(const std::string& word);
 
 // The pieces of `text` between any of `marks`, without blanks around them. None is empty.
 std::vector<std::string_view> pieces_of(std::string_view text, std::string_view marks);

@@ -17,13 +17,14 @@ int64_t serial_number(std::string_view digits) {
   return value;
 }
 
-// As in part1 and images_002, or 100CANON on a camera's card: the same words, but for a number.
+// As in part1, images_002 and 1-of-8, or 100CANON on a camera's card: the same words, but for a number.
 bool are_named_as_chunks(const NameSet& folders, bool in_dcim) {
   const Words first = words_of(*folders.begin());
   const auto alike = [](std::string_view a, std::string_view b) { return a == b || (is_digits(a) && is_digits(b)); };
   if (first.size() < 2) return false;
   const bool of_camera = in_dcim && first[0].size() == 3 && is_digits(first[0]);
-  return (of_camera || (is_digits(first.back()) && means_chunk(first[first.size() - 2]))) &&
+  const std::string_view noun = first[first.size() - 2];
+  return (of_camera || (is_digits(first.back()) && (means_chunk(noun) || noun == "of"))) &&
          std::ranges::all_of(folders, [&](auto folder) { return std::ranges::equal(words_of(folder), first, alike); });
 }
 

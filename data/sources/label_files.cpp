@@ -60,11 +60,14 @@ void find_by_name(const std::filesystem::path& path, const Dataset& data, std::v
   }
 }
 
-// With --data ., the default run folders lie among the classes.
-bool holds_a_run(const std::filesystem::path& folder) {
+// With --data ., the default run folders lie among the classes. So may a folder of masks, which were left out.
+bool holds_a_run_or_images(const std::filesystem::path& folder) {
   std::error_code error;
   const std::filesystem::recursive_directory_iterator inside(folder, error);
-  return std::any_of(begin(inside), end(inside), [](const auto& entry) { return entry.path().filename() == ".lock"; });
+  return std::any_of(begin(inside), end(inside), [](const auto& entry) {
+    const std::string name = entry.path().filename();
+    return name == ".lock" || (!sources::is_stray(name) && sources::has_image_extension(name));
+  });
 }
 
 }  // namespace
@@ -91,7 +94,7 @@ std::filesystem::path find_empty_class_folder(const std::filesystem::path& root,
     const std::string name = neighbour.path().filename();
     if (!neighbour.is_directory(error) || sources::is_stray(name) || neighbour.path() == folder) continue;
     if (data.classes().empty() && sources::split_rank(name) >= 0) continue;
-    if (!classes.contains(composed(name)) && !holds_a_run(neighbour)) empty.insert(neighbour);
+    if (!classes.contains(composed(name)) && !holds_a_run_or_images(neighbour)) empty.insert(neighbour);
   }
   return empty.empty() ? fs::path() : *empty.begin();
 }

@@ -7,17 +7,11 @@
 #include "data/sources/table_columns.h"
 #include "data/sources/table_headings.h"
 #include "data/sources/table_labels.h"
-#include "io/hash.h"
 #include "io/text.h"
 
 namespace tacit::sources {
 namespace table {
 namespace {
-
-uint32_t camera_in_cell(const std::string& word) {
-  const std::string number = camera_number(word);
-  return normal_label(word).empty() ? no_camera : static_cast<uint32_t>(hash_text(number.empty() ? word : number)) | 1U;
-}
 
 // Their headings, without the "label_" that pandas puts before each. Without a header, numbers from 0.
 Cells one_hot_classes(const Table& table, const std::vector<size_t>& columns) {
@@ -58,7 +52,7 @@ class RowReader {
     listing_.entries.push_back({.path = listing_.text->keep(path),
                                 .label = repeats ? listing_.entries.back().label : listing_.text->keep(label),
                                 .line = static_cast<int32_t>(row.line),
-                                .camera = camera_in_cell(ends_in_camera ? last_word : row[columns_.camera]),
+                                .camera = camera_named(ends_in_camera ? last_word : row[columns_.camera]),
                                 .camera_bytes = static_cast<int32_t>(ends_in_camera ? last_word.size() + 1 : 0),
                                 .split = split_of(row)});
   }

@@ -42,7 +42,8 @@ sources::Subfolders subfolders_of(const DataOptions& options) {
 Listing list_single_file(const std::string& path, const DataOptions& options, sources::Omissions& omissions) {
   std::array<uint8_t, sources::tar_block> buffer{};
   const auto start = InputFile(path.c_str()).read(0, buffer);
-  if (sources::is_tar(start) || sources::is_zip(start)) {
+  // The last part of a split zip starts with anything.
+  if (sources::is_tar(start) || sources::is_zip(start) || sources::lowercase(path).ends_with(".zip")) {
     return sources::list_shards(path, {path}, subfolders_of(options), omissions);
   }
   if (sources::is_camera_raw(path)) {

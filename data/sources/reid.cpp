@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "data/sources/cells.h"
 #include "data/sources/names.h"
-#include "io/hash.h"
 #include "io/text.h"
 
 namespace tacit::sources {
@@ -32,11 +32,6 @@ std::optional<ReidName> reid_name(std::string_view path, Words& words) {
 
 }  // namespace
 
-uint32_t camera_numbered(std::string_view digits) {
-  return static_cast<uint32_t>(hash_text(digits.substr(std::min(digits.find_first_not_of('0'), digits.size() - 1)))) |
-         1U;
-}
-
 bool read_cameras_from_names(Listing& listing, Omissions& omissions) {
   Words words;
   size_t unlike = 0;
@@ -46,7 +41,7 @@ bool read_cameras_from_names(Listing& listing, Omissions& omissions) {
   }
   if (listing.entries.size() < 2) return false;
   for (Entry& entry : listing.entries) {
-    if (const auto name = reid_name(entry.path, words)) entry.camera = camera_numbered(name->camera);
+    if (const auto name = reid_name(entry.path, words)) entry.camera = camera_named(std::string(name->camera));
   }
   omissions.tell({"the files are named as Market-1501's are, by identity and camera"});
   return true;

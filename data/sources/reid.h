@@ -13,9 +13,6 @@ namespace sources {
 struct Listing;
 class Omissions;
 
-// 3 and 003 are one camera.
-uint32_t camera_numbered(std::string_view digits);
-
 // If the files are named as Market-1501's are, gives them their cameras, unless a table has, and returns true.
 bool read_cameras_from_names(Listing& listing, Omissions& omissions);
 // Of such a listing: takes the labels from junk, and if `by_name`, gives the others those in their names.

@@ -55,22 +55,31 @@ SplitFolders find_split_folders(const NameSet& names) {
   return folders;
 }
 
+std::string_view inner_folder(Entry entry) {
+  descend(entry);
+  return top_folder(entry.layout());
+}
+
 // Think of boat/, car/ and train/.
 bool are_classes(const Listing& listing, const SplitFolders& folders, size_t others) {
   const SplitRoles roles = roles_of(folders);
   if (roles.searched != Split::unknown) return false;
   const bool flat = std::ranges::none_of(listing.entries, [&](const Entry& entry) {
     const auto folder = folders.find(top_folder(entry.layout()));
-    return folder != folders.end() && folder->second == roles.main &&
-           !top_folder(entry.layout().substr(folder->first.size() + 1)).empty();
+    return folder != folders.end() && folder->second == roles.main && !inner_folder(entry).empty();
   });
   if (flat && listing.subfolders == Subfolders::classes) return true;
   if (roles.main != Split::train) return others > 0 || folders.size() < 2;
   const auto ornament_of = [&](Split split) {
     return ornament(std::ranges::find(folders, split, &SplitFolders::value_type::second)->first);
   };
-  if (roles.held_out == Split::unknown) return others > 0 && (flat || (others > 1 && ornament_of(roles.main) > 0));
-  return flat && others > folders.size() && ornament_of(roles.main) != ornament_of(roles.held_out);
+  if (roles.held_out != Split::unknown) {
+    return flat && others > folders.size() && ornament_of(roles.main) != ornament_of(roles.held_out);
+  }
+  const bool alike = std::ranges::all_of(listing.entries, [&](const Entry& entry) {  // Each has only images/, say.
+    return inner_folder(entry) == inner_folder(listing.entries.front());
+  });
+  return others > 0 && (flat || (others > 1 && (alike || ornament_of(roles.main) > 0)));
 }
 
 // As in train/cat/ and val/cat/.
@@ -103,10 +112,6 @@ bool mark_top_splits(Listing& listing) {
 
 // As in cat/train/ and cat/val/, where every top folder has the first, and most have the second.
 void mark_inner_splits(Listing& listing, bool for_every_image) {
-  const auto inner_folder = [](Entry entry) {
-    descend(entry);
-    return top_folder(entry.layout());
-  };
   std::map<std::string_view, NameSet> inside;
   for (const Entry& entry : listing.entries) {
     const std::string_view top = top_folder(entry.layout());

@@ -1,27 +1,9 @@
 #include "data/sources/table_headings.h"
 
+#include "data/sources/names.h"
 #include "io/text.h"
 
 namespace tacit::sources::table {
-namespace {
-
-// Runs of letters, in lower case. A capital after a small letter starts one.
-std::vector<std::string> words_in_name(std::string_view name) {
-  const auto is_small = [](char c) { return c >= 'a' && c <= 'z'; };
-  const auto is_capital = [](char c) { return c >= 'A' && c <= 'Z'; };
-  std::vector<std::string> words;
-  char previous = ' ';
-  for (const char c : name) {
-    if (is_small(c) || is_capital(c)) {
-      if (!is_capital(previous) && !(is_small(previous) && is_small(c))) words.emplace_back();
-      words.back() += lowercase({&c, 1});
-    }
-    previous = c;
-  }
-  return words;
-}
-
-}  // namespace
 
 std::string plain_heading(std::string_view heading) {
   std::string name = lowercase(heading);
@@ -67,7 +49,7 @@ Split split_marked_by(std::string_view heading) {
 
 Split split_mentioned_in(std::string_view name) {
   Split mentioned = Split::unknown;
-  for (const std::string& word : words_in_name(name)) {
+  for (const std::string_view word : words_of(name)) {
     const Split split = is_one_of(word, {"trainval", "unlabeled", "unlabelled"}) ? Split::train
                         : is_one_of(word, {"eval", "evaluation"})                ? Split::val
                         : is_one_of(word, {"holdout", "heldout"})                ? Split::test
@@ -80,7 +62,7 @@ Split split_mentioned_in(std::string_view name) {
 }
 
 bool mentions_masks(std::string_view name) {
-  return std::ranges::any_of(words_in_name(name), [](const std::string& word) {
+  return std::ranges::any_of(words_of(name), [](std::string_view word) {
     return is_one_of(word, {"mask", "masks", "trimap", "trimaps", "seg", "segmentation", "segmentations", "annotation",
                             "annotations"});
   });

@@ -186,6 +186,14 @@ def test_masks_leave_splits_and_classes_as_they_are(tmp_path):
     assert len(open_dataset(tmp_path / "a/val/ill/masks").train) == 3
 
 
+def test_a_folder_of_masks_is_no_empty_class(tacit):
+    write(
+        tacit.folder / "set", each("cat/c{}.jpg", "dog/d{}.jpg") | each("masks/c{}.png", "masks/d{}.png", content=MASK)
+    )
+    tiny = ("--arch", "resnet18", "--width", 0.0625, "--image-size", 16, "--batch", 4, "--epochs", 1)
+    assert "2 classes" in tacit.run("finetune", "--data", "set", *tiny, *CPU).stderr
+
+
 @pytest.mark.parametrize(
     "patterns",
     [
@@ -272,11 +280,12 @@ LIKE_MARKET = {
 
 
 def write_reid(root: Path, pattern: str, train: str, gallery: str, query: str) -> Path:
-    """The camera matters more than the person, and junk is a copy of a query, so each rule changes the scores."""
+    """Junk, half the distractors and the query's own camera have copies of it, so each rule changes the scores."""
     lists = {train: [], gallery: [], query: []}
 
     def add(split, identity, camera, frame, person, seen_by=None):
-        pixels = 0.6 * picture(16, 8, person) + 0.4 * picture(16, 8, 100 * person + (seen_by or camera))
+        share = 0.08 * (person - 4) if person > 4 else 0.3
+        pixels = (1 - share) * picture(16, 8, person) + share * picture(16, 8, 100 * person + (seen_by or camera))
         name = f"{split}/" + pattern.format(id=identity, camera=camera, frame=frame)
         write(root, {name: encode(np.uint8(pixels), "PNG")})
         lists[split].append(f"{name} {int(identity)} {camera}\n")
@@ -287,7 +296,7 @@ def write_reid(root: Path, pattern: str, train: str, gallery: str, query: str) -
         if person > 4:
             add(query, f"{person:04}", 1, 0, person)
             add(gallery, "-1", 2, person, person, seen_by=1)
-            add(gallery, "0000", 3, person, person, seen_by=1 if person % 2 else 9)
+            add(gallery, "0000", 3, person, person if person % 2 else person + 20, seen_by=1)
     write(root, {"gt_bbox/" + pattern.format(id="0001", camera=1, frame=1): PHOTO, "gt_query/0001_good.mat": b"MATLAB"})
     for split, name in ((train, "train"), (gallery, "gallery"), (query, "query")):
         (root / f"{name}.txt").write_text("".join(lists[split]))
@@ -324,8 +333,8 @@ def test_reid_sets_score_as_their_lists_do(tacit):
     ):
         assert scores(tacit.json("eval", "--load", "run", *CPU, *flags)) == control, flags
 
-    tacit.run("embed", "--load", "run", *CPU, "--data", "market", "--out", "all.npy")
-    assert len(np.load(tacit.folder / "all.npy")) == len(rows) + 1
+    tacit.run("embed", "--load", "run", *CPU, "--data", "market", "--out", "rows.npy")
+    assert len(np.load(tacit.folder / "rows.npy")) == len(rows) + 1
 
 
 def test_reid_names_are_labels(tmp_path):
@@ -421,6 +430,13 @@ def test_a_class_is_no_split_whatever_its_archive_holds(tmp_path, inner):
     assert labels(open_dataset(tmp_path).train) == dict.fromkeys(names, 3)
 
 
+def test_archives_of_classes_with_splits_inside(tmp_path):
+    opened = open_dataset(
+        write(tmp_path, dict.fromkeys(("cat.zip", "dog.zip"), zipped(each("train/{}.jpg", "val/{}.jpg"))))
+    )
+    assert labels(opened.train) == labels(opened.val) == {"cat": 3, "dog": 3}
+
+
 def test_a_tar_of_tars_gives_the_batches_of_its_folder(tmp_path):
     images = {
         name: {f"{name}_{i}.JPEG": encode(picture(seed=i + k), "JPEG") for i in (0, 2)} for k, name in enumerate("ab")
@@ -510,7 +526,7 @@ def test_zips_that_cannot_be_read_say_why(tmp_path):
         ("a.zip", noise[:size] + struct.pack("<I", 100 << 20) + noise[size + 4 :], "would unpack to 100 MiB"),
         ("a.zip", changed(entry + 20, "<I", 2**20), "entries overlap"),
         ("a.zip", changed(entry + 16, "<I", 7), "a/1.jpg: it does not match its checksum"),
-        ("a.zip", changed(len(whole) - 18, "<H", 2), "one part of a split archive"),
+        ("a.zip", changed(len(whole) - 18, "<H", 2)[50:], "one part of a split archive"),
         ("a.zip", zipped({"train.zip": whole}), "no images.*inside archives"),
         ("a.zip", zipped({}), "there are no images"),
         ("a.xlsx", zipped({"[Content_Types].xml": b"", "xl/media/1.jpg": PHOTO}), "spreadsheet.*CSV"),
