@@ -28,7 +28,7 @@ std::pair<std::string_view, std::string_view> cut_at_number(std::string_view ste
   return {stem.substr(0, start), stem.substr(start)};
 }
 
-// Shards are numbered as in 00001, set-001 or part1, and classes as in 7, n01440764 or class_001.
+// Shards are numbered as in 00001, set-1 or part1, and classes as in 7, n01440764 or class_001.
 void find_series(Neighbours& archives) {
   NameSet with_short_numbers;
   for (const NamedArchive& archive : archives) {
@@ -39,10 +39,12 @@ void find_series(Neighbours& archives) {
     const Words words = words_of(start);
     const std::string_view last = words.empty() ? start.substr(0, 0) : words.back();
     const std::string_view series(start.data(), last.data() + last.size() - start.data());
-    const bool apart = series.size() < start.size() || series.empty() || last.size() > 2;
-    const bool of_class = is_one_of(last, {"class", "label", "category", "id", "identity", "person", "subject"});
-    const bool of_shard = means_chunk(last) || parse_split_name(start).split != Split::unknown ||
-                          (apart && !of_class && !with_short_numbers.contains(start));
+    const bool apart = !series.empty() && series.size() < start.size();
+    const bool long_number = !with_short_numbers.contains(start) && (series.empty() || last.size() > 2);
+    const bool of_class = is_one_of(last, {"class", "label", "category", "id", "identity", "person", "subject", "digit",
+                                           "type", "species", "grade"});
+    const bool of_shard =
+        means_chunk(last) || parse_split_name(start).split != Split::unknown || (!of_class && (apart || long_number));
     archive.series = !number.empty() && of_shard ? series : archive.stem;
   }
 }
@@ -54,7 +56,7 @@ bool lack_classes(const Neighbours& archives) {
     const NameSet& own = archive.summary->folders;
     const bool only_splits =
         std::ranges::all_of(own, [](auto folder) { return split_named(folder) != Split::unknown; });
-    if (archive.summary->labelled || (own.size() > 1 && !own.contains("") && !only_splits)) return false;
+    if (!archive.summary->labels.empty() || (own.size() > 1 && !own.contains("") && !only_splits)) return false;
     folders.insert(own.size() > 1 ? "" : *own.begin());
   }
   return folders.size() == 1 || folders.contains("");
@@ -70,12 +72,15 @@ std::vector<Split> splits_of_archives(const Neighbours& archives, const NameSet&
   }
   const auto count = [](const std::vector<Split>& splits, Split split) { return std::ranges::count(splits, split); };
   const int64_t named = std::ssize(likely) - count(likely, Split::unknown), training = count(likely, Split::train);
-  if (count(worded, Split::unknown) == 0 && (named > 0 || archives.size() == 1 || !lack_classes(archives)))
+  if (count(worded, Split::unknown) == 0 &&
+      (named > 0 || count(worded, Split::val) > 0 || archives.size() == 1 || !lack_classes(archives)))
     return worded;
-  const bool plain_shards = std::ranges::any_of(archives, [](const NamedArchive& archive) {
-    return archive.is_numbered() && split_named(archive.series) == Split::train;
+  // train.tar is a class, unless it is one of many shards, holds several classes, or has another split beside it.
+  const bool is_split = std::ranges::any_of(archives, [](const NamedArchive& archive) {
+    const size_t kinds = std::max(archive.summary->folders.size(), archive.summary->labels.size());
+    return (archive.is_numbered() || kinds > 1) && split_named(archive.series) == Split::train;
   });
-  return plain_shards || (training > 0 && named > training) ? likely : std::vector<Split>();
+  return is_split || (training > 0 && named > training) ? likely : std::vector<Split>();
 }
 
 // Adds any classes that it finds to `classes`.

@@ -164,7 +164,7 @@ Listing list_shards(const std::string& source, std::vector<std::string> shards, 
     if (summary.path.starts_with('/')) summary.path.remove_prefix(1);
     for (size_t i = first; i < listing.entries.size(); ++i) {
       summary.folders.insert(folder_part(listing.entries[i].path));
-      summary.labelled = summary.labelled || !listing.entries[i].label.empty();
+      if (!listing.entries[i].label.empty()) summary.labels.insert(listing.entries[i].label);
     }
     summaries.push_back(std::move(summary));
   }

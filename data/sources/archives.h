@@ -42,9 +42,8 @@ void group_samples(std::vector<SampleImage>& images, const std::vector<Member>& 
 
 // What the layout of several archives depends on.
 struct ArchiveSummary {
-  std::string_view path;  // From the listing's source.
-  NameSet folders;        // Of its images, inside it.
-  bool labelled = false;
+  std::string_view path;    // From the listing's source.
+  NameSet folders, labels;  // Of its images.
 };
 
 // The folder that each archive's members are taken to lie in: its own, and then any split or class that it is named

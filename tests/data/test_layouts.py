@@ -411,6 +411,8 @@ def test_folders_name_the_classes_that_json_numbers(tmp_path):
         ("00000 00001", {"": 6}, {}),
         ("laion-099 laion-100", {"": 6}, {}),
         ("part1 part2", {"": 6}, {}),
+        ("flowers-0 flowers-1", {"": 6}, {}),
+        ("mine_train theirs_val", {"": 3}, {"": 3}),
         ("train-00-of-02 train-01-of-02 validation-00-of-01", {"": 6}, {"": 3}),
         ("cars_train cars_test", {"": 3}, {"": 3}),
         ("train2017 val2017 unlabeled2017", {"": 3}, {"": 3}),
