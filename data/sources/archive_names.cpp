@@ -38,7 +38,7 @@ void find_series(Neighbours& archives) {
     const auto [start, number] = cut_at_number(archive.stem);
     const Words words = words_of(start);
     const std::string_view last = words.empty() ? start.substr(0, 0) : words.back();
-    const std::string_view series(start.data(), last.data() + last.size() - start.data());
+    const std::string_view series = start.substr(0, last.end() - start.begin());
     const bool apart = !series.empty() && series.size() < start.size();
     const bool long_number = !with_short_numbers.contains(start) && (series.empty() || last.size() > 2);
     const bool of_class = is_one_of(last, {"class", "label", "category", "id", "identity", "person", "subject", "digit",

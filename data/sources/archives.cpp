@@ -106,8 +106,9 @@ class ShardReader {
   std::string text_of(const Member& member) {
     constexpr int64_t longest_label = 4096, longest_list = 16 << 20;
     std::string text(std::min(member.bytes, is_class_file(member.name) ? longest_label : longest_list), '\0');
+    text_bytes_ += std::ssize(text);
     try {
-      if ((text_bytes_ += std::ssize(text)) > 100 * file_bytes_ + longest_list) {
+      if (text_bytes_ > 100 * file_bytes_ + longest_list) {
         throw BadZipEntry("and the labels before it unpack to over 100 times the archive's size");
       }
       shard_.read(file_, member.offset, {reinterpret_cast<uint8_t*>(text.data()), text.size()});
