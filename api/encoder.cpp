@@ -4,6 +4,7 @@
 
 #include "api/host.h"
 #include "evaluate/embedder.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit::v2 {
 namespace {
@@ -15,6 +16,8 @@ tacit::Settings encoder_settings(const std::filesystem::path& weights, Settings 
   return settings_from(specs, given);
 }
 
+RecordedInput input_of(const ModelSpec& model) { return {model.pixels.stored_bands, !model.pixels.ranges.empty()}; }
+
 Context on_this_process(Context context) {
   context.world = {};
   return context;
@@ -22,12 +25,33 @@ Context on_this_process(Context context) {
 
 }  // namespace
 
+RecordedInput recorded_input(const std::filesystem::path& weights) {
+  Observer silence;
+  return input_of(load_weights(weights, "--load", silence).model);
+}
+
 struct Encoder::Impl {
   Impl(tacit::Settings given, const Context& context)
-      : settings(std::move(given)),
-        host(on_this_process(context)),
-        session(settings, host.world(), host),
-        embedder(session, settings) {}
+      : settings(std::move(given)), host(on_this_process(context)), session(settings, host.world(), host) {
+    Checkpoint weights = load_weights(settings.path("load"), "--load", host);
+    recorded = weights.model;
+    embedder.emplace(session, settings, std::move(weights));
+    shape = embedder->shape();
+  }
+
+  // Images of another kind than the last need another network, which is seldom: so no copy of the weights is kept.
+  void fit_to(const std::vector<std::shared_ptr<const Dataset>>& sets) {
+    tacit::Settings own = settings;
+    const bool deep = std::ranges::any_of(sets, [](const auto& set) { return set->band_census().any_deep; });
+    if (deep && !first_ranges.empty()) own.give("pixel-range", ranges_text(first_ranges), "the first images' range");
+    const PixelFormat wanted = fitted_to_images(recorded, own, sets).pixels;
+    if (first_ranges.empty()) first_ranges = wanted.ranges;
+    if (embedder && wanted == embedder->model().pixels) return check_pixels(embedder->model(), own, sets, host);
+    Observer silence;
+    Checkpoint weights = load_weights(settings.path("load"), "--load", silence);
+    program.reset();
+    embedder.emplace(session, own, std::move(weights), sets);
+  }
 
   double max_megapixels() { return settings.real("max-megapixels", default_max_megapixels); }
 
@@ -38,9 +62,10 @@ struct Encoder::Impl {
       if (unreadable == Unreadable::refuse) throw InputError(fmt::format("{} cannot be read: {}.", name, reason));
       host.warn(fmt::format("skipping {}: {}", name, reason));
     };
+    fit_to(sets);
     Features all;
     for (const auto& images : sets) {
-      FeatureExtractor extractor = embedder.extractor(images, std::move(program));
+      FeatureExtractor extractor = embedder->extractor(images, std::move(program));
       program = extractor.program();
       extractor.run([&](const tacit::Features& batch) {
         all.rows += batch.rows();
@@ -55,7 +80,10 @@ struct Encoder::Impl {
   tacit::Settings settings;
   Host host;
   Session session;
-  Embedder embedder;
+  ModelSpec recorded;
+  Shape shape;
+  std::vector<PixelRange> first_ranges;
+  std::optional<Embedder> embedder;
   std::shared_ptr<Program> program;  // Of the last call, with its packed weights, for the next of the same batch.
 };
 
@@ -64,7 +92,9 @@ Encoder::Encoder(const std::filesystem::path& weights, const Settings& settings,
 
 Encoder::~Encoder() = default;
 
-std::vector<int64_t> Encoder::shape() const { return impl_->embedder.shape(); }
+std::vector<int64_t> Encoder::shape() const { return impl_->shape; }
+
+RecordedInput Encoder::recorded_input() const { return input_of(impl_->recorded); }
 
 Features Encoder::embed(const std::filesystem::path& data) {
   const Splits splits = open_every_image(data, data_options(impl_->settings));
@@ -84,6 +114,7 @@ Features Encoder::embed_list(const ImageList& images) {
 
 Features Encoder::embed_images(const Images& images) {
   require_images(images, "images");
+  if (!is_rgb(images)) return embed_list({images});
   return impl_->embed({make_dataset({images.height, images.width}, {images.pixels.begin(), images.pixels.end()})},
                       Impl::Unreadable::refuse);
 }

@@ -34,14 +34,19 @@ void require_argument(bool condition, const std::string& name, const std::string
   if (!condition) throw std::invalid_argument(fmt::format("{} {}.", name, rule));
 }
 
+bool is_rgb(const Images& images) { return images.bands == 3 && images.samples == Samples::u8; }
+
 void require_images(const Images& images, const std::string& name) {
+  constexpr std::array sample_bytes{1, 2, 4, 1, 2, 4, 4, 8};
+  require_argument(images.bands >= 1 && images.bands <= max_bands, name,
+                   fmt::format("must have from 1 to {} bands", max_bands));
+  const int64_t each = int64_t{images.bands} * sample_bytes.at(static_cast<size_t>(images.samples));
   const int64_t bytes = std::ssize(images.pixels), pixels = ImageSize{images.height, images.width}.pixels();
   const bool positive = images.count > 0 && images.height > 0 && images.width > 0;
-  require_argument(positive && pixels <= bytes && bytes % (3 * pixels) == 0 && bytes / (3 * pixels) == images.count,
-                   name,
-                   fmt::format("must hold an image or more, with three bytes for each pixel, and has {} bytes for {} "
-                               "of {}x{}",
-                               bytes, images.count, images.height, images.width));
+  require_argument(
+      positive && pixels <= bytes && bytes % (each * pixels) == 0 && bytes / (each * pixels) == images.count, name,
+      fmt::format("must hold an image or more, with {} bytes for each pixel, and has {} bytes for {} of {}x{}", each,
+                  bytes, images.count, images.height, images.width));
 }
 
 std::vector<ListedImage> listed_images(const ImageList& images, const std::string& name) {
@@ -55,8 +60,10 @@ std::vector<ListedImage> listed_images(const ImageList& images, const std::strin
     const auto& batch = std::get<Images>(entry);
     require_images(batch, fmt::format("{}[{}]", name, listed.size()));
     const ImageSize size{batch.height, batch.width};
+    const StoredBands bands{batch.bands, batch.bands == 3, static_cast<SampleType>(batch.samples)};
+    const size_t bytes = batch.pixels.size() / batch.count;
     for (int64_t i = 0; i < batch.count; ++i) {
-      listed.emplace_back(BareImage{size, batch.pixels.subspan(i * size.rgb_bytes(), size.rgb_bytes())});
+      listed.emplace_back(BareImage{size, batch.pixels.subspan(i * bytes, bytes), bands});
     }
   }
   return listed;

@@ -16,6 +16,7 @@ tacit::Settings settings_from(SettingSpecs specs, const Settings& given);
 
 // Throws std::invalid_argument, which starts with `name`.
 void require_argument(bool condition, const std::string& name, const std::string& rule);
+bool is_rgb(const Images& images);
 void require_images(const Images& images, const std::string& name);
 // An entry for each image, and at least one. Throws std::invalid_argument.
 std::vector<ListedImage> listed_images(const ImageList& images, const std::string& name);

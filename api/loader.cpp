@@ -6,6 +6,7 @@
 #include "data/loader.h"
 #include "dist/cores.h"
 #include "weights/model.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit::v2 {
 namespace {
@@ -21,7 +22,10 @@ LoaderOptions loader_options(const Dataset& data, const LoaderSettings& given) {
   require_argument(given.threads >= 0 && given.threads <= 4096, "threads", "must be from 0 to 4096");
   require_argument(given.cache_mib >= 0 && given.cache_mib <= INT32_MAX, "cache_mib", "must be from 0 to 2^31 - 1");
   SingleProcess alone;
-  return {.views = recipes_from(given.views, image_size_for(data)),
+  std::vector<ViewRecipe> views = recipes_from(given.views, image_size_for(data));
+  const PixelFormat pictures{.ranges = ranges_of(data, {})};
+  for (ViewRecipe& view : views) view.pixels = pictures;
+  return {.views = views,
           .batch = given.batch,
           .ranks = {given.rank, given.ranks},
           .seed = given.seed,

@@ -20,6 +20,7 @@ namespace {
 
 tacit::Settings settings_with_defaults(const Method& method, const Settings& given) {
   SettingSpecs specs = custom_settings(method);
+  std::erase_if(specs, [](const SettingSpec& spec) { return spec.name == "bands" || spec.name == "pixel-range"; });
   const std::set<std::string> shared{"seed", "init", "bn-groups"};
   for (const SettingSpec& spec : training_settings({})) {
     if (shared.contains(spec.name)) specs.push_back(spec);
@@ -35,6 +36,7 @@ std::vector<Shape> view_shapes(const Batch& batch) {
   for (const Images& view : batch.views) {
     const std::string name = fmt::format("batch.views[{}]", shapes.size());
     require_images(view, name);
+    require_argument(is_rgb(view), name, "must be 8-bit RGB");
     require_argument(view.count == batch.views[0].count, name, "must have as many images as the first");
     shapes.push_back({view.count, view.height, view.width, 3});
   }

@@ -9,17 +9,28 @@
 #include "dist/together.h"
 #include "io/outputs.h"
 #include "run/work_meter.h"
+#include "weights/model.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit {
 namespace {
 
-void write_sheet(const Splits& data, const std::filesystem::path& path, uint64_t seed, Observer& observer) {
+// For how it would read their pixels.
+ModelSpec model_trained_on(const Dataset& images, const Settings& settings) {
+  Settings own(model_settings());
+  settings.pass_to(own);
+  give_pixel_settings(own, images, nullptr);
+  return ModelSpec::resolve(own, {});
+}
+
+void write_sheet(const Splits& data, const ModelSpec& model, const std::filesystem::path& path, uint64_t seed,
+                 Observer& observer) {
   Outputs file("--sheet", {{path, [](const auto& there) { return software_of_png(there) == view_sheet_software; }}});
   const ImageSize typical = data.train->typical_size();
   const int side = std::min({typical.height, typical.width, 224});
   ViewRecipe recipe = moco_v2_view({side, side});
   if (side <= 64) recipe.effects.pop_back();  // Recipes for small images have no blur.
-  file[0].write(view_sheet(data.train, recipe, seed));
+  file[0].write(view_sheet(data.train, for_pixels_of(model, recipe), seed));
   file.commit();
   observer.note(fmt::format("{} shows some images, each followed by MoCo v2 views of it", path.string()));
 }
@@ -32,13 +43,15 @@ CheckResult check(Settings& settings, int threads, Observer& observer) {
   }
   const Splits data = open_data(settings);
   for (const std::string& note : data.notes) observer.note("Note: " + note);
-  if (!sheet.empty()) write_sheet(data, sheet, settings.integer("seed", 0), observer);
+  const ModelSpec model = model_trained_on(*data.train, settings);
+  tell_pixels(model, observer);
+  if (!sheet.empty()) write_sheet(data, model, sheet, settings.integer("seed", 0), observer);
 
   const int64_t images = data.train->size() + (data.val ? data.val->size() : 0);
   observer.note(fmt::format("Decoding {} images", images));
   WorkMeter meter(observer, "decoding images", images);
-  return {inspect(data, threads, [&](int64_t done) { meter.advance(done); }), data.train->classes(), data.notes,
-          data.val != nullptr};
+  return {inspect(data, model.pixels, threads, [&](int64_t done) { meter.advance(done); }), data.train->classes(),
+          data.notes, data.val != nullptr};
 }
 
 }  // namespace
@@ -56,7 +69,8 @@ Command check_command() {
             {"sheet", path, launch, "Write a PNG of augmented views here"},
             {"seed", integer, launch, "Chooses the sheet's images and views (0)"},
             {"loader-threads", integer, launch, "Threads that decode (one for each core)", 1, 1024}},
-           data_settings()})};
+           data_settings(),
+           pixel_settings()})};
 }
 
 CheckResult run_check(Settings& settings, Communicator& world, Observer& observer) {

@@ -35,7 +35,7 @@ EmbedResult run_embed(Settings& settings, Communicator& world, Observer& observe
   Checkpoint weights = load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
   const Splits data = open_all_images(settings.path("data"), "--data", settings, world, observer);
   const Session session(settings, world, observer);
-  return embed_into(out, Embedder(session, settings, std::move(weights)), data, files);
+  return embed_into(out, Embedder(session, settings, std::move(weights), data.sets()), data, files);
 }
 
 }  // namespace tacit

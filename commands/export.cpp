@@ -4,12 +4,14 @@
 
 #include "commands/export_outputs.h"
 #include "dist/together.h"
+#include "evaluate/open_images.h"
 #include "io/outputs.h"
 #include "run/run_folder.h"
 #include "run/work_meter.h"
 #include "weights/export.h"
 #include "weights/model_folder.h"
 #include "weights/onnx.h"
+#include "weights/pixel_choice.h"
 #include "weights/tensor_file.h"
 #include "weights/timm_export.h"
 
@@ -71,9 +73,11 @@ ExportResult write_export(Settings& settings, Observer& observer) {
   Outputs file("--out", {{out, is_export}}, {weights_in_model_folder(load).value_or(load)});
 
   Checkpoint weights = load_weights(load, "--load", observer);
-  ModelSpec spec = weights.model;
-  override_input(spec, settings);
-  const Model model(spec);
+  require_trunk(weights.model);
+  SingleProcess alone;
+  Observer silence;  // A vote says it all again.
+  fit_to_images(weights, settings, {open_voters(settings, alone, silence)}, silence);
+  const Model model(weights.model);
   const std::optional<Vit> vit = Vit::named(model.arch, model.trunk_options());
   const std::string format = settings.text("format", out.extension() == ".onnx" ? "onnx"
                                                      : vit                      ? "timm"
@@ -101,10 +105,11 @@ ExportResult write_export(Settings& settings, Observer& observer) {
   as_onnx ? file[0].write(to_onnx(model, trunk, scored)) : write_safetensors(file[0], trunk);
   file.commit();
 
-  observer.note(fmt::format("The {} ({}) is in {}, as {}. It expects RGB with mean {} and std {}.",
+  observer.note(fmt::format("The {} ({}) is in {}, as {}. It expects {} with mean {} and std {}.",
                             as_onnx ? "model" : "trunk", model.description(), out.string(),
-                            as_onnx ? "ONNX" : "safetensors", trunk.metadata.at("input.mean"),
-                            trunk.metadata.at("input.std")));
+                            as_onnx ? "ONNX" : "safetensors", model.pixels.is_picture() ? "RGB" : "levels from 0 to 1",
+                            trunk.metadata.at("input.mean"), trunk.metadata.at("input.std")));
+  tell_pixels(model, observer);
   as_onnx ? tell_outputs(scored, observer) : tell_what_safetensors_lack(model, observer);
   return {format, model.feature_width(), out, as_onnx ? scored.names() : std::vector<std::string>()};
 }

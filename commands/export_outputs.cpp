@@ -58,7 +58,8 @@ void add_probabilities(const Session& session, Settings& settings, const Checkpo
   };
   const Classifier classifier(session, settings, run, own.method().readout,
                               {checked(open_voters(settings, session.world, session.observer)),
-                               [&] { return checked(labelled_sample(own.voters())); }});
+                               [&] { return checked(labelled_sample(own.voters())); }},
+                              {});
   if (const auto& voters = classifier.voters()) outputs.vote = vote_of(*voters, classifier.voting());
   outputs.head = head;
   outputs.classes = classifier.classes();

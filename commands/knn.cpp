@@ -72,7 +72,7 @@ KnnResult run_knn(Settings& settings, Communicator& world, Observer& observer) {
   voting.weighted = !settings.flag("majority");
   const Session session(settings, world, observer);
   std::optional<Embedder> embedder;
-  if (!stored) embedder.emplace(session, settings, std::move(weights));
+  if (!stored) embedder.emplace(session, settings, std::move(weights), data.sets());
   observer.note(fmt::format(
       "the {} nearest of {} labelled images vote, {}, on {}", voting.k, data.train->size(),
       voting.weighted ? fmt::format("weighted at temperature {:g}", voting.temperature) : "by plain majority",

@@ -43,15 +43,16 @@ MatchResult match(Settings& settings, Observer& observer, const std::optional<Ba
                   std::vector{settings.path("source"), settings.path("target"), settings.path("source-mask"),
                               settings.path("target-mask")});
   }
-  const Checkpoint run = load_weights(settings.path("load"), "--load", observer);
+  Checkpoint run = load_weights(settings.path("load"), "--load", observer);
   if (run.model.has_trunk()) throw InputError("--load must name a run of `tacit dense`.");
-  const MatchImage source = open_side(settings, "source", run.model.image_size, source_pixels);
-  const MatchImage target = open_side(settings, "target", run.model.image_size, target_pixels);
+  fit_to_sides(run, settings, source_pixels, target_pixels, observer);
+  const MatchImage source = open_side(settings, "source", run.model, source_pixels);
+  const MatchImage target = open_side(settings, "target", run.model, target_pixels);
 
   SingleProcess alone;
   const Session session(settings, alone, observer);
-  PixelEncoder encoder(session, {run.model.widths}, run.tensors);
-  const std::vector<float> ours = encoder(source.rgb, source.size), theirs = encoder(target.rgb, target.size);
+  PixelEncoder encoder(session, run.model, run.tensors);
+  const std::vector<float> ours = encoder(source, source.size), theirs = encoder(target, target.size);
   const FeatureMap from{source.size, ours, source.mask}, to{target.size, theirs, target.mask};
   const std::vector<float> flow = Matcher(*session.backend, session.program).flow(from, to);
   const std::vector<float> full_flow = flow_at_full_size(flow, source, target);
@@ -84,6 +85,7 @@ Command match_command() {
                    {"source-mask", path, launch, "White on the foreground; default: all but a black surround"},
                    {"target-mask", path, launch, "The same for the target"},
                    {"full-size", flag, launch, "Do not first halve an image down to about the size trained on"}},
+                  pixel_settings(),
                   device_settings()})};
 }
 

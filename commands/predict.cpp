@@ -66,7 +66,7 @@ PredictResult run_predict(Settings& settings, Communicator& world, Observer& obs
   RecordedRun own(settings, run, world);
   const Session session(settings, world, observer);
   const Classifier classifier(session, settings, std::move(run), own.method().readout,
-                              {voters, [&] { return own.voters(); }});
+                              {voters, [&] { return own.voters(); }}, asked.sets());
   TakeChances take;
   if (settings.flag("probabilities")) {
     result.classes = classifier.classes();

@@ -57,7 +57,9 @@ SearchResult run_search(Settings& settings, Communicator& world, Observer& obser
   const AskedImages known({}, "data", "--data", settings, world, observer);
 
   const Session session(settings, world, observer);
-  const Embedder embedder(session, settings, std::move(weights));
+  std::vector all = known.sets();  // First, so that a lone query is scaled as they are.
+  all.insert(all.end(), asked.sets().begin(), asked.sets().end());
+  const Embedder embedder(session, settings, std::move(weights), all);
   const Features features = gather_features(world, features_of_all(asked, embedder));
   asked.require_all(features.indices);
   if (features.rows() == 0) {

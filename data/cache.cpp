@@ -54,7 +54,7 @@ bool ImageCache::insert(int64_t index, ImageSize size, const Pixels& reduced) {
   const std::atomic_ref presence(slot.presence);
   const std::atomic_ref used(*used_);
   if (Presence absent = Presence::absent; !presence.compare_exchange_strong(absent, Presence::filling)) return true;
-  const size_t bytes = reduced.size.rgb_bytes();
+  const size_t bytes = reduced.bytes();
   size_t offset = used;
   do {
     if (offset + bytes > budget_) {

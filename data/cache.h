@@ -15,7 +15,7 @@ class ImageCache {
  public:
   struct Entry {
     ImageSize size;  // Before reduction.
-    const uint8_t* rgb;
+    const uint8_t* pixels;
   };
 
   // Memory is taken from the system only as it is filled. Throws OutOfMemory.

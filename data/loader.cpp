@@ -48,7 +48,11 @@ void validate(const Dataset& dataset, const LoaderOptions& options) {
           "a training batch cannot exceed the data set");
   require(options.threads > 0, "there must be a thread");
   require(!options.resident || (options.cache && options.plans_only), "resident images need a cache, and plans");
-  for (const ViewRecipe& recipe : options.views) validate(recipe);
+  require(!options.plans_only || options.views.front().pixels.is_picture(), "plans are for pictures alone");
+  for (const ViewRecipe& recipe : options.views) {
+    require(recipe.pixels == options.views.front().pixels, "all views must have one format");
+    validate(recipe);
+  }
 }
 
 std::shared_ptr<ImageCache> cache_for(const Dataset& dataset, const LoaderOptions& options) {
@@ -60,8 +64,7 @@ std::shared_ptr<ImageCache> cache_for(const Dataset& dataset, const LoaderOption
 
 int64_t batches_ahead(const LoaderOptions& options) {
   size_t row_bytes = 0;
-  for (const ViewRecipe& recipe : options.views)
-    row_bytes += options.plans_only ? sizeof(ViewPlan) : recipe.size.rgb_bytes();
+  for (const ViewRecipe& recipe : options.views) row_bytes += options.plans_only ? sizeof(ViewPlan) : recipe.bytes();
   const size_t batch_bytes = options.batch / options.ranks.count * row_bytes + options.pixels_capacity();
   return static_cast<int64_t>(std::clamp<size_t>(options.ahead_bytes / batch_bytes, 2, 64));
 }
@@ -156,7 +159,7 @@ class Loader::Workers {
       if (options_.plans_only) {
         slot.plans.emplace_back(rows_);
       } else {
-        slot.views.emplace_back(rows_ * recipe.size.rgb_bytes());
+        slot.views.emplace_back(rows_ * recipe.bytes());
       }
     }
     slot.pixels = options_.memory_for_pixels(options_.pixels_capacity());
@@ -219,7 +222,7 @@ class Loader::Workers {
 
   // Throws the reason why an image is not among the resident ones, which cannot be added to.
   [[noreturn]] void explain_absence(int64_t index) const {
-    ImageReader reader;
+    ImageReader reader(options_.views.front().pixels);
     reader.decode(reduction_for(options_.views, reader.open(*dataset_, index)));
     throw BadImage("it could not be read when the run started");
   }
@@ -232,7 +235,7 @@ class Loader::Workers {
     const bool blank = slot.indices[row] < 0;
 
     for (size_t i = 0; i < slot.views.size(); ++i) {
-      const int64_t bytes = options_.views[i].size.rgb_bytes();
+      const int64_t bytes = options_.views[i].bytes();
       uint8_t* view = slot.views[i].data() + row * bytes;
       if (blank) {
         std::fill_n(view, bytes, 0);

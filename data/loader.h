@@ -54,7 +54,7 @@ struct LoaderOptions {
 };
 
 struct Batch {
-  std::vector<std::span<const uint8_t>> views;  // One for each recipe: RGB [rows, height, width, 3].
+  std::vector<std::span<const uint8_t>> views;  // One for each recipe: [rows, its `bytes()`].
   std::span<const int64_t> indices;             // [rows]: the image in each row, or -1 for a blank one.
   // With `plans_only`, these take the place of `views`.
   std::vector<std::span<const ViewPlan>> plans;  // One for each recipe: [rows].

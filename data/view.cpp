@@ -124,6 +124,21 @@ void require(bool condition, const char* rule) {
 
 }  // namespace
 
+// The ratios between bands often tell the classes apart, as colours seldom do. So each moves only a little by itself.
+ViewRecipe in_format(ViewRecipe recipe, const PixelFormat& format, std::vector<double> reach) {
+  constexpr double own_share = 0.25;
+  recipe.pixels = format;
+  if (format.is_picture()) return recipe;
+  reach.resize(format.bands.size(), 1);
+  for (const auto& effect : recipe.effects) {
+    if (const auto* jitter = std::get_if<ColorJitter>(&effect)) {
+      recipe.gain = {jitter->probability, jitter->brightness, own_share * jitter->brightness, reach};
+    }
+  }
+  std::erase_if(recipe.effects, [](const auto& effect) { return !std::holds_alternative<Blur>(effect); });
+  return recipe;
+}
+
 void validate(const ViewRecipe& recipe) {
   const auto [height, width] = recipe.size;
   require(std::min(height, width) >= 1 && std::max(height, width) <= ViewPlan::max_source_side,
@@ -170,6 +185,16 @@ int reduction_for(std::span<const ViewRecipe> recipes, ImageSize image) {
   return reduction;
 }
 
+std::vector<float> draw_gains(const BandGain& gain, Random& random) {
+  std::vector<float> gains;
+  if (!random.chance(gain.probability)) return gains;
+  const double common = random.uniform(-gain.common, gain.common);
+  for (const double reach : gain.reach) {
+    gains.push_back(static_cast<float>(std::max(1 + reach * (common + random.uniform(-gain.own, gain.own)), 0.)));
+  }
+  return gains;
+}
+
 DrawnView draw_view(const ViewRecipe& recipe, ImageSize image, int reduction, Random& random) {
   const Crop crop =
       std::visit([&](const auto& kind) { return draw_crop(kind, image, recipe.size, random); }, recipe.crop);
@@ -184,6 +209,7 @@ DrawnView draw_view(const ViewRecipe& recipe, ImageSize image, int reduction, Ra
   for (const auto& effect : recipe.effects) {
     std::visit([&](const auto& kind) { draw_effect(kind, random, view.plan); }, effect);
   }
+  if (recipe.gain) view.gains = draw_gains(*recipe.gain, random);
   return view;
 }
 

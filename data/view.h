@@ -1,10 +1,12 @@
 // How a view is drawn from an image: a crop, then colour changes in the order listed.
 #pragma once
 
+#include <optional>
 #include <variant>
 #include <vector>
 
 #include "data/image.h"
+#include "data/pixel_format.h"
 #include "engine/random.h"
 #include "kernels/ops/views.h"
 
@@ -52,6 +54,16 @@ struct Equalize {
   double probability;
 };
 
+// For bands, in place of colour. Band b is multiplied by 1 + reach[b] (u + u_b), where u is drawn once from
+// [-common, common], and u_b for each band from [-own, own].
+struct BandGain {
+  double probability, common, own;
+  std::vector<double> reach;
+};
+
+// For each band, or none.
+std::vector<float> draw_gains(const BandGain& gain, Random& random);
+
 struct ViewRecipe {
   ImageSize size;
   std::variant<RandomCrop, CenterCrop, WholeImage> crop;
@@ -59,7 +71,16 @@ struct ViewRecipe {
   // At most one of each, in this order, but that a grey step may come before the jitter.
   std::vector<std::variant<ColorJitter, Grey, Blur, Solarize, Equalize>> effects;
   ResizeFilter filter = ResizeFilter::fast;
+  // The same for all the views of one image. Bands have a gain, and of the effects only a blur.
+  PixelFormat pixels;
+  std::optional<BandGain> gain;
+
+  // Of a finished view: 8-bit RGB, or an fp32 level for each band.
+  int64_t bytes() const { return pixels.is_picture() ? size.rgb_bytes() : 4 * size.pixels() * pixels.band_count(); }
 };
+
+// The recipe for pixels of this format. For bands, a jitter of colours becomes a gain with this `reach`, or else 1.
+ViewRecipe in_format(ViewRecipe recipe, const PixelFormat& format, std::vector<double> reach = {});
 
 inline ViewRecipe moco_v2_view(ImageSize size) {
   return {size, RandomCrop{0.2}, 0.5, {ColorJitter{0.8, 0.4, 0.4, 0.4, 0.1}, Grey{0.2}, Blur{0.5}}};
@@ -75,8 +96,9 @@ int reduction_for(std::span<const ViewRecipe> recipes, ImageSize image);
 
 // One view's random choices.
 struct DrawnView {
-  Box source;     // The pixels that it reads, in the reduced image.
-  ViewPlan plan;  // All but `offset` and `row_bytes`, which say where those pixels lie in memory.
+  Box source;                // The pixels that it reads, in the reduced image.
+  ViewPlan plan;             // All but `offset` and `row_bytes`, which say where those pixels lie in memory.
+  std::vector<float> gains;  // For each band, or none.
 };
 
 // `image` is the size before reduction.

@@ -14,7 +14,12 @@ size_t view_bytes(std::span<const ViewRecipe> recipes) {
 }  // namespace
 
 ViewMaker::ViewMaker(const Dataset& dataset, std::span<const ViewRecipe> recipes, ImageCache* cache)
-    : dataset_(dataset), recipes_(recipes), cache_(cache), views_(recipes.size()), packed_(recipes.size()) {}
+    : dataset_(dataset),
+      recipes_(recipes),
+      cache_(cache),
+      reader_(recipes.front().pixels),
+      views_(recipes.size()),
+      packed_(recipes.size()) {}
 
 void ViewMaker::draw(int64_t index, Random random, const std::optional<StoredImage>& file) {
   const auto cached = cache_ != nullptr ? cache_->find(index) : std::nullopt;
@@ -26,9 +31,10 @@ void ViewMaker::draw(int64_t index, Random random, const std::optional<StoredIma
   }
 
   const ImageSize reduced = size.reduced(reduction);
+  const int pixel_bytes = recipes_.front().pixels.pixel_bytes();
   if (cached) {
-    pixels_ = Pixels{cached->rgb, reduced}.crop(region_);
-  } else if (cache_ != nullptr && cache_->has_room(reduced.rgb_bytes())) {
+    pixels_ = Pixels{cached->pixels, reduced, pixel_bytes}.crop(region_);
+  } else if (cache_ != nullptr && cache_->has_room(reduced.pixels() * pixel_bytes)) {
     const Pixels whole = reader_.decode(reduction);
     cache_->insert(index, size, whole);
     pixels_ = whole.crop(region_);
@@ -38,7 +44,8 @@ void ViewMaker::draw(int64_t index, Random random, const std::optional<StoredIma
 }
 
 ViewPlan ViewMaker::locate(size_t recipe, const Pixels& region, const uint8_t* base) const {
-  auto [source, plan] = views_[recipe];
+  const Box& source = views_[recipe].source;
+  ViewPlan plan = views_[recipe].plan;
   plan.offset = region.at(source.top - region_.top, source.left - region_.left) - base;
   plan.row_bytes = static_cast<int32_t>(region.row_bytes);
   return plan;
@@ -46,6 +53,11 @@ ViewPlan ViewMaker::locate(size_t recipe, const Pixels& region, const uint8_t* b
 
 void ViewMaker::render(size_t recipe, uint8_t* view) {
   const auto [height, width] = recipes_[recipe].size;
+  if (!recipes_[recipe].pixels.is_picture()) {
+    const Box& source = views_[recipe].source;
+    const Pixels box = pixels_.crop({source.top - region_.top, source.left - region_.left, source.size});
+    return bands_.render(views_[recipe], box, {height, width}, reinterpret_cast<float*>(view));
+  }
   cpu::render_view(locate(recipe, pixels_, pixels_.data), pixels_.data, height, width, view,
                    scratch_.reserve(cpu::view_scratch_bytes(height, width)));
 }

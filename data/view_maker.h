@@ -4,6 +4,7 @@
 #include <atomic>
 #include <vector>
 
+#include "data/band_view.h"
 #include "data/cache.h"
 #include "data/decoder.h"
 #include "data/view.h"
@@ -21,8 +22,10 @@ class ViewMaker {
 
   // The rest refer to the last image drawn.
 
-  // view: [height, width, 3]
+  // view: the recipe's `bytes()`, aligned for floats.
   void render(size_t recipe, uint8_t* view);
+
+  // Plans are for pictures alone.
 
   // A plan that reads from the cache's contents. The image must be there.
   ViewPlan cached_plan(size_t recipe) const;
@@ -41,6 +44,7 @@ class ViewMaker {
   ImageCache* cache_;
   ImageReader reader_;
   ReusedBuffer scratch_;
+  BandRenderer bands_;
 
   std::vector<DrawnView> views_;
   std::vector<ViewPlan> packed_;

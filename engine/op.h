@@ -63,11 +63,11 @@ struct AllToAll {
 
 using Op =
     std::variant<op::Fill, op::Cast, op::Unary, op::Binary, op::Reduce, op::Broadcast, op::Slice, op::Concat,
-                 op::GatherRows, op::ScatterAddRows, op::Matmul, op::RenderViews, op::Standardize, op::Conv,
-                 op::ConvDataGrad, op::ConvWeightGrad, op::MaxPool, op::MaxPoolGrad, op::MeanPool, op::MeanPoolGrad,
-                 op::BatchNormMoments, op::BatchNorm, op::BatchNormGradSums, op::BatchNormGrad, op::L2Normalize,
-                 op::L2NormalizeGrad, op::InfoNce, op::Assign, op::QueuePush, op::AllFinite, op::Bias, op::BiasGrad,
-                 op::SoftAssign, op::SoftAssignGrad, op::Sharpen, op::SharpenGrad, op::CrossEntropy,
+                 op::GatherRows, op::ScatterAddRows, op::Matmul, op::RenderViews, op::Standardize, op::StandardizeBands,
+                 op::Conv, op::ConvDataGrad, op::ConvWeightGrad, op::MaxPool, op::MaxPoolGrad, op::MeanPool,
+                 op::MeanPoolGrad, op::BatchNormMoments, op::BatchNorm, op::BatchNormGradSums, op::BatchNormGrad,
+                 op::L2Normalize, op::L2NormalizeGrad, op::InfoNce, op::Assign, op::QueuePush, op::AllFinite, op::Bias,
+                 op::BiasGrad, op::SoftAssign, op::SoftAssignGrad, op::Sharpen, op::SharpenGrad, op::CrossEntropy,
                  op::CrossEntropyGrad, op::MeMax, op::MeMaxGrad, op::TrustRatios, op::Optimize, op::Prelu,
                  op::PreluGrad, op::MarginSums, op::MarginLoss, op::MarginGrad, op::LookUpRows, op::AddToRows,
                  op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad,

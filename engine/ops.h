@@ -69,10 +69,11 @@ Tensor gather_rows(const Tensor& x, const std::vector<int32_t>& index);
 
 // ---- Networks. Activations and filters have any one floating type. ----
 
-// 8-bit RGB to (pixel / 255 - mean) / deviation.
+// Of levels from 0 to 1, for each channel of a network's input.
 struct PixelStatistics {
-  std::array<double, 3> mean, deviation;
+  std::vector<double> mean, deviation;
 };
+// (level - mean) / deviation, of 8-bit RGB or of fp32 levels [..., bands]. A single band fills every channel.
 Tensor standardize(const Tensor& pixels, const PixelStatistics& statistics, DType dtype);
 
 enum class Padding : uint8_t {

@@ -9,10 +9,13 @@ constexpr int64_t queries_at_a_time = 8192;
 
 bool has_classifier(const ModelSpec& model) { return model.output == ModelSpec::Output::logits; }
 
-Embedder scored_network(const Session& session, Settings& settings, Checkpoint run) {
+// The voters come first, so that a lone image is scaled as they are.
+Embedder scored_network(const Session& session, Settings& settings, Checkpoint run, const DatasetPtr& voters,
+                        std::vector<DatasetPtr> images) {
+  images.insert(images.begin(), voters);
   Head head;
   together(session.world, [&] { head = scored_head(run.model, settings); });
-  return {session, settings, std::move(run), head};
+  return {session, settings, std::move(run), images, head};
 }
 
 }  // namespace
@@ -71,10 +74,13 @@ std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor log
 }
 
 Classifier::Classifier(const Session& session, Settings& settings, Checkpoint run, const Readout& readout,
-                       const Labelled& labelled)
+                       const Labelled& labelled, const std::vector<DatasetPtr>& asked)
     : readout_(readout),
       voters_(labelled.given ? std::nullopt : stored_voters(session, run, settings)),
-      embedder_(scored_network(session, settings, std::move(run))) {
+      voting_images_(voters_ || has_classifier(run.model) ? nullptr
+                     : labelled.given                     ? labelled.given
+                                                          : labelled.own()),
+      embedder_(scored_network(session, settings, std::move(run), voting_images_, asked)) {
   if (has_classifier(embedder_.model())) {
     if (labelled.given) {
       throw Shared<InputError>("--labeled gives images to vote, and this run has a classifier instead. Leave it out.");
@@ -85,9 +91,7 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
     return;
   }
   if (settings.given("top-k")) top_k_ = readout_.voting.k = settings.integer("top-k", 0);
-  if (voters_) return;
-  voting_images_ = labelled.given ? labelled.given : labelled.own();
-  voters_.emplace(session, embedder_.features_of(voting_images_), *voting_images_);
+  if (!voters_) voters_.emplace(session, embedder_.features_of(voting_images_), *voting_images_);
 }
 
 std::vector<Prediction> Classifier::predict(const DatasetPtr& images, const TakeChances& take) const {

@@ -34,9 +34,9 @@ class Classifier {
     std::function<DatasetPtr()> own;  // Called only if the run votes, and its checkpoint does not hold its voters.
   };
 
-  // Reads --use-pred, --top-k, and the settings that an Embedder does.
+  // Reads --use-pred, --top-k, and the settings that an Embedder does. `asked` are the images that it will be given.
   Classifier(const Session& session, Settings& settings, Checkpoint run, const Readout& readout,
-             const Labelled& labelled);
+             const Labelled& labelled, const std::vector<DatasetPtr>& asked);
 
   const std::vector<std::string>& classes() const { return voters_ ? voters_->classes : embedder_.weights().classes; }
   // Nothing where the model has a classifier.

@@ -70,7 +70,7 @@ DatasetPtr fixed_sample(const Session& session, const DatasetPtr& images, int64_
   visit_in_parallel<ImageReader>(std::ssize(mine), session.loader.threads, [&](ImageReader& reader, int64_t i) {
     try {
       reader.open(*images, mine[i]);
-      reader.decode(8, {0, 0, {1, 1}});
+      reader.verify();
     } catch (const BadImage&) {
       mine[i] = -1;
     }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "dist/together.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit {
 namespace {
@@ -50,14 +51,15 @@ Embedder::Embedder(const Session& session, Settings& settings)
     : Embedder(session, settings,
                load_weights_on_all_ranks(settings.path("load"), "--load", session.world, session.observer)) {}
 
-Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weights, const std::optional<Head>& head)
+Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weights,
+                   const std::vector<DatasetPtr>& images, const std::optional<Head>& head)
     : session_(session), weights_(std::move(weights)) {
   size_t bytes = 0;
   for (const auto& [name, array] : weights_.tensors) bytes += name.starts_with("encoder.") ? array.bytes.size() : 0;
   // They are copied to be folded, and again to the device.
   session.require_memory(2 * bytes, [](size_t /*available*/) { return "The weights alone do not fit."; });
   together(session.world, [&] {
-    override_input(weights_.model, settings);
+    fit_to_images(weights_, settings, images, session.observer);
     const Model model(weights_.model);
     const int ranks = session.world.ranks().count;
     rows_per_rank_ = ceil_div(settings.integer("batch", model.rows_at_once(64) * ranks), ranks);

@@ -16,10 +16,12 @@ Head chosen_head(const ModelSpec& model, Settings& settings);
 // All ranks call the constructors together. Errors are InputError, on all ranks.
 class Embedder {
  public:
-  // Reads --load.
+  // Reads --load, for images that are of the kind that it was trained on.
   Embedder(const Session& session, Settings& settings);
-  // `weights` are the same on all ranks, as from `load_weights_on_all_ranks`. A `head` takes the place of --features.
-  Embedder(const Session& session, Settings& settings, Checkpoint weights, const std::optional<Head>& head = {});
+  // `weights` are the same on all ranks, as from `load_weights_on_all_ranks`. They are fitted to `images`, as
+  // `fit_to_images` says. A `head` takes the place of --features.
+  Embedder(const Session& session, Settings& settings, Checkpoint weights, const std::vector<DatasetPtr>& images = {},
+           const std::optional<Head>& head = {});
 
   const Session& session() const { return session_; }
   // All but the tensors.

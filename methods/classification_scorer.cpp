@@ -40,7 +40,7 @@ Scorer classification_scorer(Evaluation& evaluation, const Checkpoint& first) {
   }
   return [&evaluation, &own, voters, checked = false](Checkpoint run) mutable {
     const Classifier classifier(evaluation.session, evaluation.settings, std::move(run), own.method().readout,
-                                {voters, [&] { return own.voters(); }});
+                                {voters, [&] { return own.voters(); }}, evaluation.images());
     for (Evaluation::Set& set : evaluation.sets) {
       if (!checked) check_classes(set, classifier.classes(), evaluation.session.observer);
       const Accuracy accuracy = classifier.accuracy_on(set.images);

@@ -123,6 +123,12 @@ void Evaluation::score(Checkpoint checkpoint) {
   }
 }
 
+std::vector<DatasetPtr> Evaluation::images() const {
+  std::vector<DatasetPtr> all(sets.size());
+  std::ranges::transform(sets, all.begin(), &Set::images);
+  return all;
+}
+
 EvaluationResult Evaluation::result() const { return {step_, {sets.begin(), sets.end()}}; }
 
 Splits Evaluation::open_labelled(const fs::path& path, const std::string& flag) const {

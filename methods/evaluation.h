@@ -27,6 +27,8 @@ class Evaluation {
   void score(Checkpoint checkpoint);
   // Of the last checkpoint.
   EvaluationResult result() const;
+  // Of each set.
+  std::vector<DatasetPtr> images() const;
 
   // ---- For a method's scorer ----
   // The validation split of `path`, or without one all of it. `flag` names it in messages.

@@ -78,7 +78,7 @@ std::vector<Tensor> GeoFeatureNet::operator()(const Scope& scope, const Tensor& 
 
   // A batch that runs in parts has one result, so an image's levels travel end to end in one row.
   const Tensor rows = in_parts(images, [net = *this, s = scope.in_stage(0) / "unet", shapes](const Tensor& part) {
-    const Tensor x = standardize(part, pixel_statistics, s.precision());
+    const Tensor x = standardize(part, net.pixel_statistics, s.precision());
     const std::vector<Tensor> pyramid = u_net(net, s, padded(x, int64_t{1} << net.levels()));
     Tensor joined;
     for (size_t level = 0; level < shapes.size(); ++level) {

@@ -20,7 +20,7 @@ struct Trunk {
     return trunk;
   }
 
-  // Standardised images [N, H, W, 3] -> pooled fp32 features [N, F].
+  // Standardised images [N, H, W, channels] -> pooled fp32 features [N, F].
   Tensor operator()(const Scope& scope, const Tensor& images) const { return forward(scope.in_stage(0), images); }
 
   int64_t feature_width = 0;

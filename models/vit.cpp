@@ -18,7 +18,7 @@ Grid grid_of(const Vit& vit, const Tensor& images) {
                                images.size(1), images.size(2), vit.patch));
 }
 
-// [N, H, W, 3] -> fp32 [N, 1 + registers + patches, dim]. Registers have no position.
+// [N, H, W, channels] -> fp32 [N, 1 + registers + patches, dim]. Registers have no position.
 Tensor embedded(const Vit& vit, const Scope& s, const Tensor& images) {
   const int64_t batch = images.size(0), dim = vit.dim;
   const Grid grid = grid_of(vit, images);

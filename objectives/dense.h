@@ -10,7 +10,7 @@ namespace tacit {
 // This rank's B pairs. What both sides have comes as 2B rows, the sources first. Points are (x, y) in pixels.
 // A loss is left out where its tensors are absent.
 struct DenseBatch {
-  Tensor images;  // 8-bit [2B, H, W, 3]
+  Tensor images;  // [2B, H, W, bands]: 8-bit RGB, or fp32 levels
 
   Tensor matches;  // [B, H W, 2]: where each source pixel lies in the target,
   Tensor visible;  // [B, H W]: and 1 where it can be seen there.

@@ -10,6 +10,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <map>
 #include <span>
@@ -46,13 +48,23 @@ nb::object array_of(std::vector<T> values, const std::vector<size_t>& shape) {
   return nb::cast(nb::ndarray<nb::numpy, T>(kept->data(), shape.size(), shape.data(), owner));
 }
 
-using PixelArray = nb::ndarray<const uint8_t, nb::shape<-1, -1, -1, 3>, nb::c_contig, nb::device::cpu>;
+using PixelArray = nb::ndarray<nb::ro, nb::ndim<4>, nb::c_contig, nb::device::cpu>;
 using ListedImages = std::vector<std::variant<fs::path, PixelArray>>;
+
+inline tacit::Samples samples_of(const PixelArray& x) {
+  // In the order of tacit::Samples.
+  const std::array types{nb::dtype<uint8_t>(), nb::dtype<uint16_t>(), nb::dtype<uint32_t>(), nb::dtype<int8_t>(),
+                         nb::dtype<int16_t>(), nb::dtype<int32_t>(),  nb::dtype<float>(),    nb::dtype<double>()};
+  const auto* found = std::ranges::find(types, x.dtype());
+  if (found == types.end()) throw nb::type_error("images must be integers of up to 32 bits, or floats.");
+  return static_cast<tacit::Samples>(found - types.begin());
+}
 
 // The result borrows the arrays' memory.
 inline tacit::Images images_of(const PixelArray& x) {
-  return {static_cast<int64_t>(x.shape(0)), static_cast<int>(x.shape(1)), static_cast<int>(x.shape(2)),
-          std::span(x.data(), x.size())};
+  return {static_cast<int64_t>(x.shape(0)), static_cast<int>(x.shape(1)),
+          static_cast<int>(x.shape(2)),     std::span(static_cast<const uint8_t*>(x.data()), x.nbytes()),
+          static_cast<int>(x.shape(3)),     samples_of(x)};
 }
 
 inline tacit::ImageList list_of(const ListedImages& images) {

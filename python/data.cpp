@@ -7,6 +7,8 @@
 namespace tacit::python {
 namespace {
 
+nb::tuple tuple_of(const tacit::RecordedInput& input) { return nb::make_tuple(input.bands, input.has_range); }
+
 class Encoder {
  public:
   Encoder(const fs::path& weights, const Texts& settings)
@@ -26,6 +28,8 @@ class Encoder {
     const tacit::Images images = images_of(x);
     return pack(gate_.without_gil([&] { return encoder_->embed_images(images); }));
   }
+
+  nb::tuple recorded_input() const { return tuple_of(encoder_->recorded_input()); }
 
  private:
   nb::tuple pack(tacit::Features features) const {
@@ -93,8 +97,12 @@ class Loader {
 }  // namespace
 
 void bind_data(nb::module_& module) {
+  module.def("recorded_input", [](const fs::path& weights) {
+    return tuple_of(Gate().without_gil([&] { return tacit::recorded_input(weights); }));
+  });
   nb::class_<Encoder>(module, "Encoder")
       .def(nb::init<const fs::path&, const Texts&>())
+      .def("recorded_input", &Encoder::recorded_input)
       .def("embed", &Encoder::embed)
       .def("embed_list", &Encoder::embed_list)
       .def("embed_images", &Encoder::embed_images);

@@ -33,9 +33,11 @@ ModelSpec model_of(const Checkpoint& run) {
             .statistics_name = "signed",
             .pixel_statistics = {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}},
             .whole_image = true,
+            .full_range = true,
             .output = ModelSpec::Output::pixels};
   }
   ModelSpec model = ModelSpec::of_settings(run.settings);
+  model.full_range = true;
   model.head = projection_among(run.tensors);
   model.predictor = prediction_among(run.tensors);
   if (settings.given("embedding") || settings.given("embedding-width")) model.output = ModelSpec::Output::head;
@@ -72,14 +74,18 @@ std::vector<SettingTexts> as_recorded(const std::string& method, const Settings&
   return {with_given, without};
 }
 
-std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_starting_weights) {
+std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_new_defaults) {
   Settings then = settings;
   if (then.given("adapt") && then.text("adapt") == "full") then.forget("adapt");
-  if (!then.knows("shards")) return has_starting_weights ? std::vector{then} : std::vector<Settings>();
+  if (!then.knows("shards")) return has_new_defaults ? std::vector{then} : std::vector<Settings>();
   std::vector variants{then, then};
   variants[0].give("shards", std::to_string(ranks), "the default of --shards");
   variants[1].give("shards", "1", "the default of --shards");
   return variants;
+}
+
+void keep_full_range(bool has_deep_images, Settings& settings) {
+  if (has_deep_images) settings.give("pixel-range", full_range_text, "the run's --pixel-range");
 }
 
 void forget_preprocessing_of(const ModelSpec& start, Settings& settings) {

@@ -22,8 +22,11 @@ void upgrade(const std::string& method, SettingTexts& settings);
 std::vector<SettingTexts> as_recorded(const std::string& method, const Settings& settings);
 
 // The other ways in which a command would have been resolved then, and so would have named its default folder: there
-// was no --adapt, and PAWS had a shard for each rank.
-std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_starting_weights);
+// was no --adapt, and PAWS had a shard for each rank. Starting weights and deep images have new defaults.
+std::vector<Settings> as_resolved(const Settings& settings, int ranks, bool has_new_defaults);
+
+// Deep images spanned all that their files could hold, which a run did not record.
+void keep_full_range(bool has_deep_images, Settings& settings);
 
 // Imported weights brought no preprocessing, but that of their stem. This puts it in place of what came from `start`.
 void forget_preprocessing_of(const ModelSpec& start, Settings& settings);

@@ -56,6 +56,17 @@ ResizeOptions resize_of_json(const nlohmann::json& input) try {
   throw std::out_of_range(input.at("resize_options").dump());
 }
 
+PixelFormat pixels_of_json(const nlohmann::json& input) {
+  const std::string bands = input.value("bands", "rgb"), ranges = input.value("pixel_range", full_range_text);
+  try {
+    PixelFormat format = parse_bands(bands, 0, "");
+    format.ranges = parse_ranges(ranges, static_cast<int>(format.bands.size()), "");
+    return format;
+  } catch (const InputError&) {
+    throw std::out_of_range(bands + " in the range " + ranges);
+  }
+}
+
 }  // namespace
 
 std::string ModelSpec::to_json() const {
@@ -73,6 +84,8 @@ std::string ModelSpec::to_json() const {
                    {"std", pixel_statistics.deviation},
                    {"framing", whole_image ? "whole" : "centre"}};
   if (!resize.is_default()) json["input"]["resize_options"] = resize.text();
+  if (!pixels.is_picture()) json["input"]["bands"] = bands_text(pixels);
+  if (full_range || !pixels.ranges.empty()) json["input"]["pixel_range"] = ranges_text(pixels.ranges);
   json["head"] = json_of_head(head);
   json["predictor"] = json_of_head(predictor);
   json["classifier"] = json_of_head(classifier);
@@ -89,10 +102,15 @@ ModelSpec ModelSpec::from_json(const std::string& text, const std::string& file)
                   .statistics_name = input.at("statistics"),
                   .pixel_statistics = {input.at("mean"), input.at("std")},
                   .whole_image = enum_named<bool>(framing_names, input.at("framing")),
+                  .pixels = pixels_of_json(input),
+                  .full_range = input.value("pixel_range", "") == full_range_text,
                   .head = head_of_json(json.at("head")),
                   .predictor = head_of_json(json.at("predictor")),
                   .classifier = head_of_json(json.at("classifier")),
                   .output = enum_named<Output>(output_names, json.at("output"))};
+  for (const char* key : {"mean", "std"}) {
+    if (std::ssize(input.at(key)) != model.channels()) throw std::out_of_range(input.at(key).dump());
+  }
   for (const nlohmann::json& deviation : input.at("std")) number_within<double>(deviation, 1e-9, 1e9);
   if (model.has_trunk()) {
     model.width = number_within<double>(json.at("width"), 0.01, 64);

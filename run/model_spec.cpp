@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <optional>
+#include <utility>
 
 #include "engine/error.h"
 #include "io/stored_array.h"
@@ -16,40 +17,65 @@ namespace tacit {
 namespace {
 
 using NamedStatistics = std::pair<std::string_view, PixelStatistics>;
-constexpr std::array<NamedStatistics, 5> named_statistics{{
-    {"imagenet", {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}},
-    {"cifar10", {{0.4914, 0.4822, 0.4465}, {0.2023, 0.1994, 0.2010}}},
-    {"fashion", {{0.286, 0.286, 0.286}, {0.353, 0.353, 0.353}}},
-    {"none", {{0, 0, 0}, {1, 1, 1}}},
-    {"signed", {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}}},
-}};
+std::array<NamedStatistics, 5> named_statistics() {
+  return {{
+      {"imagenet", {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}},
+      {"cifar10", {{0.4914, 0.4822, 0.4465}, {0.2023, 0.1994, 0.2010}}},
+      {"fashion", {{0.286, 0.286, 0.286}, {0.353, 0.353, 0.353}}},
+      {"none", {{0, 0, 0}, {1, 1, 1}}},
+      {"signed", {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}}},
+  }};
+}
 
-// Of "R,G,B/R,G,B".
-std::optional<PixelStatistics> statistics_in_numbers(const std::string& text) {
-  PixelStatistics statistics{};
-  const char *next = text.data(), *end = next + text.size();
-  for (size_t i = 0; i < 6; ++i) {
-    double& number = i < 3 ? statistics.mean[i] : statistics.deviation[i - 3];
+// Of a name, or of "MEAN,.../DEVIATION,...".
+std::optional<PixelStatistics> statistics_in(const std::string& text) {
+  for (const auto& [name, statistics] : named_statistics()) {
+    if (name == text) return statistics;
+  }
+  PixelStatistics statistics;
+  bool means = true;
+  for (const char *next = text.data(), *end = next + text.size();;) {
+    double& number = (means ? statistics.mean : statistics.deviation).emplace_back();
     const auto [stop, error] = std::from_chars(next, end, number);
-    const bool parted = i == 5 ? stop == end : stop != end && *stop == (i == 2 ? '/' : ',');
-    if (error != std::errc() || !parted || !(number >= (i < 3 ? -1e9 : 1e-9) && number <= 1e9)) return std::nullopt;
+    if (error != std::errc() || !(number >= (means ? -1e9 : 1e-9) && number <= 1e9)) return std::nullopt;
+    if (stop == end) break;
+    if (*stop != ',' && (*stop != '/' || !std::exchange(means, false))) return std::nullopt;
     next = stop + 1;
   }
-  return statistics;
+  return statistics.mean.size() == statistics.deviation.size() ? std::optional(statistics) : std::nullopt;
+}
+
+// They repeat in turn, as the filters of a widened stem do.
+void fit_statistics_to_channels(ModelSpec& model) {
+  for (std::vector<double>* numbers : {&model.pixel_statistics.mean, &model.pixel_statistics.deviation}) {
+    const std::vector<double> had = *numbers;
+    numbers->resize(model.channels());
+    for (size_t c = 0; c < numbers->size(); ++c) (*numbers)[c] = had[c % had.size()];
+  }
+  model.statistics_name = to_text(model.pixel_statistics);
+}
+
+void resolve_format(ModelSpec& model, Settings& settings) {
+  override_format(model.pixels, settings);
+  if (settings.given("pixel-range")) model.full_range = model.pixels.ranges.empty();
 }
 
 void resolve_statistics(ModelSpec& model, Settings& settings, const std::string& fallback) {
   const std::string text = settings.text("pixel-statistics", fallback);
-  const auto* named = std::ranges::find(named_statistics, text, &NamedStatistics::first);
-  const auto statistics = named != named_statistics.end() ? named->second : statistics_in_numbers(text);
-  if (!statistics) {
-    throw InputError(fmt::format(
-        "{} is \"{}\", and must be one of imagenet, cifar10, fashion, none, signed, or three means and three "
-        "deviations, as in 0.5,0.5,0.5/0.25,0.25,0.25.",
-        settings.origin("pixel-statistics"), printable(text)));
+  const std::optional<PixelStatistics> statistics = statistics_in(text);
+  const int64_t count = statistics ? std::ssize(statistics->mean) : 0;
+  if (!statistics || (count != model.pixels.band_count() && count != 3)) {
+    throw InputError(
+        fmt::format("{} is \"{}\", and must be one of imagenet, cifar10, fashion, none, signed, or {}, as in "
+                    "0.5,0.5,0.5/0.25,0.25,0.25.",
+                    settings.origin("pixel-statistics"), printable(text),
+                    model.pixels.band_count() == 3
+                        ? "three means and three deviations"
+                        : fmt::format("a mean and a deviation for each of the {} band(s)", model.pixels.band_count())));
   }
   model.pixel_statistics = *statistics;
-  settings.resolve_as("pixel-statistics", model.statistics_name = to_text(*statistics));
+  fit_statistics_to_channels(model);
+  settings.resolve_as("pixel-statistics", model.statistics_name);
 }
 
 void require_details(const ModelSpec& model, const Settings& settings) {
@@ -125,10 +151,17 @@ ImageSize resolve_size(Settings& settings, const std::string& name, ImageSize fa
 
 bool is_small(ImageSize size) { return std::max(size.height, size.width) <= 64; }
 
+SettingSpec statistics_setting() {
+  return {
+      "pixel-statistics", SettingSpec::Type::text, SettingSpec::Role::result,
+      "The mean and deviation that standardise the pixels: imagenet, cifar10, fashion, none (giving 0 to 1), signed "
+      "(-1 to 1), or R,G,B/R,G,B, and likewise for bands"};
+}
+
 SettingSpecs model_settings() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {
+  const SettingSpecs own{
       {"arch", text, result, architecture_names()},
       {"arch-options", text, result,
        "KEY=VALUE,...: a ResNet's stem-padding, stem-stride, stem-pool, stem-activation, last-stride, stride-on, or a "
@@ -140,9 +173,7 @@ SettingSpecs model_settings() {
        .help = "small (3x3, no pooling) is the default up to 64 pixels",
        .choices = {"small", "large"}},
       {"image-size", text, result, "N or HxW; default: what suits the data"},
-      {"pixel-statistics", text, result,
-       "The mean and deviation that standardise the pixels: imagenet, cifar10, fashion, none (giving 0 to 1), signed "
-       "(-1 to 1), or R,G,B/R,G,B"},
+      statistics_setting(),
       {.name = "framing",
        .type = text,
        .role = result,
@@ -153,6 +184,7 @@ SettingSpecs model_settings() {
        "aspect; "
        "default: the weights' own"},
   };
+  return joined({own, pixel_settings()});
 }
 
 ModelSpec ModelSpec::resolve(Settings& settings, const Defaults& defaults) {
@@ -160,6 +192,7 @@ ModelSpec ModelSpec::resolve(Settings& settings, const Defaults& defaults) {
                   .width = settings.real("width", defaults.width),
                   .image_size = resolve_size(settings, "image-size", defaults.image_size),
                   .whole_image = settings.text("framing", defaults.framing) == "whole"};
+  resolve_format(model, settings);
   resolve_statistics(model, settings, defaults.pixel_statistics);
   resolve_resize(model, settings);
   resolve_stem(model, settings);
@@ -174,13 +207,15 @@ ModelSpec ModelSpec::of_settings(const SettingTexts& recorded) {
 }
 
 SettingTexts ModelSpec::settings() const {
-  if (!has_trunk())
-    return {{"widths", fmt::format("{}", fmt::join(widths, ","))}, {"image-size", to_string(image_size)}};
-  SettingTexts texts{{"arch", arch},
-                     {"width", to_text(width)},
-                     {"image-size", to_string(image_size)},
-                     {"pixel-statistics", statistics_name},
-                     {"framing", whole_image ? "whole" : "centre"}};
+  SettingTexts texts{{"image-size", to_string(image_size)}};
+  if (has_trunk() || statistics_name != "signed") texts["pixel-statistics"] = statistics_name;
+  if (!pixels.is_picture()) texts["bands"] = bands_text(pixels);
+  if (full_range || !pixels.ranges.empty()) texts["pixel-range"] = ranges_text(pixels.ranges);
+  if (!has_trunk()) {
+    texts["widths"] = fmt::format("{}", fmt::join(widths, ","));
+    return texts;
+  }
+  texts.insert({{"arch", arch}, {"width", to_text(width)}, {"framing", whole_image ? "whole" : "centre"}});
   if (arch_options.empty() || has_stem(arch)) texts["stem"] = small_stem ? "small" : "large";
   if (!arch_options.empty()) texts["arch-options"] = arch_options;
   if (!resize.is_default()) texts["resize-options"] = resize.text();
@@ -202,14 +237,20 @@ TrunkOptions ModelSpec::trunk_options(bool parity) const {
   return {width, small_stem, parity, arch_options, image_size.height, image_size.width};
 }
 
+void resolve_pixels(ModelSpec& model, Settings& settings) {
+  resolve_format(model, settings);
+  settings.given("pixel-statistics") ? resolve_statistics(model, settings, "") : fit_statistics_to_channels(model);
+}
+
 bool override_input(ModelSpec& model, Settings& settings) {
   if (settings.given("image-size")) model.image_size = resolve_size(settings, "image-size", {});
-  if (settings.given("pixel-statistics")) resolve_statistics(model, settings, "");
+  resolve_pixels(model, settings);
   if (settings.given("framing")) model.whole_image = settings.text("framing") == "whole";
   if (settings.given("arch-options")) model.arch_options = details_of(model, corrected_arch_options(model, settings));
   resolve_resize(model, settings);
-  return std::ranges::any_of(std::array{"image-size", "pixel-statistics", "framing", "arch-options", "resize-options"},
-                             [&](const char* name) { return settings.given(name); });
+  return std::ranges::any_of(
+      std::array{"image-size", "pixel-statistics", "framing", "arch-options", "resize-options", "bands", "pixel-range"},
+      [&](const char* name) { return settings.given(name); });
 }
 
 std::string corrected_arch_options(const ModelSpec& model, Settings& settings) {
@@ -229,7 +270,7 @@ std::string corrected_arch_options(const ModelSpec& model, Settings& settings) {
 }
 
 std::string to_text(const PixelStatistics& statistics) {
-  for (const auto& [name, known] : named_statistics) {
+  for (const auto& [name, known] : named_statistics()) {
     if (known.mean == statistics.mean && known.deviation == statistics.deviation) return std::string(name);
   }
   return fmt::format("{}/{}", fmt::join(statistics.mean, ","), fmt::join(statistics.deviation, ","));

@@ -8,13 +8,16 @@
 #include "engine/ops.h"
 #include "models/heads.h"
 #include "models/trunk.h"
+#include "run/pixel_settings.h"
 #include "run/resize_options.h"
 #include "run/settings.h"
 
 namespace tacit {
 
-// --arch, --arch-options, --width, --stem, --image-size, --pixel-statistics, --framing and --resize-options.
+// --arch, --arch-options, --width, --stem, --image-size, --pixel-statistics, --framing, --resize-options, --bands and
+// --pixel-range.
 SettingSpecs model_settings();
+SettingSpec statistics_setting();
 
 struct ModelSpec {
   struct Defaults {
@@ -44,6 +47,7 @@ struct ModelSpec {
   SettingTexts settings() const;
   std::string description() const;
   bool has_trunk() const { return output != Output::pixels; }
+  int channels() const { return channels_for(pixels); }  // Of the trunk's input.
   TrunkOptions trunk_options(bool parity = false) const;
 
   std::string arch;
@@ -57,6 +61,9 @@ struct ModelSpec {
   PixelStatistics pixel_statistics{};
   bool whole_image = false;  // Outside training it is stretched to fit, and not cropped.
   ResizeOptions resize;
+  PixelFormat pixels;
+  // Without ranges: deep images span all that their files can hold. Otherwise the model has yet to meet one.
+  bool full_range = false;
 
   Head head;        // On the trunk's features: the projection that the loss saw.
   Head predictor;   // On the head's outputs.
@@ -64,9 +71,13 @@ struct ModelSpec {
   Output output = Output::trunk;
 };
 
-// Makes what --image-size, --pixel-statistics, --framing, --resize-options and --arch-options give the model's. Returns
-// whether any was given. Throws InputError.
+// Makes what the settings of its input and --arch-options give the model's. Returns whether any was given. With other
+// bands, its weights need `take_input_of`. Throws InputError.
 bool override_input(ModelSpec& model, Settings& settings);
+
+// The part of that which --bands, --pixel-range and --pixel-statistics say. The statistics of a model that gains or
+// loses channels repeat in turn.
+void resolve_pixels(ModelSpec& model, Settings& settings);
 
 // Of a model that has weights: its options, and then any that --arch-options gives. Throws InputError for one that
 // would make it a network with other tensors.

@@ -85,6 +85,13 @@ void Settings::give_flag(const std::string& name, const std::string& text, const
   given_.at(name).as_flag |= first;
 }
 
+void Settings::give_instead(const std::string& name, const std::string& text) {
+  const std::string from = origin(name);
+  const bool as_flag = given_as_flag(name);
+  forget(name);
+  as_flag ? give_flag(name, text, from) : give(name, text, from);
+}
+
 void Settings::inherit(const SettingTexts& recorded, const std::string& whose, const std::vector<std::string>& names) {
   for (const auto& [name, text] : recorded) {
     const bool wanted = names.empty() ? knows(name) : std::ranges::count(names, name) > 0;

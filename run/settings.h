@@ -51,6 +51,8 @@ class Settings {
   void give(const std::string& name, const std::string& text, const std::string& origin);
   // From a flag, or its equal in a library call. `written` is how the user wrote it, if not as "--name".
   void give_flag(const std::string& name, const std::string& text, const std::string& written = "");
+  // Replaces any value that was given, and keeps where that came from.
+  void give_instead(const std::string& name, const std::string& text);
   // Gives what another run or model recorded: those of `names` that it has, or without names all that are settings
   // here. `whose` starts their origins, as "the run's" does.
   void inherit(const SettingTexts& recorded, const std::string& whose, const std::vector<std::string>& names = {});

@@ -1,4 +1,4 @@
-// Brings a loader's images into a graph: as finished views, or on a GPU as decoded pixels and the
+// Brings a loader's images into a graph: as finished views, or on a GPU as decoded pictures and the
 // plans from which the graph renders the views.
 #pragma once
 
@@ -8,12 +8,15 @@
 
 namespace tacit {
 
+// An input for `rows` finished views of this size and format.
+Tensor input_of_views(Graph& graph, int64_t rows, ImageSize size, const PixelFormat& format);
+
 class ViewSource {
  public:
   // Without a data set, every batch is the same noise. Resident images are uploaded now.
   ViewSource(const Session& session, const DatasetPtr& dataset, LoaderOptions options);
 
-  // Adds the graph's inputs. Returns 8-bit [rows, height, width, 3] for each recipe.
+  // Adds the graph's inputs. Returns [rows, height, width, bands] for each recipe: 8-bit RGB, or fp32 levels.
   std::vector<Tensor> trace(Graph& graph) const;
   // Waits for the next batch, and returns the feeds of those inputs. Launch them before the next call, and collect
   // that run before the call after it.
@@ -26,7 +29,8 @@ class ViewSource {
   bool resident() const { return resident_ != nullptr; }
 
  private:
-  Shape view_shape(const ViewRecipe& recipe) const;
+  int64_t rows() const { return options_.batch / options_.ranks.count; }
+  Feed feed_of(std::span<const uint8_t> views) const;
   std::vector<Feed> noise();
 
   DatasetPtr dataset_;

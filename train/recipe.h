@@ -103,6 +103,8 @@ struct Trainable {
   std::function<void(const Checkpoint& start, Settings&)> start_from;
   // Settings whose defaults follow from the ranks or the start. A run that has begun keeps its first launch's.
   std::vector<std::string> kept;
+  // Where `open` gives none: the images that decide how pixels are read. It may return null.
+  std::function<DatasetPtr(Settings&)> own_images;
   std::function<Explanation(const HealthCheck&, const std::string& metric)> explain = explain_verdict;
 };
 

@@ -8,6 +8,7 @@
 #include "train/run_record.h"
 #include "train/trainer.h"
 #include "weights/model.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit {
 namespace {
@@ -16,9 +17,9 @@ namespace fs = std::filesystem;
 
 // Of a run that an earlier release began with the same command, in a folder that today's defaults would not name.
 SettingTexts settings_of_default_run(const Trainable& method, const StartingWeights& start, const Splits& data,
-                                     const Settings& settings, int ranks) {
+                                     const Settings& settings, int ranks, bool deep) {
   if (std::error_code absent; !fs::exists("runs", absent)) return {};
-  for (Settings& then : first_format::as_resolved(settings, ranks, !start.fingerprint.empty())) {
+  for (Settings& then : first_format::as_resolved(settings, ranks, deep || !start.fingerprint.empty())) {
     first_format::forget_preprocessing_of(start.run.model, then);
     then.integer("seed", 0);  // The loop resolves it, and not every recipe.
     try {
@@ -30,6 +31,16 @@ SettingTexts settings_of_default_run(const Trainable& method, const StartingWeig
     }
   }
   return {};
+}
+
+// A run that began with none of these settings reads pictures, in the full range of their files.
+void give_pixel_defaults(const StartingWeights& start, const Dataset& images, const SettingTexts& begun,
+                         Settings& settings) {
+  if (!begun.empty() && !begun.contains("bands") && !begun.contains("pixel-range")) {
+    return first_format::keep_full_range(images.band_census().any_deep, settings);
+  }
+  settings.inherit(begun, "the run's", {"bands", "pixel-range", "pixel-statistics"});
+  give_pixel_settings(settings, images, start.model());
 }
 
 }  // namespace
@@ -55,16 +66,21 @@ void give_adaptation(const Trainable& method, const Checkpoint& start, const Spl
 void give_run_defaults(const Trainable& method, const StartingWeights& start, const Splits& data, Settings& settings,
                        Communicator& world) {
   const bool adapts = settings.offers("adapt", "gentle");
-  if (!adapts && start.run.model.resize.is_default()) return;
   SettingTexts begun;
+  DatasetPtr images = data.train;
   together(world, [&] {
+    if (method.own_images) images = method.own_images(settings);
     if (world.ranks().rank != 0 || settings.flag("fake")) return;
     begun = settings.given("logdir") ? settings_of_run(method, settings.path("logdir"))
-                                     : settings_of_default_run(method, start, data, settings, world.ranks().count);
+                                     : settings_of_default_run(method, start, data, settings, world.ranks().count,
+                                                               images && images->band_census().any_deep);
   });
   broadcast(world, begun);
   if (!begun.empty() && !begun.contains("resize-options"))
     first_format::forget_preprocessing_of(start.run.model, settings);
+  together(world, [&] {
+    if (images) give_pixel_defaults(start, *images, begun, settings);
+  });
   if (!adapts) return;
   if (begun.empty() && !start.fingerprint.empty()) return give_adaptation(method, start.run, data, settings);
   if (begun.empty() && adapts_gently(settings)) {

@@ -14,7 +14,8 @@ SettingTexts settings_of_run(const Trainable& method, const std::filesystem::pat
 void give_adaptation(const Trainable& method, const Checkpoint& start, const Splits& data, Settings& settings);
 
 // A run that has begun keeps the choices of its first launch, whatever the ranks or the release. A new one gets
-// `give_adaptation`. All ranks call it together, before they resolve the recipe. Throws InputError.
+// `give_pixel_settings` and `give_adaptation`. All ranks call it together, before they resolve the recipe. Throws
+// InputError.
 void give_run_defaults(const Trainable& method, const StartingWeights& start, const Splits& data, Settings& settings,
                        Communicator& world);
 

@@ -15,6 +15,7 @@
 #include "run/scored_set.h"
 #include "run/work_meter.h"
 #include "train/trainer.h"
+#include "weights/stem.h"
 
 namespace tacit {
 namespace {
@@ -193,7 +194,9 @@ TuningRecord RunRecord::tuning() const {
 void RunRecord::restore(State& state, uint64_t seed) {
   NamedArrays arrays = std::exchange(checkpoint_.tensors, {});
   together(world_, [&] {
-    if (world_.ranks().rank == 0 && step() == 0) arrays = start_.initial_values(state, seed);
+    if (world_.ranks().rank != 0 || step() > 0) return;
+    fit_stem(start_.run, recipe_.model.channels());
+    arrays = start_.initial_values(state, seed);
   });
   start_.run = {};
   broadcast(world_, arrays);

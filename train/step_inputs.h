@@ -32,7 +32,7 @@ class StepInputs {
   StepInputs(const StepInputs&) = delete;
   StepInputs& operator=(const StepInputs&) = delete;
 
-  // This rank's rows: 8-bit [rows, height, width, 3] for each of the stream's views.
+  // This rank's rows: [rows, height, width, bands] for each of the stream's views, as `Model::features` takes them.
   const std::vector<Tensor>& views(int stream = 0) const { return views_.at(stream); }
   // Their classes, as i32 [rows]. All are 0 for --fake.
   Tensor labels(int stream = 0);

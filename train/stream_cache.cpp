@@ -10,7 +10,7 @@ StreamCache open_stream_cache(const Session& session, const Dataset& dataset, st
                               size_t host_bytes, size_t device_bytes) {
   Communicator& world = session.world;
   const size_t likely_bytes = likely_cached_bytes(dataset, views);
-  const bool fits_devices = on_all_ranks(world, likely_bytes <= device_bytes);
+  const bool fits_devices = on_all_ranks(world, likely_bytes <= device_bytes && views.front().pixels.is_picture());
   if (dataset.decoded() && !fits_devices) return {};
 
   host_bytes = std::min(host_bytes, most_cached_bytes(dataset, views));

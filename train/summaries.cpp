@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "data/band_view.h"
+
 namespace tacit {
 namespace {
 
@@ -24,10 +26,10 @@ NamedArrays first_views(const Stream& stream, uint64_t seed, int64_t step) {
   NamedArrays pictures;
   for (int64_t row = 0; row < wanted; ++row) {
     for (size_t view = 0; view < stream.views.size(); ++view) {
-      const ImageSize size = stream.views[view].size;
-      Array rgb(DType::u8, {size.height, size.width, 3});
-      std::memcpy(rgb.bytes.data(), &batch.views[view][row * size.rgb_bytes()], rgb.bytes.size());
-      pictures[fmt::format("image{}_view{}", row, view)] = std::move(rgb);
+      const ViewRecipe& recipe = stream.views[view];
+      pictures[fmt::format("image{}_view{}", row, view)] =
+          Array::of({recipe.size.height, recipe.size.width, 3},
+                    picture_of_view(recipe, &batch.views[view][row * recipe.bytes()]));
     }
   }
   return pictures;

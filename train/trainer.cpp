@@ -11,6 +11,7 @@
 #include "train/loop.h"
 #include "train/profile.h"
 #include "train/run_defaults.h"
+#include "weights/pixel_choice.h"
 #include "weights/start.h"
 
 namespace tacit {
@@ -26,8 +27,7 @@ void announce(const Session& session, const Recipe& recipe, const RunRecord& rec
                               images->classes().empty() ? "" : fmt::format(", {} classes", images->classes().size()),
                               runner.data_is_on_device() ? ", kept on the GPU" : ""));
   }
-  for (const std::string& line : recipe.summary) observer.note(line);
-  if (scored && !recipe.how_scored.empty()) observer.note("score   " + recipe.how_scored);
+  tell_recipe(recipe, scored, observer);
   const int ranks = session.world.ranks().count;
   observer.note(fmt::format("device  {} ({}), {}{}", session.backend->name(), session.backend->description(),
                             session.precision_name, ranks > 1 ? fmt::format(", {} ranks", ranks) : ""));
@@ -57,9 +57,7 @@ Recipe recipe_on_all_ranks(const Trainable& method, Settings& settings, const Sp
 
 TrainingResult run_training(const Trainable& method, Settings& settings, Watchdog& world, Observer& observer) {
   StartingWeights start = load_starting_weights(settings, method.start_flag, world, observer);
-  const Splits data = open_training_data(method, settings, world);
-  give_run_defaults(method, start, data, settings, world);
-  const Recipe recipe = recipe_on_all_ranks(method, settings, data, world);
+  const Recipe recipe = recipe_of_launch(method, start, settings, world, observer);
   const LoopOptions options{
       .seed = static_cast<uint64_t>(settings.integer("seed", 0)),
       .last_step = std::min(settings.integer("max-steps", INT64_MAX), recipe.schedule.total_steps()),
@@ -70,7 +68,7 @@ TrainingResult run_training(const Trainable& method, Settings& settings, Watchdo
   RunRecord record(method, recipe, settings, world, observer, std::move(start));
   world.set_step(record.step());
   Session session(settings, world, observer, record.tuning());
-  session.saving = {static_cast<int>(settings.integer("accumulate", 1)), settings.flag("recompute")};
+  session.saving = memory_saving_of(settings);
   State state(*session.backend);
   const std::unique_ptr<Learner> learner = recipe.make_learner(state, session.precision);
   const auto score = [&](bool of_start = false) {
@@ -145,15 +143,41 @@ SettingSpecs training_settings(const Trainable& method) {
   return joined({shared, method.settings, device_settings(), loader_settings()});
 }
 
+MemorySaving memory_saving_of(Settings& settings) {
+  return {static_cast<int>(settings.integer("accumulate", 1)), settings.flag("recompute")};
+}
+
 Recipe fitted_recipe(const Trainable& method, Settings& settings, const Splits& data, Ranks ranks) {
   if (settings.given_as_flag("epochs") && !settings.given_as_flag("steps")) settings.forget("steps");
   Recipe recipe = method.resolve(settings, data, ranks);
+  for (Stream& stream : recipe.streams) {
+    for (ViewRecipe& view : stream.views) view = for_pixels_of(recipe.model, view);
+  }
   if (settings.given("steps") && recipe.schedule.steps == 0) fit_into_steps(recipe, settings.integer("steps", 0));
   return recipe;
 }
 
 Recipe resolve_recipe(const Trainable& method, Settings& settings, Communicator& world) {
   return recipe_on_all_ranks(method, settings, open_training_data(method, settings, world), world);
+}
+
+Recipe recipe_of_launch(const Trainable& method, const StartingWeights& start, Settings& settings, Communicator& world,
+                        Observer& observer) {
+  const Splits data = open_training_data(method, settings, world);
+  give_run_defaults(method, start, data, settings, world);
+  Recipe recipe = recipe_on_all_ranks(method, settings, data, world);
+  together(world, [&] { check_other_images(recipe, recipe.model, settings, observer); });
+  return recipe;
+}
+
+void check_other_images(const Recipe& recipe, const ModelSpec& model, const Settings& settings, Observer& observer) {
+  check_pixels(model, settings, {recipe.data.val, settings.given("labeled") ? recipe.labelled : nullptr}, observer);
+}
+
+void tell_recipe(const Recipe& recipe, bool scored, Observer& observer) {
+  tell_pixels(recipe.model, observer);
+  for (const std::string& line : recipe.summary) observer.note(line);
+  if (scored && !recipe.how_scored.empty()) observer.note("score   " + recipe.how_scored);
 }
 
 TrainingResult train(const Trainable& method, Settings& settings, Watchdog& world, Observer& observer) try {

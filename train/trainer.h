@@ -4,16 +4,27 @@
 #include "evaluate/evaluation_result.h"
 #include "run/watch_ranks.h"
 #include "train/recipe.h"
+#include "weights/start.h"
 
 namespace tacit {
 
 // The method's own settings, and those that every method shares.
 SettingSpecs training_settings(const Trainable& method);
 
+// --accumulate and --recompute.
+MemorySaving memory_saving_of(Settings& settings);
+
 // The method's recipe on data that is open, fitted into any --steps. Throws InputError.
 Recipe fitted_recipe(const Trainable& method, Settings& settings, const Splits& data, Ranks ranks);
 // Opens the data and resolves the method's recipe. All ranks call it together. Throws InputError.
 Recipe resolve_recipe(const Trainable& method, Settings& settings, Communicator& world);
+// The same, after `give_run_defaults`.
+Recipe recipe_of_launch(const Trainable& method, const StartingWeights& start, Settings& settings, Communicator& world,
+                        Observer& observer);
+// `check_pixels`, for --val and --labeled.
+void check_other_images(const Recipe& recipe, const ModelSpec& model, const Settings& settings, Observer& observer);
+// What was chosen, for the user.
+void tell_recipe(const Recipe& recipe, bool scored, Observer& observer);
 
 struct TrainingResult {
   int64_t step = 0;

@@ -10,28 +10,45 @@
 namespace tacit {
 namespace {
 
+std::string levels_in_words(const PixelFormat& format) {
+  if (format.is_picture() && format.ranges.empty()) return "Feed (RGB / 255 - mean) / std";
+  return fmt::format(
+      "{}Before the resize, a level is a sample of 8 bits over 255, or for a deeper one {}, and 0 where there is no "
+      "data. Feed (level - mean) / std",
+      format.is_picture()        ? "Use RGB. "
+      : format.band_count() == 1 ? "Use the one of bands, counted from 1, three times. "
+                                 : "Use bands, counted from 1, in their order. ",
+      format.ranges.empty() ? "its share of the most that its file can hold"
+                            : "(sample - low) / (high - low) by pixel_range, clamped to 0 ... 1");
+}
+
 std::string steps_in_words(const ViewRecipe& view) {
   const auto* crop = std::get_if<CenterCrop>(&view.crop);
   const std::string_view part = crop == nullptr ? "the whole image"
                                 : crop->stretched
                                     ? "the centred box that has crop_fraction of each side"
                                     : "the largest centred box of size's shape, times crop_fraction on each side";
-  return fmt::format(
-      "Take {}. Resize it to size (height, width), {} with antialiasing. Feed (RGB / 255 - mean) / std, channels "
-      "first.",
-      part, view.filter == ResizeFilter::bicubic ? "bicubically" : "bilinearly");
+  return fmt::format("Take {}. Resize it to size (height, width), {} with antialiasing. {}, channels first.", part,
+                     view.filter == ResizeFilter::bicubic ? "bicubically" : "bilinearly", levels_in_words(view.pixels));
 }
 
 // Numbers and lists are JSON.
 std::map<std::string, std::string> input_conventions(const Model& model) {
   const ViewRecipe view = model.centre_view();
   const auto* crop = std::get_if<CenterCrop>(&view.crop);
-  return {{"input.size", json_text({view.size.height, view.size.width})},
-          {"input.crop_fraction", json_text(crop ? Json(crop->fraction) : Json())},
-          {"input.filter", view.filter == ResizeFilter::bicubic ? "bicubic" : "bilinear"},
-          {"input.mean", json_text(model.pixel_statistics.mean)},
-          {"input.std", json_text(model.pixel_statistics.deviation)},
-          {"input.steps", steps_in_words(view)}};
+  std::map<std::string, std::string> conventions{
+      {"input.size", json_text({view.size.height, view.size.width})},
+      {"input.crop_fraction", json_text(crop ? Json(crop->fraction) : Json())},
+      {"input.filter", view.filter == ResizeFilter::bicubic ? "bicubic" : "bilinear"},
+      {"input.mean", json_text(model.pixel_statistics.mean)},
+      {"input.std", json_text(model.pixel_statistics.deviation)},
+      {"input.steps", steps_in_words(view)}};
+  Json bands, ranges;
+  for (const int band : model.pixels.bands) bands.push_back(band + 1);
+  for (const auto& [low, high] : model.pixels.ranges) ranges.push_back(Json::array({low, high}));
+  if (!bands.empty()) conventions["input.bands"] = json_text(bands);
+  if (!ranges.empty()) conventions["input.pixel_range"] = json_text(ranges);
+  return conventions;
 }
 
 // In a checkpoint's tensors.

@@ -65,7 +65,7 @@ FrozenEncoder::FrozenEncoder(Backend& backend, DType precision, Model model, Hea
       state_(backend),
       parameters_(state_, "encoder", precision) {
   Graph declares;
-  const Tensor one = (*this)(declares.input(DType::u8, {1, model_.image_size.height, model_.image_size.width, 3}));
+  const Tensor one = (*this)(model_.input(declares, 1));
   shape_.assign(one.shape().begin() + 1, one.shape().end());
   state_.write(folded_weights(parameters_, weights));
   state_.freeze();

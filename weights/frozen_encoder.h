@@ -17,7 +17,7 @@ class FrozenEncoder {
   const Model& model() const { return model_; }
   // Of one image's features: [F], or of its patches [rows, columns, F].
   const Shape& shape() const { return shape_; }
-  // 8-bit images [N, H, W, 3] -> [N, shape...]
+  // Views [N, H, W, bands] -> [N, shape...]
   Tensor operator()(const Tensor& images) const;
 
  private:

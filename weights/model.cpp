@@ -10,6 +10,7 @@
 #include "engine/recompute.h"
 #include "models/architecture.h"
 #include "models/vit.h"
+#include "run/view_source.h"
 
 namespace tacit {
 namespace {
@@ -44,6 +45,14 @@ Tensor through_trunk(const Model& model, const decltype(Trunk::forward)& network
 ImageSize in_whole_patches(ImageSize size, int patch) {
   const auto side = [&](int pixels) { return std::max((pixels + patch / 2) / patch, 1) * patch; };
   return patch == 0 ? size : ImageSize{side(size.height), side(size.width)};
+}
+
+// A gain moves a band by no more of its deviation than it does a photograph's colour, whose mean is twice that.
+ViewRecipe for_pixels_of(const ModelSpec& model, ViewRecipe recipe) {
+  const auto& [mean, deviation] = model.pixel_statistics;
+  std::vector<double> reach(mean.size());
+  for (size_t c = 0; c < reach.size(); ++c) reach[c] = std::min(2 * deviation[c] / std::abs(mean[c]), 1.);
+  return in_format(std::move(recipe), model.pixels, reach);
 }
 
 bool adapts_gently(Settings& settings) {
@@ -84,6 +93,8 @@ int64_t Model::embedding_width() const {
   return outputs;
 }
 
+Tensor Model::input(Graph& graph, int64_t rows) const { return input_of_views(graph, rows, image_size, pixels); }
+
 Tensor Model::features(const Scope& scope, const Tensor& images) const {
   return through_trunk(*this, trunk.forward, scope, images);
 }
@@ -97,14 +108,14 @@ Tensor Model::patches(const Scope& scope, const Tensor& images) const {
 }
 
 ViewRecipe Model::centre_view() const {
-  if (whole_image) return {.size = image_size, .crop = WholeImage{}, .filter = resize.filter};
+  if (whole_image) return {.size = image_size, .crop = WholeImage{}, .filter = resize.filter, .pixels = pixels};
   CenterCrop crop{resize.crop, resize.rounds_down, resize.stretched};
   if (crop.fraction == 0) crop.fraction = is_small(image_size) ? 1 : 224. / 256;
   if (resize.filter != ResizeFilter::fast) {  // Other libraries resize to a whole number of pixels before they crop.
     const double side = std::min(image_size.height, image_size.width);
     crop.fraction = side / std::floor(side / crop.fraction + 1e-6);
   }
-  return {.size = image_size, .crop = crop, .filter = resize.filter};
+  return {.size = image_size, .crop = crop, .filter = resize.filter, .pixels = pixels};
 }
 
 ImageSize image_size_for(const Dataset& data) {

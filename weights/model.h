@@ -25,11 +25,13 @@ struct Model : ModelSpec {
   int64_t rows_at_once(int64_t wanted) const;
   // Of the outputs of `head`.
   int64_t embedding_width() const;
-  // 8-bit images -> pooled features.
+  // The input of a graph that takes this many views.
+  Tensor input(Graph& graph, int64_t rows) const;
+  // Views, as a loader gives them -> pooled features.
   Tensor features(const Scope& scope, const Tensor& images) const;
   // The same, and then through `head`.
   Encoder encoder() const;
-  // 8-bit images -> fp32 [N, rows, columns, F], for a trunk that has `patches`.
+  // Views -> fp32 [N, rows, columns, F], for a trunk that has `patches`.
   Tensor patches(const Scope& scope, const Tensor& images) const;
   // How an image is shown to the model outside training.
   ViewRecipe centre_view() const;
@@ -37,6 +39,9 @@ struct Model : ModelSpec {
   Trunk trunk;
   bool frozen_statistics = false;  // Training normalises by the trunk's running statistics, and leaves them alone.
 };
+
+// The recipe for the pixels that the model reads.
+ViewRecipe for_pixels_of(const ModelSpec& model, ViewRecipe recipe);
 
 // Whether --adapt is gentle. Without it, training is as from scratch.
 bool adapts_gently(Settings& settings);

@@ -59,7 +59,8 @@ std::string to_onnx(const Model& model, const Safetensors& trunk, const onnx::Sc
   const onnx::Network network = onnx::with_outputs(std::move(nodes), model.feature_width(), scored);
   std::string graph =
       onnx::node_fields(network.nodes) + field(GraphField::name, "trunk") +
-      field(GraphField::input, batch_of(onnx::input_name, {3, model.image_size.height, model.image_size.width}));
+      field(GraphField::input,
+            batch_of(onnx::input_name, {model.channels(), model.image_size.height, model.image_size.width}));
   for (const auto& [name, width] : network.outputs) graph += field(GraphField::output, batch_of(name, {width}));
   for (const auto& [name, array] : trunk.tensors) {
     graph += field(GraphField::initializer, onnx::tensor_message(name, array));

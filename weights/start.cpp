@@ -50,13 +50,6 @@ std::map<std::string, const Variable*> encoder_variables(const State& state) {
 // "fc.2.bias" gives "fc".
 std::string head_of(const Variable& variable) { return variable.name.substr(0, variable.name.find('.')); }
 
-void give_instead(Settings& settings, const std::string& name, const std::string& text) {
-  const std::string origin = settings.origin(name);
-  const bool as_flag = settings.given_as_flag(name);
-  settings.forget(name);
-  as_flag ? settings.give_flag(name, text, origin) : settings.give(name, text, origin);
-}
-
 }  // namespace
 
 void give_model_of(const ModelSpec& model, Settings& settings) {
@@ -71,9 +64,9 @@ void give_model_of(const ModelSpec& model, Settings& settings) {
   if (model.has_trunk()) {
     // An identity run, say, keeps its own framing, unless the weights were published for whole images.
     if (model.whole_image && !model.resize.is_default()) names.emplace_back("framing");
-    if (settings.given("arch-options")) give_instead(settings, "arch-options", corrected_arch_options(model, settings));
+    if (settings.given("arch-options")) settings.give_instead("arch-options", corrected_arch_options(model, settings));
     if (settings.given("resize-options")) {
-      give_instead(settings, "resize-options", model.resize.with(settings.text("resize-options")).text());
+      settings.give_instead("resize-options", model.resize.with(settings.text("resize-options")).text());
     }
   }
   settings.inherit(model.settings(), "the weights'", names);

@@ -22,6 +22,8 @@ struct StartingWeights {
   Checkpoint run;                    // It has tensors on rank 0 alone.
   std::optional<HubStart> from_hub;  // On rank 0, if they were given by name.
 
+  const ModelSpec* model() const { return fingerprint.empty() ? nullptr : &run.model; }
+
   // The state's initial values, with these weights where there are any. The two trunks must have the same tensors, and
   // otherwise it throws InputError. Each head but a classifier comes along if all of it fits.
   NamedArrays initial_values(const State& state, uint64_t seed) const;

@@ -9,7 +9,7 @@ namespace tacit {
 
 TracedTrunk::TracedTrunk(const Model& model)
     : backend_(make_reference_backend(world_)), state_(*backend_), parameters_(state_, "encoder", DType::f32) {
-  const Tensor image = graph_.input(DType::f32, {1, model.image_size.height, model.image_size.width, 3});
+  const Tensor image = graph_.input(DType::f32, {1, model.image_size.height, model.image_size.width, model.channels()});
   model.trunk(Scope(graph_, parameters_, {.training = false}), image);
 }
 

@@ -11,7 +11,16 @@ struct Features {
   std::vector<std::string> names;  // Each row's image.
 };
 
+// What a model has recorded of the images that it was trained on.
+struct RecordedInput {
+  int bands = 0;           // That each has. 0 for grey or RGB pictures.
+  bool has_range = false;  // By which samples of over 8 bits are scaled.
+};
+// `weights` is anything that --load accepts.
+TACIT_API RecordedInput recorded_input(const std::filesystem::path& weights);
+
 // What `tacit embed` computes. It runs on this process alone, whatever the context's world.
+// Where neither the model nor the settings give a range, that of the first deep images serves for all later ones.
 class TACIT_API Encoder {
  public:
   // `weights` is anything that --load accepts. The settings are those of `tacit embed`, such as "device".
@@ -22,6 +31,7 @@ class TACIT_API Encoder {
 
   // Of one row of `Features`: {width}, or where "features" is "patches", a ViT's {rows, columns, channels}.
   std::vector<int64_t> shape() const;
+  RecordedInput recorded_input() const;
 
   // Anything that --data accepts. Unreadable images are left out, with a warning.
   Features embed(const std::filesystem::path& data);

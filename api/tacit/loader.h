@@ -10,11 +10,16 @@
 
 namespace tacit::v2 {
 
-// 8-bit RGB, [count, height, width, 3]. It borrows its memory.
+enum class Samples : uint8_t { u8, u16, u32, i8, i16, i32, f32, f64 };
+
+// [count, height, width, bands]. It borrows its memory. A Loader gives 8-bit RGB, which is all that a Trainer takes.
+// Elsewhere, other samples and bands are read as those of a file would be.
 struct Images {
   int64_t count = 0;
   int height = 0, width = 0;
-  std::span<const uint8_t> pixels = {};
+  std::span<const uint8_t> pixels = {};  // The samples' bytes.
+  int bands = 3;
+  Samples samples = Samples::u8;
 };
 
 // Image files, and pixels in memory, which may differ in size from one entry to the next.

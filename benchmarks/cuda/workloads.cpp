@@ -132,6 +132,10 @@ void add_layers(std::vector<Workload>& all) {
                        gather_rows(images(b), b.in.given(Array::of({b.size}, cycle(b.size, b.size))));
                    return {standardize(shuffled, {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}, b.in.precision)};
                  }});
+  all.push_back({"224x224x13", {"StandardizeBands"}, [](const Batch& b) -> Tensors {
+                   const std::vector<double> halves(13, 0.5);
+                   return {standardize(b.of({224, 224, 13}, DType::f32), {halves, halves}, b.in.precision)};
+                 }});
   all.push_back({"336x336x3 to 224x224x3", {"RenderViews"}, [](const Batch& b) -> Tensors {
                    return {selftest::rendered_views(b.in, b.of({336, 336, 3}, DType::u8), 224)};
                  }});

@@ -120,7 +120,7 @@ class Inquiry {
     const bool checked = !found_.checks.empty() && found_.checks.back().step >= found_.checkpoint.step;
     const bool took_steps = !recipe.streams.empty() && !found_.fitted_at_once;
     if (own && took_steps && !checked) take_check(recipe, pool.features.rows(), network);
-    const Gallery gallery(session_, pool, network.classes());
+    const Gallery gallery(session_, pool, network.classes(), found_.checkpoint.model.pixels);
     found_.map = gallery.map();
     found_.neighbours = gallery.neighbours();
     if (took_steps) found_.views = gallery.views(recipe.streams.front().views);
@@ -187,7 +187,7 @@ class Inquiry {
     Recipe recipe{.data = data};
     try {
       Settings settings = without_scoring();
-      recipe = found_.method.resolve(settings, data, {});
+      recipe = fitted_recipe(found_.method, settings, data, {});
       has_chance_ = !recipe.streams.empty();
       if (has_chance_) found_.chance = recipe.chance;
     } catch (const InputError& error) {
@@ -265,10 +265,11 @@ class Inquiry {
                     "These are training images, as no others have labels: expect less on new ones.", network);
     }
 
+    const PixelFormat& pixels = found_.checkpoint.model.pixels;
     if (!fresh_pool.predictions.empty()) {
-      found_.doubts = least_certain(fresh_pool, network.classes(), "These are the ones to label next.");
+      found_.doubts = least_certain(fresh_pool, network.classes(), pixels, "These are the ones to label next.");
     } else {
-      found_.doubts = least_certain(fresh_val.predictions.empty() ? pool : fresh_val, network.classes(),
+      found_.doubts = least_certain(fresh_val.predictions.empty() ? pool : fresh_val, network.classes(), pixels,
                                     "Check their labels, and gather more images like them.");
     }
   }

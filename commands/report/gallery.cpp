@@ -22,9 +22,9 @@ constexpr size_t most_uncertain = 24;
 
 int longer_side(ImageSize size) { return std::max(size.height, size.width); }
 
-ViewRecipe thumbnail_for(const Dataset& images) {
+ViewRecipe thumbnail_for(const Dataset& images, const PixelFormat& pixels) {
   const int side = std::clamp(longer_side(images.typical_size()), 16, thumbnail_side);
-  return {{side, side}, CenterCrop{}};
+  return in_format({{side, side}, CenterCrop{}}, pixels);
 }
 
 std::string figure(const std::string& image, const std::string& caption, const std::string& second_line = "") {
@@ -35,10 +35,11 @@ std::string figure(const std::string& image, const std::string& caption, const s
 // `title` and `style` are markup.
 std::string picture(const Dataset& images, int64_t index, const ViewRecipe& view, const Random& random,
                     const std::string& title, const std::string& style = "") {
-  std::vector<uint8_t> rgb(view.size.rgb_bytes());
+  std::vector<uint8_t> rendered(view.bytes());
   ViewMaker maker(images, {&view, 1}, nullptr);
   maker.draw(index, random);
-  maker.render(0, rgb.data());
+  maker.render(0, rendered.data());
+  const std::vector<uint8_t> rgb = picture_of_view(view, rendered.data());
   return fmt::format(R"(<img alt="" title="{}"{} src="{}">)", title,
                      style.empty() ? "" : fmt::format(R"( style="{}")", style),
                      html::data_url({rgb.data(), view.size}));
@@ -55,8 +56,8 @@ Features rows_for_a_map(const Features& all) {
 
 }  // namespace
 
-Gallery::Gallery(const Session& session, const Seen& seen, std::vector<std::string> classes)
-    : images_(seen.images), thumbnail_(thumbnail_for(*images_)), classes_(std::move(classes)) {
+Gallery::Gallery(const Session& session, const Seen& seen, std::vector<std::string> classes, const PixelFormat& pixels)
+    : images_(seen.images), thumbnail_(thumbnail_for(*images_, pixels)), classes_(std::move(classes)) {
   Features features = rows_for_a_map(seen.features);
   indices_ = features.indices;
   if (seen.predictions.empty()) {
@@ -215,7 +216,8 @@ std::string common_start(const Seen& seen, std::string_view separators) {
   return common.substr(0, common.find_last_of(separators) + 1);
 }
 
-std::string least_certain(const Seen& seen, const std::vector<std::string>& classes, const std::string& advice) {
+std::string least_certain(const Seen& seen, const std::vector<std::string>& classes, const PixelFormat& pixels,
+                          const std::string& advice) {
   const Dataset& images = *seen.images;
   std::vector<Prediction> doubts = seen.predictions;
   std::erase_if(doubts, [](const Prediction& prediction) { return prediction.classes[0] < 0; });
@@ -225,7 +227,7 @@ std::string least_certain(const Seen& seen, const std::vector<std::string>& clas
   doubts.resize(std::min(doubts.size(), most_uncertain));
 
   const std::string folder = common_start(seen, "/");
-  const ViewRecipe thumbnail = thumbnail_for(images);
+  const ViewRecipe thumbnail = thumbnail_for(images, pixels);
   std::string figures;
   for (const Prediction& doubt : doubts) {
     const std::string name = images.name(doubt.index);

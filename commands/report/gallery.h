@@ -13,7 +13,7 @@ class Gallery {
  public:
   // Of a fixed sample of the images that have features, of which there are at least two. `classes` are those of the
   // predictions. The session has one rank.
-  Gallery(const Session& session, const Seen& seen, std::vector<std::string> classes);
+  Gallery(const Session& session, const Seen& seen, std::vector<std::string> classes, const PixelFormat& pixels);
 
   // A t-SNE map twice: as dots in the colours of their predicted classes, or else of their labels, and as thumbnails.
   std::string map() const;
@@ -44,7 +44,8 @@ class Gallery {
 
 // The images whose likeliest class has the lowest chance, with their names and their two likeliest classes.
 // `advice` is a sentence on what to do with them.
-std::string least_certain(const Seen& seen, const std::vector<std::string>& classes, const std::string& advice);
+std::string least_certain(const Seen& seen, const std::vector<std::string>& classes, const PixelFormat& pixels,
+                          const std::string& advice);
 
 // What the names of all the images with a prediction start with, up to and with the last of the `separators` in it.
 std::string common_start(const Seen& seen, std::string_view separators);

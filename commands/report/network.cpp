@@ -29,7 +29,7 @@ ReportedNetwork::ReportedNetwork(const Session& session, Checkpoint run, const R
       head_(scored_head(run.model, settings)),
       head_weights_(weights_of(head_, run.tensors)),
       voters_(votes_ ? stored_voters(session, run, settings) : std::nullopt),
-      embedder_(session, settings, std::move(run), Head()) {
+      embedder_(session, settings, std::move(run), {}, Head()) {
   if (voters_ || weights().model.output == ModelSpec::Output::logits) classes_ = weights().classes;
 }
 

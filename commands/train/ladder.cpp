@@ -11,6 +11,8 @@
 #include "run/run_log.h"
 #include "run/same_data.h"
 #include "run/scored_set.h"
+#include "weights/pixel_choice.h"
+#include "weights/stem.h"
 #include "weights/traced_trunk.h"
 
 namespace tacit {
@@ -100,6 +102,7 @@ Ladder::Ladder(Settings& flags, const Splits& data, double seconds, Watchdog& wo
   if (!is_hub_name(record_.start)) record_.start = fs::absolute(record_.start).lexically_normal();
   broadcast(world, record_.start);
   record_.inputs = fmt::format("{}-{:016x}", start_.fingerprint, pool.images->digest());
+  together(world, [&] { give_pixel_settings(flags, *data.train, start_.model()); });
   flags.resolve_given();
   together(world, [&] {
     if (world.ranks().rank != 0) return;
@@ -165,7 +168,7 @@ const Session& Ladder::alone() {
 
 std::shared_ptr<Network> Ladder::starting_network(int64_t images, double share) {
   Checkpoint start = std::move(start_.run);
-  ModelSpec& model = start.model;
+  ModelSpec model = start.model;
   const Planning::Budget part{budget.seconds * share, budget.gflop * share, budget.gpu};
   const ImageSize fitting = affordable_size(model, images, part), typical = data.train->typical_size();
   model.image_size = {static_cast<int>(memos.decide("height", fitting.height)),
@@ -174,7 +177,14 @@ std::shared_ptr<Network> Ladder::starting_network(int64_t images, double share) 
     model.resize.crop = 1;
   }
   Settings own = flags_of_the_start(flags);
-  together(world, [&] { override_input(model, own); });
+  together(world, [&] {
+    model.pixels = {};  // The flags say all of it.
+    model.full_range = false;
+    override_input(model, own);
+    take_input_of(model, start);
+    check_other_images(recipe, model, flags, observer);
+  });
+  tell_pixels(model, observer);
   observer.note(fmt::format("model   {}{}", model.description(),
                             model.output == ModelSpec::Output::trunk ? "" : "; its trunk alone"));
   return std::make_shared<Network>("start", session, start, pool, memos);

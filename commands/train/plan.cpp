@@ -12,6 +12,7 @@
 #include "train/run_defaults.h"
 #include "train/step_time.h"
 #include "train/trainer.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit {
 namespace {
@@ -47,7 +48,8 @@ class Planner : public Planning {
 
   void choose_all() {
     const bool pretrained = settings.given(plan_.method.start_flag);
-    if (pretrained) take_model_from_start();
+    const ModelSpec start = pretrained ? take_model_from_start() : ModelSpec();
+    together(session_.world, [&] { give_pixel_settings(settings, images, pretrained ? &start : nullptr); });
     const bool batch_given = settings.given("batch");
     if (plan_.method.plan) together(session_.world, [&] { plan_.method.plan(*this); });
     // A CPU gains nothing by more, and the budget would come to few steps.
@@ -62,11 +64,12 @@ class Planner : public Planning {
   }
 
  private:
-  void take_model_from_start() {
+  ModelSpec take_model_from_start() {
     const Checkpoint start =
         load_starting_weights(settings, plan_.method.start_flag, session_.world, session_.observer).run;
     give_adaptation(plan_.method, start, plan_.data, settings);
     settings.inherit(start.model.settings(), "the weights'", {"image-size"});
+    return start.model;
   }
 
   // Halves a batch of its own choice until the device has room.
@@ -75,7 +78,7 @@ class Planner : public Planning {
       Recipe recipe{};
       together(session_.world, [&] {
         Settings attempt = settings;
-        recipe = plan_.method.resolve(attempt, plan_.data, ranks);
+        recipe = fitted_recipe(plan_.method, attempt, plan_.data, ranks);
       });
       try {
         return {recipe, seconds_per_step(session_, recipe, std::clamp(budget.seconds / 100, 0.1, 3.))};
@@ -151,7 +154,7 @@ TrainingPlan plan_training(Method method, Settings settings, Splits data, double
   Observer silence;  // The training will say it all again.
   Settings of_session = plan.settings;
   Session session(of_session, world, silence);
-  session.saving = {static_cast<int>(of_session.integer("accumulate", 1)), of_session.flag("recompute")};
+  session.saving = memory_saving_of(of_session);
   Planner planner(plan, session, budget_for(seconds, of_session, session));
   planner.choose_all();
   plan.reasons = planner.reasons();

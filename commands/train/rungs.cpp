@@ -69,7 +69,7 @@ Settings rung_settings(Ladder& ladder, const Method& method, const std::string& 
     pass_flags(ladder, {spec.name}, settings);
   pass_flags(ladder,
              {"seed", "batch", "lr", "bn-groups", "accumulate", "recompute", "save-steps", "save-epochs",
-              "save-minutes", "rank-timeout"},
+              "save-minutes", "rank-timeout", "bands", "pixel-range"},
              settings);
   settings.inherit({{"logdir", ladder.memos.folder() / name}, {"no-score", "true"}, {"keep", "1"}, {"keep-hours", "0"}},
                    "the rung's");

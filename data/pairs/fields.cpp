@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/band_view.h"
+
 namespace tacit {
 namespace {
 
@@ -76,16 +78,33 @@ std::vector<uint8_t> resize_nearest(std::span<const uint8_t> values, ImageSize f
   return pick_nearest(values, from, to);
 }
 
-std::vector<uint8_t> resize_rgb(const Pixels& pixels, ImageSize to) {
-  std::vector<uint8_t> rgb(pixels.size.rgb_bytes());
-  pixels.copy_to(rgb.data());
-  if (pixels.size == to) return rgb;
-  std::vector<float> values(rgb.begin(), rgb.end());
-  for (ImageSize size = pixels.size; size != to;) {
+std::vector<float> resize_smoothly(std::vector<float> values, ImageSize from, ImageSize to) {
+  for (ImageSize size = from; size != to;) {
     const ImageSize next = {std::max(size.reduced(2).height, to.height), std::max(size.reduced(2).width, to.width)};
     values = resize_bilinear(values, size, next);
     size = next;
   }
+  return values;
+}
+
+void take_pixels(const Pixels& decoded, const PixelFormat& format, PairSide& side) {
+  if (format.is_picture()) {
+    side.rgb = resize_rgb(decoded, decoded.size);
+    return;
+  }
+  std::vector<uint16_t> samples(decoded.size.pixels() * format.band_count());
+  decoded.copy_to(reinterpret_cast<uint8_t*>(samples.data()));
+  side.levels.resize(samples.size());
+  std::ranges::transform(samples, side.levels.begin(),
+                         [](uint16_t level) { return static_cast<float>(level) / 65535; });
+  side.rgb = picture_of_levels(side.levels, format.band_count());
+}
+
+std::vector<uint8_t> resize_rgb(const Pixels& pixels, ImageSize to) {
+  std::vector<uint8_t> rgb(pixels.size.rgb_bytes());
+  pixels.copy_to(rgb.data());
+  if (pixels.size == to) return rgb;
+  const std::vector<float> values = resize_smoothly({rgb.begin(), rgb.end()}, pixels.size, to);
   rgb.resize(values.size());
   std::ranges::transform(values, rgb.begin(), [](float value) { return static_cast<uint8_t>(std::lrint(value)); });
   return rgb;

@@ -3,7 +3,8 @@
 
 #include <vector>
 
-#include "data/image.h"
+#include "data/pairs/pair.h"
+#include "data/pixel_format.h"
 
 namespace tacit {
 
@@ -17,7 +18,11 @@ std::vector<float> resize_bilinear(std::span<const float> values, ImageSize from
 std::vector<float> resize_nearest(std::span<const float> values, ImageSize from, ImageSize to);
 std::vector<uint8_t> resize_nearest(std::span<const uint8_t> values, ImageSize from, ImageSize to);
 // Bilinear, by halves where it shrinks more, so that every pixel counts.
+std::vector<float> resize_smoothly(std::vector<float> values, ImageSize from, ImageSize to);
 std::vector<uint8_t> resize_rgb(const Pixels& pixels, ImageSize to);
+
+// Gives a side its `rgb`, and for bands its `levels`.
+void take_pixels(const Pixels& decoded, const PixelFormat& format, PairSide& side);
 
 // Gives each pixel whose mask is 0 the values of the nearest whose mask is not, so that resizing blends in nothing
 // else.

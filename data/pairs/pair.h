@@ -25,6 +25,9 @@ struct PairSide {
   std::vector<uint8_t> mask;  // [height, width]: 1 for foreground.
   Geodesics geodesics;        // Empty in a set that has none.
   std::vector<float> rest;    // [height, width, 3]: each pixel's place on the unposed mesh, in rendered pairs only.
+  std::vector<float> levels;  // [height, width, bands], where a network reads those. `rgb` is then only to look at.
+
+  int bands() const { return levels.empty() ? 3 : static_cast<int>(levels.size() / (rgb.size() / 3)); }
 };
 
 // Stands for a flow that nobody knows, as in .flo files. Such a pixel is never `visible`.

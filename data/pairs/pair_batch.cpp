@@ -146,6 +146,23 @@ void change_colours(PairSide& side, Random& random) {
   }
 }
 
+void apply_gains(PairSide& side, const std::vector<float>& gains) {
+  for (size_t i = 0; i < side.levels.size() && !gains.empty(); ++i) {
+    side.levels[i] = std::min(side.levels[i] * gains[i % gains.size()], 1.F);
+  }
+}
+
+// [2 pairs, height, width, bands]: all the sources, and then all the targets.
+template <class Level>
+Array images_of(std::span<const Pair> pairs, std::vector<Level> PairSide::*pixels) {
+  std::vector<Level> all;
+  for (const auto side : {&Pair::source, &Pair::target}) {
+    for (const Pair& pair : pairs) std::ranges::copy(pair.*side.*pixels, std::back_inserter(all));
+  }
+  const Pair& first = pairs.front();
+  return Array::of({2 * std::ssize(pairs), first.size.height, first.size.width, first.source.bands()}, all);
+}
+
 }  // namespace
 
 Partners::Partners(uint64_t seed, int64_t step)
@@ -155,15 +172,12 @@ Partners::Partners(uint64_t seed, int64_t step)
 
 NamedArrays label_pairs(std::span<const Pair> pairs, const Partners& partners, bool geodesics) {
   Labels labels;
-  std::vector<uint8_t> rgb;
   for (const Pair& pair : pairs) {
     add_matches(pair, labels);
     add_triplets(pair, partners, labels);
-    rgb.insert(rgb.end(), pair.source.rgb.begin(), pair.source.rgb.end());
     if (geodesics) add_geodesics(pair.source, pair.target, partners, labels);
   }
   for (const Pair& pair : pairs) {
-    rgb.insert(rgb.end(), pair.target.rgb.begin(), pair.target.rgb.end());
     if (geodesics) add_geodesics(pair.target, pair.source, partners, labels);
   }
   const ImageSize size = pairs.front().size;
@@ -179,7 +193,8 @@ NamedArrays label_pairs(std::span<const Pair> pairs, const Partners& partners, b
                                       {"geodesics", {2 * rows, pixels, centres}},
                                       {"cross_centres", {2 * rows, centres, 2}},
                                       {"cross_geodesics", {2 * rows, pixels, centres}}});
-  arrays["images"] = Array::of({2 * rows, size.height, size.width, 3}, rgb);
+  arrays["images"] =
+      pairs.front().source.levels.empty() ? images_of(pairs, &PairSide::rgb) : images_of(pairs, &PairSide::levels);
   return arrays;
 }
 
@@ -193,7 +208,7 @@ NamedArrays PairStream::at(int64_t step, Ranks ranks) const {
     if (!geodesics) draw_keypoints(pair, Random(seed, "keypoints", step, row));
     Random colours(seed, "colours", step, row);
     for (PairSide* side : {&pair.source, &pair.target}) {
-      if (augment) change_colours(*side, colours);
+      if (augment) gain ? apply_gains(*side, draw_gains(*gain, colours)) : change_colours(*side, colours);
       black_out(*side);
     }
   }
@@ -201,8 +216,11 @@ NamedArrays PairStream::at(int64_t step, Ranks ranks) const {
 }
 
 void black_out(PairSide& side) {
+  const int bands = side.bands();
   for (size_t pixel = 0; pixel < side.mask.size(); ++pixel) {
-    if (side.mask[pixel] == 0) std::fill_n(&side.rgb[3 * pixel], 3, 0);
+    if (side.mask[pixel] != 0) continue;
+    std::fill_n(&side.rgb[3 * pixel], 3, 0);
+    if (!side.levels.empty()) std::fill_n(&side.levels[bands * pixel], bands, 0);
   }
 }
 

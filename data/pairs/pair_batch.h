@@ -3,6 +3,7 @@
 
 #include "data/pairs/pair.h"
 #include "data/permutation.h"
+#include "data/view.h"
 #include "engine/array.h"
 #include "engine/communicator.h"
 
@@ -27,7 +28,8 @@ struct PairStream {
   int64_t batch;  // Over all ranks.
   uint64_t seed;
   bool geodesics;
-  bool augment;  // Changes each image's brightness, contrast and hue.
+  bool augment;                  // Changes each image's brightness, contrast and hue,
+  std::optional<BandGain> gain;  // or where it has bands, their gains.
 
   // This rank's share of a step, from a new order in each epoch. Threads may call it at once. Throws InputError.
   NamedArrays at(int64_t step, Ranks ranks) const;

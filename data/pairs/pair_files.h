@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "data/dataset.h"
 #include "data/pairs/flo.h"
 #include "data/pairs/pair.h"
 #include "data/parallel.h"
@@ -16,6 +17,7 @@ struct PairFileOptions {
   bool halve = false;     // Without `size`: HumanGPS's `low_resolution`.
   bool geodesics = true;  // False leaves any unread: `has_no_geodesic`.
   double flow_scale = 1;  // Turns the stored flow into pixels: `flow_scale_factor`.
+  PixelFormat pixels;
 };
 
 // Whether it is a list of pairs, a folder with one, or a folder of NAME_img1, NAME_img2 and NAME_flow.flo files.
@@ -23,6 +25,9 @@ bool holds_pairs(const std::filesystem::path& path);
 
 // Checks that every file exists, and reads the first pair. Throws InputError.
 std::shared_ptr<const PairSet> open_pairs(const std::filesystem::path& path, const PairFileOptions& options = {});
+
+// Both images of every pair, as a data set. Throws InputError.
+DatasetPtr images_of_pairs(const std::filesystem::path& path);
 
 // Fills a folder in HumanGPS's layout. The list comes last, so that unfinished work is not taken for a set.
 // Throws InputError if the folder has a list, or another command is writing one.

@@ -8,6 +8,7 @@
 #include "data/pairs/pair_files.h"
 #include "data/pairs/pair_list.h"
 #include "data/pairs/resized_pair.h"
+#include "data/sources/image_list.h"
 #include "engine/error.h"
 #include "engine/random.h"
 #include "io/input_file.h"
@@ -71,12 +72,12 @@ void require_any(const std::vector<uint8_t>& mask, const fs::path& path, std::st
 // Reads one pair at the size that its files have.
 class PairReader {
  public:
-  PairReader(const PairPaths& paths, double flow_scale) : paths_(paths) {
-    pair_.source.rgb = read_image(paths.source);
-    pair_.target.rgb = read_image(paths.target);
+  PairReader(const PairPaths& paths, const PairFileOptions& options) : paths_(paths) {
+    read_image(paths.source, options.pixels, pair_.source);
+    read_image(paths.target, options.pixels, pair_.target);
     read_mask(paths.source_mask, pair_.source);
     read_mask(paths.target_mask, pair_.target);
-    read_flow(static_cast<float>(flow_scale));
+    read_flow(static_cast<float>(options.flow_scale));
     if (paths.geodesics.empty()) return;
     Npz file(paths.geodesics);
     pair_.source.geodesics = read_geodesics(file, "source_");
@@ -91,10 +92,11 @@ class PairReader {
     require_size(path, size, paths_.source, pair_.size, "All files of a pair must have one size.");
   }
 
-  std::vector<uint8_t> read_image(const fs::path& path) try {
+  void read_image(const fs::path& path, const PixelFormat& format, PairSide& side) try {
+    Decoder decoder(format);
     const std::string bytes = read_unpacked(path);
-    agree_on_size(path, decoder_.open({{reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}}));
-    return resize_rgb(decoder_.decode(), pair_.size);
+    agree_on_size(path, decoder.open({{reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}}));
+    take_pixels(decoder.decode(), format, side);
   } catch (const BadImage& reason) {
     throw InputError(fmt::format("{} cannot be read as an image: {}.", path.string(), reason.what()));
   }
@@ -108,7 +110,9 @@ class PairReader {
       if (file.contains("rest")) side.rest = file.read("rest", {pair_.size.height, pair_.size.width, 3});
     } else {
       // Masks come as 0 and 1 or as 0 and 255, and a JPEG's are only near those.
-      const std::vector<uint8_t> rgb = read_image(path);
+      PairSide picture;
+      read_image(path, {}, picture);
+      const std::vector<uint8_t>& rgb = picture.rgb;
       const int half = std::ranges::max(rgb) / 2;
       for (size_t i = 0; i < side.mask.size(); ++i) {
         side.mask[i] = std::max({rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]}) > half ? 1 : 0;
@@ -166,16 +170,13 @@ class PairReader {
   }
 
   const PairPaths& paths_;
-  Decoder decoder_;
   Pair pair_;
 };
 
 class PairFiles : public PairSet {
  public:
   PairFiles(std::vector<PairPaths> paths, const PairFileOptions& options)
-      : paths_(std::move(paths)),
-        options_(options),
-        first_size_(PairReader(paths_[0], options.flow_scale).take().size) {}
+      : paths_(std::move(paths)), options_(options), first_size_(PairReader(paths_[0], options).take().size) {}
 
   int64_t size() const override { return std::ssize(paths_); }
   ImageSize image_size() const override {
@@ -198,7 +199,7 @@ class PairFiles : public PairSet {
   }
 
   Pair pair(int64_t index) const override {
-    Pair pair = PairReader(paths_.at(index), options_.flow_scale).take();
+    Pair pair = PairReader(paths_.at(index), options_).take();
     if (options_.size.pixels() == 0) {
       require_size(paths_[index].source, pair.size, paths_[0].source, first_size_,
                    "Give --image-size to resize all pairs.");
@@ -213,6 +214,12 @@ class PairFiles : public PairSet {
 };
 
 }  // namespace
+
+DatasetPtr images_of_pairs(const fs::path& path) {
+  std::vector<ListedImage> images;
+  for (const PairPaths& pair : list_pairs(path, false)) images.insert(images.end(), {pair.source, pair.target});
+  return open_image_list(images, "pairs", default_max_megapixels);
+}
 
 std::shared_ptr<const PairSet> open_pairs(const fs::path& path, const PairFileOptions& options) {
   return std::make_shared<PairFiles>(list_pairs(path, options.geodesics), options);

@@ -7,6 +7,7 @@ namespace {
 
 void resize_side(PairSide& side, ImageSize from, ImageSize to) {
   side.rgb = resize_rgb({side.rgb.data(), from}, to);
+  if (!side.levels.empty()) side.levels = resize_smoothly(std::move(side.levels), from, to);
   side.mask = resize_nearest(side.mask, from, to);
   Geodesics& geodesics = side.geodesics;
   for (std::vector<float>* maps : {&side.rest, &geodesics.maps, &geodesics.cross_maps}) {

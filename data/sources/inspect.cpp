@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "data/band_view.h"
 #include "data/codecs/png_encoder.h"
 #include "data/decoder.h"
 #include "data/loader.h"
@@ -21,17 +22,18 @@ struct Digest {
 };
 
 // The readable images, in order of hash and then of index.
-std::vector<Digest> digest_all(const Dataset& dataset, int threads, const OnProgress& on_progress,
-                               std::vector<SkippedImage>& skipped) {
+std::vector<Digest> digest_all(const Dataset& dataset, const PixelFormat& format, int threads,
+                               const OnProgress& on_progress, std::vector<SkippedImage>& skipped) {
   std::vector<Digest> digests(dataset.size());
   std::map<int64_t, std::string> reasons;
   std::mutex mutex;
-  visit_in_parallel<ImageReader>(
+  visit_in_parallel<std::optional<ImageReader>>(
       dataset.size(), threads,
-      [&](ImageReader& reader, int64_t index) {
+      [&](auto& reader, int64_t index) {
+        if (!reader) reader.emplace(format);
         try {
-          reader.open(dataset, index);
-          const Pixels pixels = reader.decode();
+          reader->open(dataset, index);
+          const Pixels pixels = reader->decode();
           uint64_t hash = 0;
           for (int y = 0; y < pixels.size.height; ++y) {
             hash = hash_bytes({pixels.at(y, 0), pixels.at(y, pixels.size.width)}, hash);
@@ -78,10 +80,10 @@ void find_duplicates(const Dataset& dataset, const std::vector<Digest>& digests,
 
 }  // namespace
 
-Inspection inspect(const Splits& splits, int threads, const OnProgress& on_progress) {
+Inspection inspect(const Splits& splits, const PixelFormat& format, int threads, const OnProgress& on_progress) {
   Inspection result;
   const auto inspect_split = [&](const Dataset& dataset, SplitReport& report) {
-    std::vector<Digest> digests = digest_all(dataset, threads, on_progress, result.skipped);
+    std::vector<Digest> digests = digest_all(dataset, format, threads, on_progress, result.skipped);
     summarize(dataset, digests, report);
     find_duplicates(dataset, digests, result.duplicates);
     return digests;
@@ -101,7 +103,7 @@ std::string view_sheet(const DatasetPtr& dataset, const ViewRecipe& recipe, uint
   constexpr int columns = 8, gap = 2;
   const int rows = static_cast<int>(std::min<int64_t>(8, dataset->size()));
   std::vector<ViewRecipe> views(columns, recipe);
-  views.front() = {recipe.size, CenterCrop{}};
+  views.front() = in_format({recipe.size, CenterCrop{}}, recipe.pixels);
   Loader loader(dataset, {.views = views, .batch = rows, .seed = seed, .max_unreadable_share = 1});
   const Batch& batch = loader.next();
 
@@ -109,10 +111,12 @@ std::string view_sheet(const DatasetPtr& dataset, const ViewRecipe& recipe, uint
   const ImageSize size{rows * (height + gap) - gap, columns * (width + gap) - gap};
   std::vector<uint8_t> sheet(size.rgb_bytes(), 255);
   for (int column = 0; column < columns; ++column) {
-    for (int64_t line = 0; line < int64_t{rows} * height; ++line) {
-      const int64_t y = line + line / height * gap;
-      std::copy_n(&batch.views[column][3 * line * width], 3 * width,
-                  &sheet[3 * (y * size.width + column * (width + gap))]);
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::vector<uint8_t> rgb = picture_of_view(recipe, &batch.views[column][row * recipe.bytes()]);
+      for (int64_t y = 0; y < height; ++y) {
+        std::copy_n(&rgb[3 * y * width], 3 * width,
+                    &sheet[3 * ((row * (height + gap) + y) * size.width + column * (width + gap))]);
+      }
     }
   }
   return encode_png({sheet.data(), size}, view_sheet_software);

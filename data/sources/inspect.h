@@ -30,7 +30,7 @@ struct Inspection {
       overlap;  // A training image, and a validation image that repeats it.
 };
 
-Inspection inspect(const Splits& splits, int threads, const OnProgress& on_progress);
+Inspection inspect(const Splits& splits, const PixelFormat& format, int threads, const OnProgress& on_progress);
 
 // A PNG file with a row for each of a few images: its centre, then views drawn by `recipe`. Throws InputError.
 inline constexpr std::string_view view_sheet_software = "tacit check";

@@ -32,11 +32,30 @@ op::Window same_window_over(Tensor& x, int64_t size, int64_t stride) {
   return {x.size(0), x.size(1), x.size(2), x.size(3), size, stride, std::min(top, left), out_height, out_width};
 }
 
+Tensor standardize_bands(const Tensor& levels, const PixelStatistics& statistics, DType dtype) {
+  const int64_t channels = std::ssize(statistics.mean);
+  require(levels.rank() > 0 && (levels.size(-1) == channels || levels.size(-1) == 1) && !levels.needs_gradient(),
+          "standardize", "fixed levels of one band, or of one for each mean", {levels});
+  std::vector<double> affine(2 * channels);
+  for (int64_t c = 0; c < channels; ++c) {
+    affine[c] = 1 / statistics.deviation[c];
+    affine[channels + c] = -statistics.mean[c] / statistics.deviation[c];
+  }
+  Graph& graph = levels.graph();
+  Shape shape = levels.shape();
+  const int64_t bands = shape.back();
+  shape.back() = channels;
+  const Tensor table = graph.constant(Array::of({2, channels}, affine)), y = graph.make(dtype, shape);
+  graph.emit(op::StandardizeBands{levels.count() / bands, bands, channels, levels, table, y});
+  return y;
+}
+
 }  // namespace
 
 Tensor standardize(const Tensor& pixels, const PixelStatistics& statistics, DType dtype) {
-  require(pixels.dtype() == DType::u8 && pixels.rank() > 0 && pixels.size(-1) == 3, "standardize", "8-bit RGB",
-          {pixels});
+  if (pixels.dtype() == DType::f32) return standardize_bands(pixels, statistics, dtype);
+  require(pixels.dtype() == DType::u8 && pixels.rank() > 0 && pixels.size(-1) == 3 && statistics.mean.size() == 3,
+          "standardize", "8-bit RGB", {pixels});
   Tensor y = pixels.graph().make(dtype, pixels.shape());
   op::Standardize op{.pixels = pixels.count() / 3, .x = pixels, .y = y};
   for (int c = 0; c < 3; ++c) {

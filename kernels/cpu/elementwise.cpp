@@ -95,6 +95,21 @@ void standardize(const op::Standardize& op, void* /*scratch*/) {
   });
 }
 
+// A pixel at a time, as its channels seldom fill whole vectors. Bound by memory.
+void standardize_bands(const op::StandardizeBands& op, void* /*scratch*/) {
+  const float *scale = op.affine.as<float>(), *shift = scale + op.channels;
+  with_float_type(op.y.dtype, [&]<class T>(T) {
+    parallel_rows(op.pixels, op.channels, [&](int64_t pixel) {
+      const float* x = op.x.as<float>() + pixel * op.bands;
+      T* y = op.y.as<T>() + pixel * op.channels;
+      for_each_vector(0, op.channels, [&](int64_t c, auto n) {
+        const Vec levels = op.bands == 1 ? splat(*x) : load(x + c, n);
+        store(hn::MulAdd(levels, load(scale + c, n), load(shift + c, n)), y + c, n);
+      });
+    });
+  });
+}
+
 void all_finite(const op::AllFinite& op, void* /*scratch*/) {
   std::atomic<bool> finite = true;
   parallel_vectors(op.count, [&](int64_t i, auto n) {
@@ -128,6 +143,7 @@ TACIT_DISPATCH(Cast, cast)
 TACIT_DISPATCH(Unary, unary)
 TACIT_DISPATCH(Binary, binary)
 TACIT_DISPATCH(Standardize, standardize)
+TACIT_DISPATCH(StandardizeBands, standardize_bands)
 TACIT_DISPATCH(AllFinite, all_finite)
 TACIT_DISPATCH(QueuePush, queue_push)
 

@@ -112,6 +112,22 @@ __global__ void standardize(int64_t count, PerColour scale, PerColour shift, In 
   store_pack(y, place, v);
 }
 
+// Scales, shifts and narrows in one pass, bound by memory. A pack may start at any channel.
+__global__ void standardize_bands(op::StandardizeBands op) {
+  const Place place = own_pack(op.pixels * op.channels);
+  const int channels = static_cast<int>(op.channels);
+  const float *scale = op.affine.as<float>(), *shift = scale + channels;
+  int64_t pixel = place.index / channels;
+  int c = static_cast<int>(place.index - pixel * channels);
+  Float8 v{};
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i) {
+    if (i < place.valid) v[i] = fmaf(op.x.as<float>()[op.bands == 1 ? pixel : place.index + i], scale[c], shift[c]);
+    if (++c == channels) c = 0, ++pixel;
+  }
+  store_pack(op.y, place, v);
+}
+
 }  // namespace
 
 void run(const op::Fill& op, const Launch& launch) {
@@ -149,6 +165,10 @@ void run(const op::Standardize& op, const Launch& launch) {
   const int64_t count = 3 * op.pixels;
   launch_kernel(standardize, thread_per_pack(count), launch, count, per_colour(op.scale), per_colour(op.shift), op.x,
                 op.y);
+}
+
+void run(const op::StandardizeBands& op, const Launch& launch) {
+  launch_kernel(standardize_bands, thread_per_pack(op.pixels * op.channels), launch, op);
 }
 
 }  // namespace tacit::cuda

@@ -16,6 +16,15 @@ struct Standardize {
   auto operands() { return std::tie(x, y); }
 };
 
+// The same for any number of bands. One band may fill several channels.
+struct StandardizeBands {
+  int64_t pixels, bands, channels;
+  In x;       // fp32 [pixels, bands]
+  In affine;  // fp32 [2, channels]: the scales, then the shifts
+  Out y;      // float [pixels, channels]
+  auto operands() { return std::tie(x, affine, y); }
+};
+
 // A square window that slides over a batch of NHWC images.
 struct Window {
   int64_t batch, height, width, channels;  // Of the input.
@@ -83,6 +92,7 @@ struct MeanPoolGrad {
 }  // namespace tacit::op
 
 TACIT_KERNELS(Standardize)
+TACIT_KERNELS(StandardizeBands)
 TACIT_KERNELS(MaxPool)
 TACIT_KERNELS(MaxPoolGrad)
 TACIT_KERNELS(MeanPool)

@@ -48,6 +48,14 @@ void run(const op::Standardize& op) {
   }
 }
 
+void run(const op::StandardizeBands& op) {
+  const double *scale = op.affine.as<double>(), *shift = scale + op.channels;
+  for (int64_t i = 0; i < op.pixels * op.channels; ++i) {
+    const int64_t pixel = i / op.channels, c = i % op.channels;
+    op.y.as<double>()[i] = op.x.as<double>()[pixel * op.bands + c % op.bands] * scale[c] + shift[c];
+  }
+}
+
 void run(const op::Conv& op) {
   const double *x = op.x.as<double>(), *w = op.w.as<double>();
   double* y = zeroed(op.y, out_pixels(op.window) * op.filters);

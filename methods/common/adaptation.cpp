@@ -40,7 +40,10 @@ SettingSpecs adaptation_settings() {
 
 Adaptation::Adaptation(Settings& settings, const Model& model, const Dataset* images, const RateSchedule& schedule,
                        int64_t batch, double default_trunk_rate)
-    : gentle_(adapts_gently(settings)), transformer_(model.is_transformer()), stages_(model.trunk.stages) {
+    : gentle_(adapts_gently(settings)),
+      transformer_(model.is_transformer()),
+      new_stem_(model.channels() != 3),
+      stages_(model.trunk.stages) {
   if (transformer_ || settings.given("layer-decay")) {
     layer_decay_ = settings.real("layer-decay", transformer_ && is_pretrained(settings) ? transformer_layer_decay : 1);
   }
@@ -64,10 +67,12 @@ Adaptation::Adaptation(Settings& settings, const Model& model, const Dataset* im
 // Adam's steps are independent of the gradient's scale already, so it needs no LARS.
 OptimizerOptions Adaptation::applied_to(OptimizerOptions optimizer) const {
   const int first_stage = trained_stages_ == stages_ ? 0 : stages_ - trained_stages_ + 1;
-  const RuleOf gently = [first_stage, rate = trunk_rate_, lars = !op::Optimize::is_adam(optimizer.kind),
+  const RuleOf gently = [first_stage, new_stem = new_stem_, rate = trunk_rate_,
+                         lars = !op::Optimize::is_adam(optimizer.kind),
                          of_heads = optimizer.rule](const Variable& variable) -> VariableRule {
     if (!variable.stage) return of_heads(variable);
-    if (*variable.stage < first_stage || variable.role != Variable::Role::weight) return {.rate = 0};
+    const bool trains = *variable.stage >= first_stage || (*variable.stage == 0 && new_stem);
+    if (!trains || variable.role != Variable::Role::weight) return {.rate = 0};
     return {.rate = rate, .lars = lars};
   };
   optimizer.rule = with_layer_decay(gentle_ ? gently : optimizer.rule, layer_decay_, stages_);
@@ -77,9 +82,9 @@ OptimizerOptions Adaptation::applied_to(OptimizerOptions optimizer) const {
 void Adaptation::describe(std::vector<std::string>& summary) const {
   const std::string_view stage = transformer_ ? "block" : "stage";
   if (gentle_) {
-    summary.push_back(fmt::format("adapt   gently: {}the last {} of {} {}s train at --trunk-rate {:.3g}",
-                                  transformer_ ? "the matrices of " : "batch norm is held, and ", trained_stages_,
-                                  stages_, stage, trunk_rate_));
+    summary.push_back(fmt::format("adapt   gently: {}{}the last {} of {} {}s train at --trunk-rate {:.3g}",
+                                  transformer_ ? "the matrices of " : "batch norm is held, and ",
+                                  new_stem_ ? "the stem and " : "", trained_stages_, stages_, stage, trunk_rate_));
   }
   if (layer_decay_ != 1) {
     summary.push_back(fmt::format("layers  each {} has {:g} of the next one's rate", stage, layer_decay_));

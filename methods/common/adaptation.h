@@ -26,6 +26,7 @@ class Adaptation {
 
  private:
   bool gentle_, transformer_;
+  bool new_stem_;  // It takes other bands than RGB, which it has yet to learn.
   int stages_, trained_stages_ = 0;
   double trunk_rate_ = 1, layer_decay_ = 1;
 };

@@ -6,6 +6,9 @@ namespace tacit {
 
 bool is_grey(const Dataset& data) {
   constexpr int64_t sample = 32;
+  if (const StoredBands usual = data.band_census().usual; usual.count != 3 || usual.type > SampleType::u16) {
+    return usual.count == 1;
+  }
   ImageReader reader;
   for (int64_t index = 0; index < data.size(); index += (data.size() + sample - 1) / sample) {
     try {

@@ -7,6 +7,7 @@
 #include "methods/dense/pair_sets.h"
 #include "methods/dense/scorer.h"
 #include "objectives/dense.h"
+#include "weights/model.h"
 
 namespace tacit {
 namespace {
@@ -27,6 +28,7 @@ class DenseLearner final : public Learner {
  public:
   struct Plan {
     GeoFeatureNet net;
+    ModelSpec model;
     DenseOptions losses;
     PairStream stream;
     std::optional<PairProtocol> protocol;
@@ -46,7 +48,7 @@ class DenseLearner final : public Learner {
 
   Scores score(const Session& session) const override {
     if (!plan_.protocol) return {};
-    PixelEncoder encoder(session, plan_.net, parameters_.state->read());
+    PixelEncoder encoder(session, plan_.model, parameters_.state->read());
     return plan_.protocol->score(session, encoder);
   }
 
@@ -56,7 +58,7 @@ class DenseLearner final : public Learner {
 
   NamedArrays pictures(const Session& session) const override {
     if (!plan_.protocol) return {};
-    PixelEncoder encoder(session, plan_.net, parameters_.state->read());
+    PixelEncoder encoder(session, plan_.model, parameters_.state->read());
     NamedArrays arrays;
     for (auto& [name, picture] : plan_.protocol->pictures(session, encoder))
       arrays["match_" + name] = std::move(picture);
@@ -152,14 +154,16 @@ RateSchedule resolve_step_schedule(Settings& settings, const RateDefaults& defau
   return schedule;
 }
 
-ModelSpec dense_model(const GeoFeatureNet& net, ImageSize size) {
-  return {.arch = "GeoFeatureNet",
-          .widths = net.widths,
-          .image_size = size,
-          .statistics_name = "signed",
-          .pixel_statistics = GeoFeatureNet::pixel_statistics,
-          .whole_image = true,
-          .output = ModelSpec::Output::pixels};
+ModelSpec dense_model(Settings& settings, const GeoFeatureNet& net, ImageSize size) {
+  ModelSpec model{.arch = "GeoFeatureNet",
+                  .widths = net.widths,
+                  .image_size = size,
+                  .statistics_name = "signed",
+                  .pixel_statistics = net.pixel_statistics,
+                  .whole_image = true,
+                  .output = ModelSpec::Output::pixels};
+  resolve_pixels(model, settings);
+  return model;
 }
 
 Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
@@ -172,11 +176,15 @@ Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
   }
 
   DenseLearner::Plan plan{.net = network_for(settings, pairs.train->image_size())};
-  plan.stream = {.pairs = pairs.train,
-                 .batch = batch,
-                 .seed = static_cast<uint64_t>(settings.integer("seed", 0)),
-                 .geodesics = !settings.flag("no-geodesics") && pairs.train->has_geodesics(),
-                 .augment = !settings.flag("no-augment")};
+  plan.model = dense_model(settings, plan.net, pairs.train->image_size());
+  plan.net.pixel_statistics = plan.model.pixel_statistics;
+  plan.stream = {
+      .pairs = pairs.train,
+      .batch = batch,
+      .seed = static_cast<uint64_t>(settings.integer("seed", 0)),
+      .geodesics = !settings.flag("no-geodesics") && pairs.train->has_geodesics(),
+      .augment = !settings.flag("no-augment"),
+      .gain = for_pixels_of(plan.model, {.effects = {ColorJitter{.probability = 1, .brightness = 0.2}}}).gain};
   plan.losses = resolve_dense_losses(settings, plan.net, plan.stream.geodesics);
   const RateSchedule schedule = resolve_step_schedule(settings, wants_gpu(settings) ? published : on_a_cpu,
                                                       pairs.synthetic ? synthetic_steps_per_epoch : count / batch);
@@ -196,7 +204,7 @@ Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
           .summary = summary,
           .make_learner = [plan](State& state,
                                  DType precision) { return std::make_unique<DenseLearner>(state, precision, plan); },
-          .model = dense_model(plan.net, pairs.train->image_size()),
+          .model = plan.model,
           .how_scored = settings.flag("fake") ? "" : pairs.how_scored,
           .score_steps = settings.integer("score-steps", 2000),
           .own_data = own};
@@ -206,7 +214,7 @@ Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
 
 Method dense_method() {
   SettingSpecs specs = pair_settings();
-  specs.push_back(widths_setting());
+  specs.insert(specs.end(), {widths_setting(), statistics_setting()});
   for (size_t i = 0; i < dense_loss_names.size(); ++i) {
     specs.push_back({weight_setting(dense_loss_names[i]), real, result,
                      fmt::format("Of that loss ({:g})", DenseOptions().weights[i])});
@@ -238,6 +246,7 @@ Method dense_method() {
                  .settings = specs,
                  .resolve = resolve_dense,
                  .open = [](Settings&) { return Splits(); },
+                 .own_images = images_of_dense_pairs,
                  .explain = explain_error}};
   method.summary = "Learn a feature for every pixel, from pairs of images with known correspondence";
   method.examples =

@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "data/decoder.h"
+#include "data/pairs/fields.h"
 #include "data/pairs/pair_batch.h"
 #include "engine/error.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit {
 namespace {
@@ -16,22 +18,22 @@ namespace {
 namespace fs = std::filesystem;
 
 // `shrink_for` is given the image's size.
-MatchImage decoded(const Dataset& images, const std::function<int(ImageSize)>& shrink_for) {
-  ImageReader reader;
+MatchImage decoded(const Dataset& images, const PixelFormat& format, const std::function<int(ImageSize)>& shrink_for) {
+  ImageReader reader(format);
   MatchImage image{.whole = reader.open(images, 0)};
   image.shrink = shrink_for(image.whole);
   const Pixels pixels = reader.decode(image.shrink);
   image.size = pixels.size;
-  image.rgb.resize(image.size.rgb_bytes());
-  pixels.copy_to(image.rgb.data());
+  take_pixels(pixels, format, image);
   return image;
 }
 
-MatchImage read_image(const fs::path& path, const std::function<int(ImageSize)>& shrink_for) try {
+MatchImage read_image(const fs::path& path, const PixelFormat& format,
+                      const std::function<int(ImageSize)>& shrink_for) try {
   if (std::error_code absent; !fs::is_regular_file(path, absent)) throw BadImage("there is no such file");
   const auto files = open_dataset(path).train;
   if (files->size() != 1) throw BadImage("it holds several images");
-  return decoded(*files, shrink_for);
+  return decoded(*files, format, shrink_for);
 } catch (const BadImage& error) {
   throw InputError(fmt::format("{} cannot be read as an image: {}.", path.string(), error.what()));
 }
@@ -64,22 +66,38 @@ std::vector<uint8_t> guessed_mask(const MatchImage& image) {
 
 }  // namespace
 
-MatchImage open_side(Settings& settings, const std::string& side, ImageSize trained,
+void fit_to_sides(Checkpoint& run, Settings& settings, const std::optional<BareImage>& source,
+                  const std::optional<BareImage>& target, Observer& observer) {
+  const auto listed = [&](const std::optional<BareImage>& memory, const char* side) {
+    return memory ? ListedImage(*memory) : ListedImage(settings.path(side));
+  };
+  DatasetPtr both;
+  try {
+    both = open_image_list({listed(source, "source"), listed(target, "target")}, "pair", default_max_megapixels);
+  } catch (const InputError&) {
+    return;  // `open_side` names the image and the cause.
+  }
+  fit_to_images(run, settings, {both}, observer);
+}
+
+MatchImage open_side(Settings& settings, const std::string& side, const ModelSpec& model,
                      const std::optional<BareImage>& memory) {
   if (!memory && !settings.given(side))
     throw InputError("match needs two images, as in `tacit match --load RUN A.jpg B.jpg`.");
   const auto shrink_for = [&](ImageSize size) {
-    const double halvings = std::log2(static_cast<double>(size.pixels()) / static_cast<double>(trained.pixels())) / 2;
+    const double halvings =
+        std::log2(static_cast<double>(size.pixels()) / static_cast<double>(model.image_size.pixels())) / 2;
     return settings.flag("full-size") ? 1 : 1 << std::max(std::lround(halvings), 0L);
   };
-  MatchImage image = memory ? decoded(*open_image_list({*memory}, side, default_max_megapixels), shrink_for)
-                            : read_image(settings.path(side), shrink_for);
+  MatchImage image = memory
+                         ? decoded(*open_image_list({*memory}, side, default_max_megapixels), model.pixels, shrink_for)
+                         : read_image(settings.path(side), model.pixels, shrink_for);
   const std::string mask_flag = side + "-mask";
   const fs::path masked_by = settings.given(mask_flag) ? settings.path(mask_flag)
                              : memory                  ? fs::path(side)
                                                        : settings.path(side);
   if (settings.given(mask_flag)) {
-    const MatchImage mask = read_image(masked_by, [&](ImageSize) { return image.shrink; });
+    const MatchImage mask = read_image(masked_by, {}, [&](ImageSize) { return image.shrink; });
     if (mask.whole != image.whole) {
       throw InputError(fmt::format("--{} {} is {}, and its image is {}.", mask_flag, masked_by.string(),
                                    to_string(mask.whole), to_string(image.whole)));

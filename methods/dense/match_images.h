@@ -5,7 +5,8 @@
 
 #include "data/pairs/pair.h"
 #include "data/sources/image_list.h"
-#include "run/settings.h"
+#include "run/checkpoint.h"
+#include "run/observer.h"
 
 namespace tacit {
 
@@ -16,9 +17,13 @@ struct MatchImage : PairSide {
   ImageSize size;
 };
 
+// Makes the run read both images alike. Throws InputError.
+void fit_to_sides(Checkpoint& run, Settings& settings, const std::optional<BareImage>& source,
+                  const std::optional<BareImage>& target, Observer& observer);
+
 // `side` is "source" or "target". The network knows things at about the size that it was trained on.
 // Pixels in `memory` take the place of that setting. Throws InputError.
-MatchImage open_side(Settings& settings, const std::string& side, ImageSize trained,
+MatchImage open_side(Settings& settings, const std::string& side, const ModelSpec& model,
                      const std::optional<BareImage>& memory);
 
 // Between the files' own pixels. Each keeps its place within its block.

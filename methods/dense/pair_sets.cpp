@@ -8,6 +8,7 @@
 #include "dist/cores.h"
 #include "engine/error.h"
 #include "train/trainer.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit {
 namespace {
@@ -28,6 +29,10 @@ std::shared_ptr<const PairSet> open_files(const std::filesystem::path& path, Set
   PairFileOptions options = file_options(settings);
   options.geodesics = training && !settings.flag("no-geodesics");
   if (settings.given("image-size")) options.size = resolve_size(settings, "image-size", {});
+  override_format(options.pixels, settings);
+  // A network that has learnt from 8-bit images has no range to bring.
+  if (!training && !settings.given("pixel-range"))
+    options.pixels.ranges = ranges_of(*images_of_pairs(path), options.pixels);
   return open_pairs(path, options);
 }
 
@@ -48,6 +53,7 @@ void check(const PairSet& pairs) {
 
 DensePairs generated(Settings& settings) {
   if (settings.given("data")) throw InputError("--synthetic makes its own pairs. Leave out --data, or --synthetic.");
+  if (settings.given("bands")) throw InputError("rendered pairs are RGB. Leave out --bands.");
   file_options(settings);  // Recorded with or without --val, which a resumed run may add or drop.
   pin_size(settings, wants_gpu(settings) ? published_size : small_size);
   SyntheticOptions options{.size = resolve_size(settings, "image-size", {}),
@@ -102,7 +108,7 @@ DensePairs unchecked(Settings& settings) {
 SettingSpecs pair_settings() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {
+  const SettingSpecs own{
       {"synthetic", flag, result, "Render pairs of a posed figure as they are needed, in place of --data"},
       {"mesh", path, execution, "With --synthetic: a rigged mesh, in place of the built-in body"},
       {"image-size", text, result, "N or HxW; default: the files' own, or for --synthetic 96x64, and 384x256 on a GPU"},
@@ -110,6 +116,13 @@ SettingSpecs pair_settings() {
       {"flow-scale", real, result, "Turns the files' flow into pixels (1)", 1e-6},
       {"no-geodesics", flag, result, "Ignore the pairs' geodesics, and so the last three losses"},
       {"search-size", text, scoring, "Scoring shrinks larger maps of features to this (384x256)"}};
+  return joined({own, pixel_settings()});
+}
+
+DatasetPtr images_of_dense_pairs(Settings& settings) {
+  return settings.given("data") && !settings.flag("synthetic") && !settings.flag("fake")
+             ? images_of_pairs(settings.path("data"))
+             : nullptr;
 }
 
 DensePairs open_dense_pairs(Settings& settings) {

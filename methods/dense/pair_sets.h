@@ -5,7 +5,7 @@
 
 namespace tacit {
 
-// Which pairs, how they are read, and --search-size. Training adds --data and --val.
+// Which pairs, how they and their pixels are read, and --search-size. Training adds --data and --val.
 SettingSpecs pair_settings();
 
 struct DensePairs {
@@ -16,6 +16,8 @@ struct DensePairs {
 };
 
 // All throw InputError.
+// Those of --data. Null for rendered pairs.
+DatasetPtr images_of_dense_pairs(Settings& settings);
 DensePairs open_dense_pairs(Settings& settings);
 // What a run with these settings is scored on: its own pairs, or those in `path`.
 PairProtocol pair_protocol_of_run(const SettingTexts& recorded, const std::filesystem::path& path = {});

@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include "engine/error.h"
+#include "run/view_source.h"
 
 namespace tacit {
 
-PixelEncoder::PixelEncoder(const Session& session, GeoFeatureNet net, const NamedArrays& weights)
+PixelEncoder::PixelEncoder(const Session& session, const ModelSpec& model, const NamedArrays& weights)
     : session_(session),
-      net_(std::move(net)),
+      net_{.widths = model.widths, .pixel_statistics = model.pixel_statistics},
+      format_(model.pixels),
       state_(*session.backend),
       parameters_(state_, "encoder", session.precision) {
   if (net_.levels() < 1 || net_.levels() > 12) throw InputError("the weights describe no dense network.");
@@ -18,11 +20,10 @@ PixelEncoder::PixelEncoder(const Session& session, GeoFeatureNet net, const Name
 }
 
 Tensor PixelEncoder::trace(Graph& graph, ImageSize size) const {
-  return net_(Scope(graph, parameters_, {.training = false}),
-              graph.input(DType::u8, {1, size.height, size.width, 3}))[0];
+  return net_(Scope(graph, parameters_, {.training = false}), input_of_views(graph, 1, size, format_))[0];
 }
 
-std::vector<float> PixelEncoder::operator()(std::span<const uint8_t> rgb, ImageSize size) {
+std::vector<float> PixelEncoder::operator()(const PairSide& image, ImageSize size) {
   if (!program_ || size != size_) {
     program_.reset();
     Graph& graph = graph_.emplace();
@@ -34,7 +35,8 @@ std::vector<float> PixelEncoder::operator()(std::span<const uint8_t> rgb, ImageS
     program_.emplace(std::move(program));
     size_ = size;
   }
-  return program_->run({Feed(rgb)})[0].values<float>();
+  return program_->run({format_.is_picture() ? Feed(std::span(image.rgb)) : Feed(std::span(image.levels))})[0]
+      .values<float>();
 }
 
 }  // namespace tacit

@@ -20,8 +20,8 @@ Pair pair_to_score(const PairSet& pairs, int64_t index) {
 // The features of a pair, and the flow that they give.
 struct Matched {
   Matched(const Pair& pair, PixelEncoder& encoder, Matcher& matcher, ImageSize search)
-      : source_values(encoder(pair.source.rgb, pair.size)),
-        target_values(encoder(pair.target.rgb, pair.size)),
+      : source_values(encoder(pair.source, pair.size)),
+        target_values(encoder(pair.target, pair.size)),
         source{pair.size, source_values, pair.source.mask},
         target{pair.size, target_values, pair.target.mask},
         flow(matcher.flow(source, target, search)) {}

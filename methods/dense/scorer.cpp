@@ -26,7 +26,7 @@ Scorer dense_scorer(Evaluation& evaluation, const Checkpoint& /*first*/) {
   for (const PairProtocol& protocol : protocols) baselines.push_back(protocol.baselines(session));
 
   return [&evaluation, &session, protocols, baselines](const Checkpoint& run) {
-    PixelEncoder encoder(session, {run.model.widths}, run.tensors);
+    PixelEncoder encoder(session, run.model, run.tensors);
     for (size_t i = 0; i < protocols.size(); ++i) {
       Evaluation::Set& set = evaluation.sets[i];
       set.count = protocols[i].size();
@@ -47,7 +47,7 @@ Explanation explain_error(const HealthCheck& check, const std::string& /*metric*
 
 ReportPictures dense_pictures(const Session& session, const Checkpoint& run, const SettingTexts& recorded,
                               const std::filesystem::path& pairs) {
-  PixelEncoder encoder(session, {run.model.widths}, run.tensors);
+  PixelEncoder encoder(session, run.model, run.tensors);
   return {"Matches",
           "Two images with some of their matches, their features as colours, and the second warped onto the first.",
           pair_protocol_of_run(recorded, pairs).pictures(session, encoder)};

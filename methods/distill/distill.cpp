@@ -38,6 +38,12 @@ void settle_length(Settings& settings) {
   }
 }
 
+// A student reads images of its teacher's kind as that does.
+void give_pixels_of(const ModelSpec& teacher, const Dataset& images, Settings& settings) {
+  if (settings.given("bands") || teacher.pixels.stored_bands != images.band_census().usual.count) return;
+  settings.inherit(teacher.settings(), "the teacher's", {"bands", "pixel-range"});
+}
+
 // All that comes before the training loop: finding the run, its teacher and its plan.
 class Launch {
  public:
@@ -49,6 +55,7 @@ class Launch {
     together(world_, [&] { settle_length(settings_); });
     if (settings_.flag("fake")) {
       read_teacher();
+      together(world_, [&] { teacher_->read_pixels_as(settings_); });
     } else {
       find_run();
       if (!begun_ || !take_kept_teacher(handed != nullptr)) {
@@ -83,9 +90,10 @@ class Launch {
     if (!begun_) return;
     together(world_, [&] {
       if (settings_.given("teacher-digest")) require_digest(recorded.at("teacher-digest"));
-      settings_.inherit(recorded, "the run's",
-                        {"teacher-digest", "teaching", "targets", "teacher-size", "teacher-images", "minutes", "epochs",
-                         "steps", "batch", "arch", "arch-options", "width", "stem", "image-size"});
+      settings_.inherit(
+          recorded, "the run's",
+          {"teacher-digest", "teaching", "targets", "teacher-size", "teacher-images", "minutes", "epochs", "steps",
+           "batch", "arch", "arch-options", "width", "stem", "image-size", "bands", "pixel-range"});
     });
   }
 
@@ -163,7 +171,9 @@ class Launch {
   // Plans a new run, and puts the teacher into the run folder. All that can be refused is, before the teacher works.
   void prepare() {
     Observer silence;  // The training will say it all again.
+    if (teacher_->network) together(world_, [&] { give_pixels_of(*teacher_->network, *data_.train, settings_); });
     take_start(silence);
+    together(world_, [&] { teacher_->read_pixels_as(settings_); });
     const auto start = std::chrono::steady_clock::now();
     const bool timed = !settings_.given("epochs") && !settings_.given("steps");
     if (timed) settings_.give("minutes", to_text(Planning::default_minutes), "--minutes");
@@ -192,7 +202,7 @@ class Launch {
     Observer silence;
     Settings device = settings_;
     Session session(device, world_, silence);
-    session.saving = {static_cast<int>(device.integer("accumulate", 1)), device.flag("recompute")};
+    session.saving = memory_saving_of(device);
     return seconds_per_step(session, recipe, seconds);
   }
 

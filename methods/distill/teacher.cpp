@@ -6,6 +6,7 @@
 #include "io/hash.h"
 #include "methods/ladder/feature_store.h"
 #include "weights/start.h"
+#include "weights/stem.h"
 
 namespace tacit {
 namespace {
@@ -29,7 +30,7 @@ Embedder embedder_of_teacher(const FrozenTeacher& teacher, const Session& sessio
   const Head head = head_of_teacher(weights.model);
   Settings none(embedder_settings());
   try {
-    return {session, none, std::move(weights), head};
+    return {session, none, std::move(weights), {}, head};
   } catch (const Shared<InputError>& error) {
     throw Shared<InputError>(refusal_of_size(size, error));
   }
@@ -51,6 +52,21 @@ void FrozenTeacher::store(Array features, const std::vector<int64_t>& images) {
   network.reset();
   tensors = {{"images", Array::of({std::ssize(images)}, std::vector<int32_t>(images.begin(), images.end()))}};
   tensors["features"] = std::move(features);
+}
+
+void FrozenTeacher::read_pixels_as(Settings& student) {
+  if (!network) return;
+  Settings own(model_settings());
+  for (const SettingSpec& spec : pixel_settings()) {
+    if (student.given(spec.name)) own.give(spec.name, student.text(spec.name), student.origin(spec.name));
+  }
+  Checkpoint weights{.tensors = std::move(tensors), .model = *network};
+  ModelSpec model = *network;
+  model.pixels = {};  // The student's settings say all of it.
+  override_input(model, own);
+  take_input_of(model, weights);
+  network = model;
+  tensors = std::move(weights.tensors);
 }
 
 std::vector<int64_t> FrozenTeacher::images() const {

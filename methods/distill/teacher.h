@@ -18,6 +18,8 @@ struct FrozenTeacher {
 
   // Rows are those of `images`, which are indices into the training images.
   void store(Array features, const std::vector<int64_t>& images);
+  // Fits a network to the student's --bands and --pixel-range. Throws InputError.
+  void read_pixels_as(Settings& student);
   const Array& features() const { return tensors.at("features"); }
   std::vector<int64_t> images() const;
   // Of its features.

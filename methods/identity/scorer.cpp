@@ -40,7 +40,7 @@ Scorer identity_scorer(Evaluation& evaluation, const Checkpoint& /*first*/) {
 
   return [&evaluation, &session, protocols](Checkpoint run) {
     const Head head = run.model.head;
-    const Embedder embedder(session, evaluation.settings, std::move(run), head);
+    const Embedder embedder(session, evaluation.settings, std::move(run), evaluation.images(), head);
     const auto embed = [&](const DatasetPtr& images, const ViewRecipe& view) {
       return embedder.extractor(images, view).run();
     };

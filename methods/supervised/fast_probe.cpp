@@ -8,8 +8,8 @@
 #include "evaluate/classifier.h"
 #include "evaluate/linear_fit.h"
 #include "run/scores.h"
-#include "train/run_defaults.h"
 #include "train/run_record.h"
+#include "train/trainer.h"
 
 namespace tacit {
 namespace {
@@ -41,9 +41,7 @@ void note_rates(const LinearFit& fit, Observer& observer) {
 TrainingResult fast_probe(const Trainable& probe, Settings& settings, Communicator& world, Observer& observer) {
   if (settings.flag("profile")) throw Shared<InputError>("--fast takes no steps for --profile to time. Leave one out.");
   StartingWeights trunk = load_starting_weights(settings, probe.start_flag, world, observer);
-  if (settings.given("logdir"))
-    give_run_defaults(probe, trunk, {}, settings, world);  // Those of the run that is there.
-  const Recipe recipe = resolve_recipe(probe, settings, world);
+  const Recipe recipe = recipe_of_launch(probe, trunk, settings, world, observer);
   const auto seed = static_cast<uint64_t>(settings.integer("seed", 0));
   RunRecord record(probe, recipe, settings, world, observer, std::move(trunk));
   const Session session(settings, world, observer);
@@ -56,12 +54,11 @@ TrainingResult fast_probe(const Trainable& probe, Settings& settings, Communicat
   {
     Graph graph;  // Traced to declare the variables.
     const Scope scope(graph, encoder, {.training = false});
-    head(scope, model.features(scope, graph.input(DType::u8, {1, model.image_size.height, model.image_size.width, 3})));
+    head(scope, model.features(scope, model.input(graph, 1)));
   }
   record.restore(state, seed);
   for (const std::string& line : recipe.data.notes) observer.note(line);
-  for (const std::string& line : recipe.summary) observer.note(line);
-  if (!recipe.how_scored.empty()) observer.note("score   " + recipe.how_scored);
+  tell_recipe(recipe, true, observer);
   record.begin(settings, session, {"loss"});
 
   const auto start = std::chrono::steady_clock::now();

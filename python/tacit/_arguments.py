@@ -36,7 +36,7 @@ def real(name: str, value: object) -> float:
 
 
 def settings(given: Mapping[str, object]) -> dict[str, str]:
-    """As the command line would have them: a list has commas, and a size an x. None leaves a setting out."""
+    """As the command line would have them: a list has commas, a size an x, and a range a colon. None leaves a setting out."""
 
     def text(name: str, value: object) -> str:
         if isinstance(value, bool | np.bool_):
@@ -50,7 +50,8 @@ def settings(given: Mapping[str, object]) -> dict[str, str]:
             and value
             and (name in _WORD_LISTS or all(isinstance(each, numbers.Real) for each in value))
         ):
-            return ("x" if name.endswith("_size") else ",").join(text(name, each) for each in value)
+            separator = "x" if name.endswith("_size") else ":" if name.endswith("_range") else ","
+            return separator.join(text(name, each) for each in value)
         raise TypeError(f"{name} must be a number, a bool, a string or a path, not {type(value).__name__}.")
 
     return {name: text(name, value) for name, value in given.items() if value is not None}

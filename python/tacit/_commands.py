@@ -24,6 +24,10 @@ from ._results import (
 )
 
 
+def _reading(texts: dict[str, str]) -> _images.Reading:
+    return _images.Reading(lambda: _core.recorded_input(texts["load"]), texts)
+
+
 def predict(data: Images, *, load: StrPath, communicator: Any = None, **settings: object) -> list[Prediction]:
     """Gives each image a class and a confidence, as `tacit predict` does.
 
@@ -34,7 +38,7 @@ def predict(data: Images, *, load: StrPath, communicator: Any = None, **settings
     if _images.is_path(data):
         rows, classes, probabilities = _core.predict(texts | {"data": _arguments.path("data", data)}, ranks)
     else:
-        rows, classes, probabilities = _core.predict_images(_images.listed("data", data), texts, ranks)
+        rows, classes, probabilities = _core.predict_images(_images.listed("data", data, _reading(texts)), texts, ranks)
     if not classes:
         return [Prediction(*row) for row in rows]
     return [
@@ -54,7 +58,7 @@ def search(
     if _images.is_path(image):
         rows = _core.search(texts | {"image": _arguments.path("image", image)}, ranks)
     else:
-        rows = _core.search_images(_images.listed("image", image), texts, ranks)
+        rows = _core.search_images(_images.listed("image", image, _reading(texts)), texts, ranks)
     return [Neighbour(*row) for row in rows]
 
 
@@ -112,8 +116,10 @@ def check(data: StrPath, **settings: object) -> DataCheck:
 
 def match(source: Image, target: Image, *, load: StrPath, **settings: object) -> Matches:
     """Finds each pixel of one image in another, as `tacit match` does. It writes files only if `out` is given."""
-    pair = _images.listed("source", source) + _images.listed("target", target)
-    flow, picture, *files = _core.match_images(pair, _arguments.settings(settings | {"load": load}), None)
+    texts = _arguments.settings(settings | {"load": load})
+    reading = _reading(texts)
+    pair = _images.listed("source", source, reading) + _images.listed("target", target, reading)
+    flow, picture, *files = _core.match_images(pair, texts, None)
     return Matches(flow, picture, *(Path(file) if file else None for file in files))
 
 

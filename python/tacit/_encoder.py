@@ -15,7 +15,11 @@ class Encoder:
     """A trained trunk. `load` makes one."""
 
     def __init__(self, weights: StrPath, **settings: object) -> None:
-        self._encoder = InThisProcess(_core.Encoder(_arguments.path("weights", weights), _arguments.settings(settings)))
+        texts = _arguments.settings(settings)
+        encoder = _core.Encoder(_arguments.path("weights", weights), texts)
+        recorded = encoder.recorded_input()
+        self._encoder = InThisProcess(encoder)
+        self._reading = _images.Reading(lambda: recorded, texts)
 
     @overload
     def embed(self, images: Images, *, return_names: Literal[False] = False) -> _Features: ...
@@ -28,15 +32,16 @@ class Encoder:
         A ViT that was loaded with `features="patches"` gives its patch tokens instead, as [rows, h, w, width].
 
         `images` is the path of anything that --data accepts, a PIL image, an array or a tensor, or a list of files and
-        such images. Only the first leaves unreadable images out; in a list they raise InputError. Arrays are uint8, or
-        floats from 0 to 1, with their channels last or before the height.
+        such images. Only the first leaves unreadable images out; in a list they raise InputError. Arrays have their
+        channels last or before the height, and are uint8, or floats from 0 to 1. Deeper integers are scaled as a file's
+        samples are, and so are floats where the model has recorded its bands or range, or was given either.
         """
         if _images.is_path(images):
             features, names = self._encoder.get().embed(_arguments.path("images", images))
         elif _images.is_array(images):
-            features, names = self._encoder.get().embed_images(_images.pixels("images", images))
+            features, names = self._encoder.get().embed_images(_images.pixels("images", images, self._reading))
         else:
-            features, names = self._encoder.get().embed_list(_images.listed("images", images))
+            features, names = self._encoder.get().embed_list(_images.listed("images", images, self._reading))
         return (features, names) if return_names else features
 
 

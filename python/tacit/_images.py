@@ -1,8 +1,10 @@
-"""From the forms that images have in Python to files and 8-bit RGB arrays, which the library takes."""
+"""From the forms that images have in Python to files and arrays of samples, which the library takes."""
 
 import copy
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeGuard
 
 import numpy as np
@@ -24,7 +26,38 @@ class PillowImage(Protocol):
 
 Image = StrPath | ArrayLike | PillowImage
 Images = Image | Iterable[Image]
-Listed = list[str | NDArray[np.uint8]]
+Listed = list[str | NDArray[Any]]
+
+_SAMPLE_TYPES = {np.dtype(name) for name in ("u1", "u2", "u4", "i1", "i2", "i4", "f4", "f8")}
+
+
+@dataclass
+class Reading:
+    """How a model reads arrays, given its settings. `recorded` is asked only about arrays that leave room for doubt."""
+
+    recorded: Callable[[], tuple[int, bool]]
+    settings: Mapping[str, str]
+
+    @functools.cached_property
+    def _input(self) -> tuple[int, bool]:
+        return self.recorded()
+
+    @property
+    def picks_bands(self) -> bool:
+        return "bands" in self.settings
+
+    @property
+    def bands(self) -> int:
+        """That each image has, or 0 where they are pictures or the number is not known."""
+        if not self.picks_bands:
+            return self._input[0]
+        stored = self.settings["bands"].partition("/")[2]
+        return int(stored) if stored.isdecimal() else 0
+
+    @property
+    def takes_samples(self) -> bool:
+        """Floats are then scaled as those of a file are. Otherwise they are a picture's levels."""
+        return self.picks_bands or "pixel_range" in self.settings or any(self._input)
 
 
 def is_path(value: object) -> TypeGuard[StrPath]:
@@ -41,7 +74,7 @@ def _is_pillow(value: object) -> bool:
 
 
 def _from_pillow(name: str, image: Any) -> NDArray[Any]:
-    """As tacit reads a file: upright, on white where it is transparent, and with 16 bits scaled to 8."""
+    """As tacit reads a file: upright, and on white where it is transparent."""
     from PIL import Image, ImageOps  # Whoever has such an image has Pillow.
 
     image = ImageOps.exif_transpose(image)
@@ -49,11 +82,9 @@ def _from_pillow(name: str, image: Any) -> NDArray[Any]:
         return np.asarray(image)
     if image.mode.startswith("I"):
         levels = np.asarray(image)
-        if image.mode == "I" and levels.size and not 0 <= levels.min() <= levels.max() <= 65535:
-            raise ValueError(f"{name} has values beyond 16 bits. Scale it to floats from 0 to 1.")
-        if image.mode == "I" and levels.size and 0 < levels.max() <= 255:
+        if image.mode == "I" and levels.size and levels.min() >= 0 and 0 < levels.max() <= 255:
             raise ValueError(f'{name} may have 8 bits or 16. Convert it to the mode "L" or "I;16".')
-        return np.where(levels == image.info.get("transparency"), 255, np.rint(levels / 257)).astype(np.uint8)
+        return np.where(levels == image.info.get("transparency"), np.iinfo(levels.dtype).max, levels)
     if image.mode == "La":
         image = image.convert("LA")
     if image.mode in ("RGBA", "RGBa", "LA", "PA") or "transparency" in image.info:
@@ -67,25 +98,39 @@ def _from_tensor(name: str, tensor: Any) -> NDArray[Any]:
     try:
         return np.from_dlpack(tensor.detach() if hasattr(tensor, "detach") else tensor)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be uint8 or floats in main memory: {error}") from None
+        raise TypeError(f"{name} must be integers or floats in main memory: {error}") from None
 
 
-def _levels(name: str, array: NDArray[Any]) -> NDArray[np.uint8]:
-    if array.dtype == np.uint8:
+def _samples(name: str, array: NDArray[Any], reading: Reading) -> NDArray[Any]:
+    array = array.astype(np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("="), copy=False)
+    if array.dtype not in _SAMPLE_TYPES:
+        raise TypeError(f"{name} must be uint8, other integers of up to 32 bits, or floats, not {array.dtype}.")
+    if array.dtype.kind != "f" or reading.takes_samples:
         return array
-    if array.dtype.kind != "f":
-        raise TypeError(f"{name} must be uint8 from 0 to 255, or floats from 0 to 1, not {array.dtype}.")
     least, most = float(array.min()), float(array.max())
     if not (least >= -0.5 / 255 and most <= 255.5 / 255):
         raise ValueError(
             f"{name} has values from {least:g} to {most:g}, and floats must be from 0 to 1. Divide levels by 255, "
-            "clip any overshoot, and leave standardising to tacit."
+            "clip any overshoot, and leave standardising to tacit. For a sensor's samples, give pixel_range."
         )
     return np.asarray(np.rint(np.clip(array, 0, 1, dtype=np.float32) * 255), np.uint8)
 
 
-def pixels(name: str, value: Any) -> NDArray[np.uint8]:
-    """One image or a batch of them, as [count, height, width, 3]."""
+def _with_bands_last(batch: NDArray[Any], reading: Reading) -> NDArray[Any] | None:
+    """None if neither the first axis of an image nor the last can be its bands."""
+    first, last = batch.shape[1], batch.shape[3]
+    planar = batch.transpose(0, 2, 3, 1)
+    if last in (1, 3) or first in (1, 3):
+        return batch if last in (1, 3) or (last < batch.shape[2] and last == reading.bands) else planar
+    if reading.bands in (first, last):
+        return batch if last == reading.bands else planar
+    if reading.picks_bands and reading.bands == 0:
+        return batch if last <= first else planar
+    return None
+
+
+def pixels(name: str, value: Any, reading: Reading) -> NDArray[Any]:
+    """One image or a batch of them, as [count, height, width, bands]."""
     if _is_pillow(value):
         array = _from_pillow(name, value)
     else:
@@ -95,22 +140,21 @@ def pixels(name: str, value: Any) -> NDArray[np.uint8]:
         array = array[:, :, None]
     if array.ndim == 3:
         array = array[None]
-    if array.ndim == 4 and array.shape[3] not in (1, 3):
-        array = array.transpose(0, 2, 3, 1)
-    if array.ndim != 4 or array.shape[3] not in (1, 3) or array.size == 0:
+    batch = _with_bands_last(array, reading) if array.ndim == 4 and array.size else None
+    if batch is None:
         raise ValueError(
-            f"{name} must be [count, height, width, 3] and not empty, and is {shape}. The channels may also come "
-            "before the height, there may be one, and a single image needs no count."
+            f"{name} must be [count, height, width, {reading.bands or 3}] and not empty, and is {shape}. The channels "
+            "may also come before the height, and a single image needs no count. For other bands, give bands."
         )
-    return np.ascontiguousarray(np.broadcast_to(_levels(name, array), (*array.shape[:3], 3)))
+    return np.ascontiguousarray(_samples(name, batch, reading))
 
 
-def listed(name: str, images: object) -> Listed:
+def listed(name: str, images: object, reading: Reading) -> Listed:
     """One file or image, a batch, or an iterable of those."""
 
-    def one(name: str, image: object) -> str | NDArray[np.uint8]:
+    def one(name: str, image: object) -> str | NDArray[Any]:
         if is_array(image) or _is_pillow(image):
-            return pixels(name, image)
+            return pixels(name, image, reading)
         if not is_path(image):
             raise TypeError(f"{name} must be a path, a PIL image or an array, not {type(image).__name__}.")
         return _arguments.path(name, image)

@@ -2,7 +2,7 @@ find_package(JPEG REQUIRED)
 find_package(hwy REQUIRED)
 
 tacit_layer(tacit_data_test_support SOURCES plans.cpp PUBLIC tacit_data)
-tacit_test(data_test SOURCES loader_test.cpp synthetic_test.cpp
+tacit_test(data_test SOURCES band_view_test.cpp loader_test.cpp synthetic_test.cpp
   LIBRARIES tacit_data_test_support tacit_kernels_cpu tacit_kernels_reference JPEG::JPEG hwy::hwy)
 
 if(TACIT_CUDA)

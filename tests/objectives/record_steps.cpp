@@ -27,6 +27,7 @@ testing::TinyMoco moco_named(const std::string& variant) {
     moco.moco.bn_groups = 3;
     moco.moco.queue_size = 50;
   }
+  if (variant == "moco-bands") moco.bands = 13;
   moco.moco.frozen_statistics = variant == "moco-gentle";
   return moco;
 }
@@ -104,6 +105,7 @@ testing::TinySimclr simclr_named(const std::string& variant) {
 testing::TinyVit vit_named(const std::string& variant, const std::string& device) {
   testing::TinyVit tiny;
   if (device == "reference") tiny.optimizer.epsilon = OptimizerOptions().epsilon;
+  if (variant == "bands") tiny.view.bands = 13;
   if (variant == "swiglu") return tiny.with_swiglu();
   return variant == "wide-heads" ? tiny.with_wide_heads() : tiny;
 }

@@ -28,6 +28,7 @@ VARIANTS = {
     "basic": dict(block=BasicBlock, blocks=(1, 1, 1, 1), base=8, groups=2, rate=0.01, symmetric=False, v2=True),
     "bottleneck": dict(block=Bottleneck, blocks=(2, 1, 1, 1), base=4, groups=3, rate=0.001, symmetric=True, v2=False),
 }
+VARIANTS["bands"] = VARIANTS["basic"] | {"bands": 13}
 
 
 def pytorch_steps(recorded, variant):

@@ -17,6 +17,7 @@ VARIANTS = {
     "wide-heads": {"patch_size": 2, "embed_dim": 128, "depth": 2, "num_heads": 2, "hidden": 40, "grid": (4, 4)},
     "swiglu": {"patch_size": 4, "embed_dim": 24, "depth": 2, "num_heads": 2, "hidden": 48, "grid": (3, 5)},
 }
+VARIANTS["bands"] = VARIANTS["plain"] | {"in_chans": 13}
 
 
 class Kept(nn.Module):

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from first_release import COMMANDS, CPU, FOLDER, losses, words, write_data
+from first_release import COMMANDS, CPU, DEEP, DEEP_FOLDER, FOLDER, losses, words, write_data, write_deep_data
 from safetensors import safe_open
 
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -64,6 +64,19 @@ def test_an_export_gives_the_features_of_its_run(old):
     for name, weights in (("export", FOLDER / "trunk.safetensors"), ("run", FOLDERS["moco"])):
         old.run("embed", "--load", weights, "--data", "ramps", "--out", f"{name}.npy", *CPU.split())
     np.testing.assert_array_equal(np.load(old.folder / "export.npy"), np.load(old.folder / "run.npy"))
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_run_on_16_bit_images_keeps_their_full_range(tacit, named):
+    write_deep_data(tacit.folder)
+    (run,) = shutil.copytree(DEEP_FOLDER / "runs", tacit.folder / "runs").iterdir()
+    expected = json.loads((DEEP_FOLDER / "expected.json").read_text())
+    for step in (2, 4):
+        assert "resumed at step 2" in tacit.run(*DEEP, "--max-steps", step, *("--logdir", run) * named).stderr
+        tacit.run("embed", "--load", run, "--data", "sensor", "--out", "f.npy", *CPU.split())
+        actual = np.load(tacit.folder / "f.npy")[-1]
+        np.testing.assert_allclose(actual, expected[f"features at step {step}"], rtol=1e-3, atol=1e-5)
+    assert losses(run) == pytest.approx(expected["losses"], rel=1e-3)
 
 
 def test_a_default_that_went_unrecorded_cannot_be_changed(old):

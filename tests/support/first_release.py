@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes tests/run/format-1-methods with a build of the first release (commit f92a815): first_release.py BIN_FOLDER
+"""Writes tests/run/format-1-{methods,deep} with the first release (commit f92a815): first_release.py BIN_FOLDER
 
 Each run stops after two steps, in its default folder. expected.json has what that release went on to give.
 """
@@ -30,6 +30,16 @@ COMMANDS = {
     "finetune": "tacit finetune --load {paws} --batch 8",
     "custom": f"example_simclr {RESNET}",
 }
+# That release gave 16-bit images their full range. This run has a folder of its own.
+DEEP_FOLDER = FOLDER.with_name("format-1-deep")
+DEEP = f"finetune --data sensor --arch resnet18 --width 0.02 --batch 8 --epochs 10 {CPU}".split()
+
+
+def write_deep_data(folder):
+    """16 images in two classes, with 10 bits in 16."""
+    for i, pixels in enumerate((np.arange(16 * 64) ** 2 % 1021).reshape(16, 64)):
+        (folder / f"sensor/{i % 2}").mkdir(parents=True, exist_ok=True)
+        (folder / f"sensor/{i % 2}/{i}.pgm").write_bytes(b"P5 8 8 65535\n" + pixels.astype(">u2").tobytes())
 
 
 def write_data(folder):
@@ -60,7 +70,33 @@ def losses(run):
         return [float(row["loss"]) for row in csv.DictReader(file)]
 
 
-def main(programs):
+def keep_runs(work, folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(
+        work / "runs", folder / "runs", ignore=shutil.ignore_patterns("step-*", "events*", "tensorboard", ".*")
+    )
+    for config in folder.glob("runs/*/config.json"):  # So that they hold wherever the test runs.
+        config.write_text(config.read_text().replace(f"{work}/", ""))
+
+
+def record_deep_run(programs):
+    work = Path(tempfile.mkdtemp()).resolve()
+    write_deep_data(work)
+
+    def run(*arguments):
+        return subprocess.check_output([programs / "tacit", *arguments], cwd=work)
+
+    run(*DEEP, "--max-steps", "2")
+    run(*DEEP, "--max-steps", "4", "--logdir", "unbroken")
+    expected = {"losses": losses(work / "unbroken")}
+    for step, folder in ((2, *(work / "runs").iterdir()), (4, "unbroken")):
+        run("embed", "--load", folder, "--data", "sensor", "--out", "f.npy", *CPU.split())
+        expected[f"features at step {step}"] = np.load(work / "f.npy")[-1].tolist()
+    keep_runs(work, DEEP_FOLDER)
+    (DEEP_FOLDER / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+def record_methods(programs):
     work = Path(tempfile.mkdtemp()).resolve()
     write_data(work)
 
@@ -86,15 +122,11 @@ def main(programs):
         run(*words(name, folders, 4), "--logdir", f"unbroken/{name}")
         expected[name]["losses"] = losses(work / "unbroken" / name)
 
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    shutil.copytree(
-        work / "runs", FOLDER / "runs", ignore=shutil.ignore_patterns("step-*", "events*", "tensorboard", ".*")
-    )
-    for config in FOLDER.glob("runs/*/config.json"):  # So that they hold wherever the test runs.
-        config.write_text(config.read_text().replace(f"{work}/", ""))
+    keep_runs(work, FOLDER)
     run("tacit", "export", "--load", folders["moco"], "--out", FOLDER.resolve() / "trunk.safetensors")
     (FOLDER / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    record_methods(Path(sys.argv[1]).resolve())
+    record_deep_run(Path(sys.argv[1]).resolve())

@@ -16,9 +16,9 @@ def recorded_steps(tacit, device, variant, steps, seed=0):
     return load_file(file)
 
 
-def narrow_resnet(block, blocks, base, v2, **_):
+def narrow_resnet(block, blocks, base, v2, bands=3, **_):
     net = torchvision.models.ResNet(block, [1, 1, 1, 1])
-    net.conv1 = nn.Conv2d(3, base, 3, 1, 1, bias=False) if v2 else nn.Conv2d(3, base, 7, 2, 3, bias=False)
+    net.conv1 = nn.Conv2d(bands, base, 3, 1, 1, bias=False) if v2 else nn.Conv2d(bands, base, 7, 2, 3, bias=False)
     net.bn1, net.inplanes = nn.BatchNorm2d(base), base
     net.maxpool = nn.Identity() if v2 else net.maxpool
     for i, count in enumerate(blocks):
@@ -38,8 +38,9 @@ def statistics(net):
 
 def in_groups(net, images, groups):
     """Each group has its own batch statistics, and the running ones move once, by the groups' mean."""
-    mean, deviation = torch.tensor([[0.5, 0.45, 0.4], [0.2, 0.25, 0.3]], dtype=torch.float64)
-    x = ((images.double() / 255 - mean) / deviation).permute(0, 3, 1, 2)
+    more = [(0.4 + 0.01 * band, 0.35 - 0.01 * band) for band in range(3, images.shape[3])]
+    mean, deviation = torch.tensor([(0.5, 0.2), (0.45, 0.25), (0.4, 0.3), *more], dtype=torch.float64).T
+    x = ((images.double() / (1 if images.is_floating_point() else 255) - mean) / deviation).permute(0, 3, 1, 2)
     copies = [{name: value.clone() for name, value in statistics(net).items()} for _ in range(groups)]
     parts = [torch.func.functional_call(net, own, part) for own, part in zip(copies, x.chunk(groups), strict=True)]
     for name, value in statistics(net).items():

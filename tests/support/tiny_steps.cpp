@@ -63,13 +63,18 @@ void move_clear_of_kinks(NamedArrays& arrays, float margin) {
 }  // namespace
 
 Array TinyView::images(int step, int view) const {
-  std::vector<uint8_t> pixels;
+  const int64_t channels = bands > 0 ? bands : 3, half = bands > 0 ? 2048 : 128;
+  std::vector<float> levels;
   for (int64_t image = 0; image < batch; ++image) {
     Random own(stream, "colour", step, image), noise(view, "noise", step, image);
-    const std::array colour{own.below(128), own.below(128), own.below(128)};
-    for (int64_t i = 0; i < side * width * 3; ++i) pixels.push_back(colour[i % 3] + noise.below(128));
+    std::vector<int64_t> colour(channels);
+    for (int64_t& level : colour) level = own.below(half);
+    for (int64_t i = 0; i < side * width * channels; ++i) {
+      levels.push_back(static_cast<float>(colour[i % channels] + noise.below(half)) / (bands > 0 ? 4095.F : 1.F));
+    }
   }
-  return Array::of({batch, side, width, 3}, pixels);
+  const Shape shape{batch, side, width, channels};
+  return bands > 0 ? Array::of(shape, levels) : Array::of(shape, std::vector<uint8_t>(levels.begin(), levels.end()));
 }
 
 PerStep TinySteps::inputs_of(Graph& graph) {
@@ -87,7 +92,8 @@ TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, c
   std::vector<Tensor> inputs;
   inputs.reserve(views.size());
   for (const TinyView& view : views) {
-    inputs.push_back(graph.input(DType::u8, {view.batch / ranks.count, view.side, view.width, 3}));
+    inputs.push_back(graph.input(view.bands > 0 ? DType::f32 : DType::u8,
+                                 {view.batch / ranks.count, view.side, view.width, view.bands > 0 ? view.bands : 3}));
   }
   const TinyStep traced = trace(inputs, graph.input(DType::f32, {}));
 
@@ -113,12 +119,12 @@ TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, c
     for (size_t i = 0; i < series.size(); ++i) series[i]->push_back(values[i].values<double>()[0]);
   };
   for (int t = 0; t < steps; ++t) {
-    std::vector<std::vector<uint8_t>> pixels(views.size());
+    std::vector<Array> pixels(views.size());
     std::vector<Feed> feeds;
     for (int view = 0; view < std::ssize(views); ++view) {
-      pixels[view] = views[view].images(t, view).values<uint8_t>();
-      feeds.emplace_back(
-          std::span<const uint8_t>(pixels[view]).subspan(ranks.rank * inputs[view].count(), inputs[view].count()));
+      Feed& mine = feeds.emplace_back(pixels[view] = views[view].images(t, view));
+      const size_t share = mine.bytes.size() / ranks.count;
+      mine.bytes = mine.bytes.subspan(ranks.rank * share, share);
     }
     const Array step_rate = Array::of<double>({}, {rate / (t + 1)});
     feeds.emplace_back(step_rate);
@@ -136,7 +142,12 @@ TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, c
 }
 
 Tensor standardized(const Scope& scope, const Tensor& pixels) {
-  return standardize(pixels, {{0.5, 0.45, 0.4}, {0.2, 0.25, 0.3}}, scope.precision());
+  PixelStatistics statistics{{0.5, 0.45, 0.4}, {0.2, 0.25, 0.3}};
+  for (int c = 3; c < pixels.size(-1); ++c) {
+    statistics.mean.push_back(0.4 + 0.01 * c);
+    statistics.deviation.push_back(0.35 - 0.01 * c);
+  }
+  return standardize(pixels, statistics, scope.precision());
 }
 
 double largest_difference(const TinyResult& actual, const TinyResult& expected) {

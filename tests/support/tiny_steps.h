@@ -20,6 +20,7 @@ struct TinyView {
   int64_t batch, side;  // The batch is over all ranks.
   int stream = 0;       // Views of one stream show the same images.
   int64_t width = side;
+  int64_t bands = 0;  // Of fp32 levels, in place of 8-bit RGB.
 
   // The whole batch's pixels, if this is view `view` of the step.
   Array images(int step, int view) const;

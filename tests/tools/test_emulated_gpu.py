@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from band_sets import write_scenes
 from conftest import BUILD
 from safetensors.numpy import load_file
 
@@ -74,6 +75,16 @@ def test_a_dense_run_and_its_score_follow_the_cpus(tacit):
     cpu, gpu = (tacit.json("dense", *flags, "--steps", 3, "--device", d, "--logdir", d) for d in ("cpu", "cuda"))
     assert gpu["loss"] == pytest.approx(cpu["loss"], rel=1e-3)
     assert gpu["aepe"] == pytest.approx(cpu["aepe"], rel=0.05)  # A near tie may move a pixel's match.
+
+
+def test_a_run_on_bands_follows_the_cpus(tacit):
+    """Both are given the same views, so they agree as fp32 ops do."""
+    tacit.env = {"TACIT_MODULE_PATH": str(EMULATED)}
+    scenes = write_scenes(tacit.folder / "scenes", {"train": 4, "val": 2}, side=8)
+    flags = ("--batch", 8, "--image-size", 8, "--max-steps", 3, "--precision", "fp32")
+    cpu, gpu = (tacit.json(*tacit.tiny(scenes, d, *flags, "--device", d)) for d in ("cpu", "cuda"))
+    assert gpu["loss"] == pytest.approx(cpu["loss"], rel=1e-3)
+    assert gpu["knn_top1"] == cpu["knn_top1"]
 
 
 def counts(tacit, *arguments, idle=False):

@@ -33,7 +33,7 @@ TEST_CASE("the ranks of a machine share one cache, and each decodes a part of th
     REQUIRE(cache.resident == shared);
     for (int64_t index = 0; shared && index < 30; ++index) {
       const auto entry = cache.images->find(index);
-      CHECK((entry && std::equal(entry->rgb, entry->rgb + 48, &pixels[48 * index])));
+      CHECK((entry && std::equal(entry->pixels, entry->pixels + 48, &pixels[48 * index])));
     }
   }
 }

@@ -113,6 +113,17 @@ void add_images(Cases& cases) {
                      },
                      mixed, is_large(shape)});
   }
+  for (const auto& [shape, channels] : {std::pair{Shape{2, 5, 3, 13}, 13}, {{3, 37, 41, 1}, 3}, {{3, 37, 41, 2}, 2}}) {
+    PixelStatistics statistics;
+    for (int c = 0; c < channels; ++c) {
+      statistics.mean.push_back(0.1 + 0.05 * c);
+      statistics.deviation.push_back(0.4 - 0.02 * c);
+    }
+    cases.push_back(
+        {"standardize bands " + to_string(shape),
+         [=, shape = shape](Inputs& in) -> Tensors { return {standardize(in.fixed(shape), statistics, in.precision)}; },
+         mixed, is_large(shape)});
+  }
   struct ConvShape {
     Shape x;
     int filters, size, stride;

@@ -297,6 +297,26 @@ TEST_CASE("16-bit ViT steps follow the reference, with heads of 64 and with the 
   CHECK((apart.after != joined.after));
 }
 
+TEST_CASE("steps on bands match the reference, through each kind of stem") {
+  TinyMoco moco = tiny_moco(DType::f32);
+  TinyVit vit;
+  moco.bands = vit.view.bands = GENERATE(4, 13);  // A strided stem folds fewer than a pack.
+  moco.steps = 3;
+  CHECK(largest_difference(run_on_cuda(moco, 2), run_on_reference(moco)) < 1e-3);
+  CHECK(largest_difference(run_on_cuda(vit, 1), run_on_reference(vit)) < 1e-3);
+  moco.trunk.small_stem = false;
+  moco.side = 40;
+  CHECK(largest_difference(run_on_cuda(moco, 1), run_on_reference(moco)) < 1e-3);
+}
+
+TEST_CASE("16-bit steps on 13 bands follow the reference") {
+  const DType precision = GENERATE(DType::bf16, DType::f16);
+  TinyMoco moco = steady_moco(precision);
+  moco.kink_margin = margin_in_16_bits;
+  moco.bands = 13;
+  check_16_bit_run(run_on_cuda(moco, 1), run_on_reference(moco), precision);
+}
+
 TEST_CASE("an fp16 ViT step that overflows changes no weight") {
   const TinyVit tiny{.precision = DType::f16, .steps = 2, .loss_scale = 0x1p30};
   TinyResult skipped = run_on_cuda(tiny, 1);
