@@ -59,6 +59,14 @@ def images(folder: Path, classes: int = 3, each: int = 12) -> None:
             Image.fromarray(pixels).save(folder / name / f"{name}_{i:04}.jpg")
 
 
+def scenes(folder: Path) -> None:
+    random = np.random.default_rng(0)
+    for i in range(36):
+        (folder / f"name_{i % 3}").mkdir(parents=True, exist_ok=True)
+        first, *others = map(Image.fromarray, random.integers(0, 4096, (13, 32, 32), np.uint16))
+        first.save(folder / f"name_{i % 3}/{i}.tif", save_all=True, append_images=others)
+
+
 def image(file: Path) -> None:
     Image.effect_noise((48, 40), 50).save(file)
 
@@ -118,6 +126,7 @@ def suncet_example(file: Path) -> None:
 INPUTS: dict[str, Callable[[Path], object]] = {
     r"(new-)?photos|imagenet|sorted|examples|faces|unseen|lfw|new|moved|sets/\w+": images,
     r"fashion-mnist|omniglot/\w+": lambda folder: images(folder, classes=11),
+    r"scenes": scenes,
     r"\w+\.(jpg|png)": image,
     r"(train|gallery|query)\.txt": listed,
     r"pairs\.txt": lambda file: file.write_text("2 1\n" + "name_0 1 2\nname_0 1 name_1 2\n" * 2),

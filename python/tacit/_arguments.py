@@ -36,7 +36,7 @@ def real(name: str, value: object) -> float:
 
 
 def settings(given: Mapping[str, object]) -> dict[str, str]:
-    """As the command line would have them: a list has commas, a size an x, and a range a colon. None leaves a setting out."""
+    """As the command line would have them: a list has commas, a size an x, and a range a colon. None is left out."""
 
     def text(name: str, value: object) -> str:
         if isinstance(value, bool | np.bool_):

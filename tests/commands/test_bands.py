@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
-import tacit as package
 import tifffile
 import timm
 import torch
@@ -16,6 +15,8 @@ from PIL import Image
 from runs import latest
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+
+import tacit as package
 
 TINY = ("--arch", "resnet18", "--width", 0.125, *CPU)
 

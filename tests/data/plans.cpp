@@ -19,7 +19,7 @@ RenderCase::RenderCase(ImageSize view) : size(view), plans(1) {
       pixels.push_back(static_cast<uint8_t>(i % 3 * 50 + i / 3 % source.width * 5 + random.below(100)));
     }
     for (const ViewRecipe& recipe : recipes) {
-      auto [box, plan] = draw_view(recipe, source, 1, random);
+      auto [box, plan, gains] = draw_view(recipe, source, 1, random);
       plan.row_bytes = 3 * source.width;
       plan.offset = offset + int64_t{box.top} * plan.row_bytes + 3 * box.left;
       plans.push_back(plan);
