@@ -30,7 +30,7 @@ def scenes(tmp_path_factory):
 def classifier(tmp_path_factory, scenes):
     folder = tmp_path_factory.mktemp("classifier") / "run"
     flags = {"arch": "resnet18", "width": 0.125, "device": "cpu", "precision": "fp32", "threads": 1}
-    result = package.train("finetune", data=scenes, epochs=12, score_epochs=0, logdir=folder, **flags)
+    result = package.train("finetune", data=scenes, epochs=30, score_epochs=0, logdir=folder, **flags)
     return folder, result.scores
 
 
@@ -55,7 +55,7 @@ def scenes_of(folder):
 def test_the_bands_that_differ_are_learnt_and_the_first_three_stay_at_chance(tacit, scenes, classifier):
     run, scores = classifier
     assert scores["top1"] > 90
-    blind = tacit.json("finetune", "--data", scenes, *TINY, "--epochs", 12, "--score-epochs", 0, "--bands", "1,2,3")
+    blind = tacit.json("finetune", "--data", scenes, *TINY, "--epochs", 30, "--score-epochs", 0, "--bands", "1,2,3")
     assert blind["top1"] < 50
 
     recorded, levels = model_input(run), scenes_of(scenes / "train") / 4095
@@ -84,6 +84,7 @@ def test_one_new_image_is_scaled_as_the_training_images_were(tacit, scenes, clas
     [
         lambda grey: grey.astype(np.uint16) * 16,
         lambda grey: grey.astype(np.uint16) * 4,
+        lambda grey: grey.astype(np.uint16) * 9,
         lambda grey: grey.astype(np.uint16) * 7 + 29000,
         lambda grey: grey.astype(np.int16) * 12 - 1000,
         lambda grey: grey.astype(np.float32) / 9 - 31,
@@ -219,7 +220,7 @@ def test_every_method_trains_on_bands_and_resumes_to_the_same_bytes(tacit, scene
     tacit.run(*flags, "--logdir", "parts", "--cache-mib", 0)
     assert latest(tacit, "parts") == latest(tacit, "whole")
     assert len(model_input(tacit.folder / "whole")["mean"]) == 5
-    assert "--bands" in tacit.refusal(*flags, "--logdir", "whole", "--bands", "1-5")
+    assert "has --bands 1-5" in tacit.run(*flags, "--logdir", "whole", "--bands", "1-5", status=2).stderr
     assert np.isfinite(features(tacit, "whole", scenes / "val/town")[0]).all()
 
 
@@ -243,7 +244,7 @@ def test_dense_learns_and_matches_bands(tacit):
         write_scene(tacit.folder / f"pairs/{name}_img2.tif", np.roll(samples, 2, 1))
         flow = b"PIEH" + np.array([16, 16], "<i4").tobytes() + np.tile(np.array([2, 0], "<f4"), 256).tobytes()
         (tacit.folder / f"pairs/{name}_flow.flo").write_bytes(flow)
-    result = tacit.json("dense", "--data", "pairs", "--widths", "8,8", "--steps", 30, "--logdir", "run", *CPU)
+    result = tacit.json("dense", "--data", "pairs", "--widths", "8,8", "--steps", 100, "--logdir", "run", *CPU)
     assert result["aepe"] < result["aepe_zero_flow"] / 2
     assert tacit.json("eval", "--load", "run", *CPU)["aepe"] == pytest.approx(result["aepe"])
     tacit.run("match", "--load", "run", "pairs/a_img1.tif", "pairs/a_img2.tif", *CPU)
@@ -274,7 +275,7 @@ def test_images_of_another_kind_than_the_models_are_refused(tacit, scenes, strip
     assert "reads images of 13" in tacit.refusal("predict", "--load", run, "--data", stripes)
     assert "trained on 13" in tacit.refusal("predict", "--load", run, "--data", scenes, "--bands", "1-3")
     assert "reads grey or RGB" in tacit.refusal("predict", "--load", trunk.parent / "run", "--data", scenes)
-    assert "reads images of 13" in tacit.refusal("finetune", "--data", scenes, "--val", stripes, *TINY)
+    assert "reads images of 13" in tacit.refusal("moco", "--data", scenes, "--val", stripes, *TINY)
 
     shutil.copytree(scenes / "val", tacit.folder / "mixed")
     write_scene(tacit.folder / "mixed/town/odd.tif", tifffile.imread(scenes / "val/town/0.tif")[..., :12])
