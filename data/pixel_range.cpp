@@ -201,8 +201,8 @@ BandExtent extent_of_band(std::vector<BandSurvey> images) {
 
 // ---- The range ----
 
-// The narrowest that holds the values, if they fill half of it.
-std::optional<Extent> customary_range(const Extent& values) {
+// The narrowest that holds the values, if they fill that share of it.
+std::optional<Extent> customary_range(const Extent& values, double share) {
   // Of those that are equally wide, the earlier is taken.
   std::vector<Extent> ranges{{0, 1}, {-1, 1}};
   for (int bits = 8; bits <= 32; ++bits) ranges.push_back({0, std::ldexp(1, bits) - 1});
@@ -210,7 +210,7 @@ std::optional<Extent> customary_range(const Extent& values) {
   for (int bits = 7; bits <= 31; ++bits) ranges.push_back({-std::ldexp(1, bits), std::ldexp(1, bits) - 1});
   std::ranges::stable_sort(ranges, {}, &Extent::span);
   const auto range = std::ranges::find_if(ranges, [&](const Extent& range) { return range.holds(values); });
-  return range != ranges.end() && 2 * values.span() >= range->span() ? std::optional(*range) : std::nullopt;
+  return range != ranges.end() && values.span() >= share * range->span() ? std::optional(*range) : std::nullopt;
 }
 
 // To the third digit of its span.
@@ -235,13 +235,13 @@ bool only_strays_exceed(const Extent& range, std::span<const BandExtent> bands) 
   return 200 * above <= upper_half && 200 * below <= lower_half;
 }
 
-PixelRange range_of_bands(std::span<const BandExtent> bands) {
+PixelRange range_of_bands(std::span<const BandExtent> bands, double share_filled) {
   Extent core, whole;
   for (const BandExtent& band : bands) core.add(band.core), whole.add(band.whole);
   if (whole.span() == 0) whole.add(0.0);
   if (whole.span() < std::numeric_limits<double>::min()) return {0, 1};
-  std::optional<Extent> range = customary_range(core);
-  if (!range || !only_strays_exceed(*range, bands)) range = customary_range(whole);
+  std::optional<Extent> range = customary_range(core, share_filled);
+  if (!range || !only_strays_exceed(*range, bands)) range = customary_range(whole, share_filled);
   if (!range) range = rounded_outwards(whole);
   return {range->low, range->high};
 }
@@ -342,13 +342,16 @@ std::vector<PixelRange> find_ranges(const Dataset& dataset, std::span<const int>
     all.add(extents.back().whole);
     if (is_color(band)) colors.push_back(extents.back());
   }
+  // Pretrained weights expect grey and RGB to span their range, and many images show what that is.
+  const double share = (count == 1 || count == 3) && read >= least_range_images ? 0.875 : 0.5;
   const auto is_dwarfed = [&](const BandExtent& band) {
     return band.whole.span() > 0 && 16 * band.whole.span() < all.span();
   };
-  if (colors.size() == extents.size() || std::ranges::none_of(extents, is_dwarfed)) return {range_of_bands(extents)};
+  if (colors.size() == extents.size() || std::ranges::none_of(extents, is_dwarfed))
+    return {range_of_bands(extents, share)};
   std::vector<PixelRange> ranges(count);
   for (int band = 0; band < count; ++band) {
-    ranges[band] = is_color(band) ? range_of_bands(colors) : range_of_bands({&extents[band], 1});
+    ranges[band] = is_color(band) ? range_of_bands(colors, share) : range_of_bands({&extents[band], 1}, share);
   }
   return ranges;
 }
