@@ -97,7 +97,7 @@ ForeignNetwork::Tensor* first_filters(ForeignNetwork& network) {
   return nullptr;
 }
 
-void fit_to_rgb(ForeignNetwork& network, const ModelConfig& config, const std::string& file) {
+void take_channels(ForeignNetwork& network, const ModelConfig& config, const std::string& file) {
   ForeignNetwork::Tensor* filters = first_filters(network);
   if (filters == nullptr) return;
   const int64_t channels = filters->array.shape[1];
@@ -105,11 +105,12 @@ void fit_to_rgb(ForeignNetwork& network, const ModelConfig& config, const std::s
     throw InputError(fmt::format("{}, but {} takes {}. Correct it.", config.channels_origin,
                                  printable(filters->name_in_file), channels));
   }
-  if (channels != 1 && channels != 3) {
-    throw InputError(fmt::format("{} is for images of {} channels, as {} shows. Use weights for grey or RGB images.",
-                                 file, channels, printable(filters->name_in_file)));
+  if (channels < 1 || channels > max_bands) {
+    throw InputError(fmt::format("{} is for images of {} channels, as {} shows, and tacit reads 1 to {}.", file,
+                                 channels, printable(filters->name_in_file), max_bands));
   }
-  if (channels == 3) return;
+  if (channels != 1 && channels != 3) network.settings.emplace("bands", fmt::format("1-{}", channels));
+  if (channels != 1) return;
   network.grey = true;
   filters->array = spread_over_rgb(filters->array);
   network.settings["pixel-statistics"] =
@@ -121,7 +122,7 @@ void fit_to_rgb(ForeignNetwork& network, const ModelConfig& config, const std::s
 Checkpoint import_weights(Safetensors contents, const std::string& file, Observer& observer) {
   const ModelConfig config = config_of(contents, file);
   ForeignNetwork network = network_in(std::move(contents), config, file);
-  fit_to_rgb(network, config, file);
+  take_channels(network, config, file);
   const Model model(ModelSpec::of_settings(network.settings));
   Checkpoint weights{.model = model.spec()};
   const auto refuse = [&](const std::string& fault) {

@@ -73,6 +73,11 @@ void tell_import(const ForeignNetwork& network, const ModelConfig& config, const
     observer.note(fmt::format("        made for grey images, so it sees their luma, with mean {} and deviation {}",
                               model.pixel_statistics.mean[0], model.pixel_statistics.deviation[0]));
   }
+  if (model.channels() != 3 && model.pixels.ranges.empty()) {
+    observer.note(fmt::format("        made for {} bands; give the --pixel-range{} that it was trained with",
+                              model.channels(),
+                              config.input.contains("pixel-statistics") ? "" : " and --pixel-statistics"));
+  }
   tell_assumptions(network, config, model, observer);
 }
 

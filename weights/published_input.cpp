@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "data/pixel_format.h"
 #include "run/resize_options.h"
 
 namespace tacit {
@@ -16,8 +17,10 @@ struct StatedStatistics {
 
   // As --pixel-statistics takes them.
   std::string text() const {
-    const auto all = [](const std::vector<double>& numbers) {
-      return fmt::format("{}", fmt::join(numbers.size() == 1 ? std::vector(3, numbers[0]) : numbers, ","));
+    const size_t channels = std::max(mean.size(), deviation.size());
+    const auto all = [&](const std::vector<double>& numbers) {
+      return fmt::format(
+          "{}", fmt::join(numbers.size() == 1 ? std::vector(channels > 1 ? channels : 3, numbers[0]) : numbers, ","));
     };
     return all(mean) + "/" + all(deviation);
   }
@@ -52,10 +55,8 @@ std::vector<double> channels_in(const JsonConfig& config, const std::string& key
   const auto fits = [&](const nlohmann::json& number) {
     return number.is_number() && number >= least && number <= 1e3;
   };
-  if (!std::all_of(numbers.begin(), numbers.end(), fits))
+  if (numbers.empty() || numbers.size() > max_bands || !std::all_of(numbers.begin(), numbers.end(), fits))
     config.refuse(key, "which must be a fitting number for each channel. Correct it.");
-  if (numbers.size() != 1 && numbers.size() != 3)
-    config.refuse(key, "and tacit takes only weights for grey or RGB images.");
   return numbers;
 }
 
