@@ -67,20 +67,24 @@ class RowReader {
     return plain_number(cell) == "-1" ? "-1" : normal_label(cell);
   }
 
+  bool is_set(const Row& row, size_t column, std::string_view flag) const {
+    if (const std::optional<bool> truth = row[column].empty() ? false : truth_of(row[column])) return *truth;
+    table_.fail(row.line,
+                fmt::format("column {} should be 0 or 1, and is \"{}\". Correct it, or give {} another column "
+                            "or none",
+                            table_.name_of(column), row[column], flag));
+  }
+
   std::string one_hot_label(const Row& row) const {
     const std::string* label = nullptr;
     for (size_t i = 0; i < classes_.size(); ++i) {
       const size_t column = columns_.one_hot[i];
-      const std::optional<bool> truth = row[column].empty() ? false : truth_of(row[column]);
-      if (!truth) {
-        table_.fail(row.line, fmt::format("column {} has \"{}\", and one-hot labels are 0 or 1. Check --label-column",
-                                          table_.name_of(column), row[column]));
-      }
-      if (*truth && label != nullptr) {
+      if (!is_set(row, column, "--label-column")) continue;
+      if (label != nullptr) {
         refuse_several_labels(table_, row.line, fmt::format(R"(both "{}" and "{}" are set)", *label, classes_[i]),
                               fmt::format("or --label-column {} to learn that one alone", table_.name_of(column)));
       }
-      if (*truth) label = &classes_[i];
+      label = &classes_[i];
     }
     return label != nullptr ? *label : "";
   }
@@ -109,7 +113,7 @@ class RowReader {
     for (const size_t column : columns_.split_marks) {
       const Split split = split_marked_by(table_.header()[column]);
       if (split == Split::train) otherwise = Split::test;
-      if (truth_of(row[column]) == true) marked = std::max(marked, split);  // Held out, if any says so.
+      if (is_set(row, column, "--split-column")) marked = std::max(marked, split);  // Held out, if any says so.
     }
     return marked == Split::unknown ? otherwise : marked;
   }

@@ -126,6 +126,8 @@ class Chooser {
     return free_where([&](size_t column) { return meaning_of(heading(column)) == meaning; });
   }
   bool is_truths(size_t column) const { return contents_[column].all(contents_[column].truths); }
+  // The other cells are then reported by their lines.
+  bool mostly_truths(size_t column) const { return 4 * contents_[column].truths > 3 * contents_[column].filled; }
 
   size_t take(size_t column) {
     std::erase(free_, column);
@@ -263,13 +265,13 @@ class Chooser {
 
   bool marks_a_split(size_t column) const {
     const Split split = split_marked_by(heading(column));
-    return is_truths(column) && (split == Split::train || split == Split::val || split == Split::test);
+    if (split != Split::train && split != Split::val && split != Split::test) return false;
+    return says_is(column) ? contents_[column].filled > 0 : mostly_truths(column);
   }
 
   // As is_train does, where a bare "train" may be a class.
-  bool surely_marks_a_split(size_t column) const {
-    return marks_a_split(column) && plain_heading(heading(column)).starts_with("is");
-  }
+  bool says_is(size_t column) const { return plain_heading(heading(column)).starts_with("is"); }
+  bool surely_marks_a_split(size_t column) const { return marks_a_split(column) && says_is(column); }
 
   ColumnList split_marks() const {
     const bool among_classes = free_where([&](size_t c) { return is_truths(c) && !marks_a_split(c); }).size() > 1;
@@ -385,7 +387,7 @@ class Chooser {
       return choose_label_among(named);
     }
     const ColumnList others = free_where([&](size_t column) { return could_be_labels(column); });
-    if (others.size() > 1 && std::ranges::all_of(others, [&](size_t column) { return is_truths(column); })) {
+    if (others.size() > 1 && std::ranges::all_of(others, [&](size_t column) { return mostly_truths(column); })) {
       columns_.one_hot = take(others);
     } else {
       choose_label_among(others);

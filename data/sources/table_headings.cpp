@@ -29,8 +29,11 @@ Heading meaning_of(std::string_view heading) {
   if (is({"camera", "cameraid", "cam", "camid"})) return Heading::camera;
   if (is({"split", "splits", "splitname", "datasplit", "partition", "evaluationstatus"})) return Heading::split;
   if (is({"set", "subset", "dataset", "phase", "stage", "mode", "usage", "fold", "kfold"})) return Heading::maybe_split;
-  const bool detail = is({"width", "height", "url", "caption", "text", "prompt", "description", "license", "md5"});
-  return detail || is({"maskpath", "maskfile"}) ? Heading::detail : Heading::unknown;
+  if (is({"width", "height", "url", "caption", "text", "prompt", "description", "license", "md5", "maskpath",
+          "maskfile", "note", "notes", "remark", "remarks", "comment", "comments"})) {
+    return Heading::detail;
+  }
+  return Heading::unknown;
 }
 
 bool heads_images(std::string_view heading) {

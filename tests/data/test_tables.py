@@ -45,7 +45,7 @@ def read(folder: Path, header: str, line, name: str = "table.csv"):
 
 def counts(tacit, *arguments) -> tuple:
     report = tacit.json("check", *arguments, "--loader-threads", 1)
-    return report["train"], report["val"], sorted(report["classes"])
+    return report["train"]["usable"], (report["val"] or {"usable": 0})["usable"], sorted(report["classes"])
 
 
 # ---- Ids ----
@@ -157,7 +157,7 @@ def test_ids_that_are_missing_or_in_doubt(tmp_path):
         ("mask,image,kind", "masks/{id}.png,{path},{label}"),
         ("category,path,label", "pets,{path},{label}"),
         ("path,class_name,class_id", "{path},{label},{k}"),
-        ("path,width,height,fold,kind", "{path},16,16,{k},{label}"),
+        ("path,width,Remarks,fold,kind", "{path},16,blurred,{k},{label}"),
         ("# path,size,label", "{path},{n},{label}"),
         ("path,size,label", "{n},{path},5,{label}"),  # R's row names have no heading.
         ("Photos for training", "{path} {label} c1"),
@@ -188,6 +188,8 @@ def test_a_rows_number_is_no_label(tmp_path, line):
         ("left,right,label", "{path},{path},{label}", 'either "left" or "right".*--path-column'),
         ("path,label,split", "{path},{label},{k}", r'line 2: "0" in column "split" is not train.*--split-column'),
         ("path,label,split", lambda n: "{path},{label}," + ("train" if n else "trian"), 'line 2: "trian"'),
+        ("path,label,is_valid", lambda n: "{path},{label}," + ("0" if n else "?"), 'line 2: column "is_valid" should'),
+        ("path,cat,dog", lambda n: "{path},0," + ("1" if n else "0.5"), 'line 2: column "dog" should be 0 or 1'),
         ("path,label,a,b", "{path},{label},train,test", 'either "a" or "b" could give the split'),
         ("path,breed,male,female", lambda n: f"{{path}},x,{n % 2},{1 - n % 2}", '--label-column "male".."female"'),
     ],
@@ -401,7 +403,7 @@ def test_classes_match_across_unicode_forms(tacit, stripes, trunk):
         shutil.copytree(stripes / "train" / old, tacit.folder / "mac" / nfd(new))
         shutil.copytree(stripes / "val" / old, tacit.folder / "val" / new)
     knn = ("knn", "--load", trunk, *CPU)
-    control = tacit.json(*knn, "--data", stripes)["top1"]
-    assert tacit.json(*knn, "--data", "mac", "--val", "val")["top1"] == control > 60
+    control = tacit.json(*knn, "--data", stripes)["knn_top1"]
+    assert tacit.json(*knn, "--data", "mac", "--val", "val")["knn_top1"] == control > 60
     table = tacit.run("predict", "--load", trunk, "--labeled", "mac", "--data", "val", *CPU).stdout
     assert {row["class"] for row in csv.DictReader(table.splitlines())} == set(ACCENTED)
