@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 
+#include "data/decoder.h"
 #include "data/pairs/pair_files.h"
 #include "data/pairs/pair_list.h"
 #include "data/pairs/synthetic/rigged_body.h"
@@ -15,8 +16,12 @@
 #include "data/sources/listing.h"
 #include "io/npy.h"
 #include "io/pickle.h"
+#include "io/torch_file.h"
 #include "weights/import.h"
+#include "weights/model_folder.h"
+#include "weights/shards.h"
 #include "weights/tensor_file.h"
+#include "weights/training_config.h"
 
 namespace tacit::fuzz {
 namespace {
@@ -31,14 +36,20 @@ std::filesystem::path file_of(std::string_view bytes, size_t slot = 0) {
 }
 
 // For the readers of several files. "<next>" ends each but the last.
-std::vector<std::filesystem::path> files_of(std::string_view bytes) {
+std::vector<std::string_view> parts_of(std::string_view bytes) {
   constexpr std::string_view mark = "<next>";
-  std::vector<std::filesystem::path> files;
-  for (size_t end = 0; end != std::string_view::npos && files.size() < 8;) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; end != std::string_view::npos && parts.size() < 8;) {
     end = bytes.find(mark);
-    files.push_back(file_of(bytes.substr(0, end), files.size() + 1));
+    parts.push_back(bytes.substr(0, end));
     if (end != std::string_view::npos) bytes.remove_prefix(end + mark.size());
   }
+  return parts;
+}
+
+std::vector<std::filesystem::path> files_of(std::string_view bytes) {
+  std::vector<std::filesystem::path> files;
+  for (const std::string_view part : parts_of(bytes)) files.push_back(file_of(part, files.size() + 1));
   return files;
 }
 
@@ -82,27 +93,30 @@ bool read_idx(std::string_view bytes) {
   return true;
 }
 
-// The files that the seeds' tables name. They are never decoded.
-class TableFolder {
+// For the readers that look at a file's name or its neighbours.
+class ScratchFolder {
  public:
-  TableFolder() {
+  // It starts with these files, which are empty.
+  explicit ScratchFolder(std::initializer_list<const char*> files = {}) {
     std::string name = std::filesystem::temp_directory_path() / "tacit-fuzz-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) throw std::system_error(errno, std::generic_category(), name);
     root_ = name;
-    for (const char* file : {"train/001.jpg", "train/002.jpg", "train/e\xcc\x81 b.png", "test/001.jpg", "a.jpg"}) {
-      const std::filesystem::path path = table().parent_path() / file;
-      std::filesystem::create_directories(path.parent_path());
-      OutputFile(path, O_WRONLY | O_CREAT).write("");
-    }
+    for (const char* file : files) write(file, "");
   }
-  TableFolder(const TableFolder&) = delete;
-  TableFolder& operator=(const TableFolder&) = delete;
-  ~TableFolder() {
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
     std::error_code ignored;
     std::filesystem::remove_all(root_, ignored);
   }
 
-  std::filesystem::path table() const { return root_ / "set/train.csv"; }
+  std::filesystem::path write(std::string_view name, std::string_view bytes) const {
+    std::filesystem::path path = root_ / "set" / name;  // So that nothing lies beside its folder.
+    std::filesystem::create_directories(path.parent_path());
+    std::filesystem::remove(path);  // To overwrite it would wait for the disk.
+    OutputFile(path, O_WRONLY | O_CREAT).write(bytes);
+    return path;
+  }
 
  private:
   std::filesystem::path root_;
@@ -110,7 +124,7 @@ class TableFolder {
 
 // A first line such as "!id!label!fold=0" gives the flags for the path, label and split columns.
 void read_table(std::string_view bytes) {
-  static const TableFolder folder;
+  static const ScratchFolder folder{"train/001.jpg", "train/002.jpg", "train/e\xcc\x81 b.png", "test/001.jpg", "a.jpg"};
   DataOptions options;
   if (bytes.starts_with('!')) {
     const size_t end = std::min(bytes.find('\n'), bytes.size());
@@ -119,9 +133,77 @@ void read_table(std::string_view bytes) {
     for (size_t i = 0; i < std::min(given.size(), flags.size()); ++i) *flags[i] = given[i];
     bytes.remove_prefix(end);
   }
-  OutputFile(folder.table(), O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
   sources::Omissions omissions;
-  sources::read_list_file(folder.table(), options, omissions);
+  sources::read_list_file(folder.write("train.csv", bytes), options, omissions);
+}
+
+constexpr double most_megapixels = 0.05;  // So that no image is slow, or large, by right.
+
+// As far as each member's bytes. Messages quote the members' names, which may hold line breaks.
+bool read_archive(std::string_view bytes) try {
+  const Splits splits = open_every_image(file_of(bytes), {.max_megapixels = most_megapixels});
+  ReusedBuffer buffer;
+  for (const DatasetPtr& images : splits.sets()) {
+    for (int64_t index = 0; index < images->size(); ++index) {
+      images->identity_of(index);
+      images->read(index, buffer);
+    }
+  }
+  return true;
+} catch (const InputError&) {
+  return false;
+} catch (const BadImage&) {
+  return false;
+}
+
+// Reads every byte, for the sanitizers to see.
+void touch(const Pixels& pixels, const PixelFormat& format) {
+  static std::vector<uint8_t> row;
+  for (int y = 0; y < pixels.size.height; ++y) {
+    row.assign(pixels.at(y, 0), pixels.at(y, 0) + int64_t{pixels.size.width} * format.pixel_bytes());
+  }
+}
+
+// As a picture and as bands: whole, shrunk, and a corner. Last as the samples from which a range is found.
+bool read_image(std::string_view bytes) try {
+  const StoredImage image{.bytes = {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()},
+                          .max_megapixels = most_megapixels};
+  Decoder header;
+  const ImageSize size = header.open(image);
+  const int count = header.bands().count;
+  header.verify();
+  for (const PixelFormat& format : {PixelFormat{{count - 1, 0}, count, {{-1, 4095}}}, PixelFormat{}}) {
+    Decoder decoder(format);
+    for (const int reduction : {1, 4}) {
+      decoder.open(image);
+      touch(decoder.decode(reduction), format);
+    }
+    decoder.open(image);
+    touch(decoder.decode(1, {size.height / 2, size.width / 2, {(size.height + 1) / 2, (size.width + 1) / 2}}), format);
+    decoder.open(image);
+    const formats::Samples samples = decoder.samples();
+    formats::SampleRows rows(samples);
+    for (int y = 0; y < samples.size.height; ++y) {
+      rows.go_to(y);
+      for (size_t band = 0; band < samples.bands.size(); ++band) rows.values(band);
+    }
+  }
+  return true;
+} catch (const BadImage&) {
+  return false;
+}
+
+// A model folder's config.json, its preprocessor_config.json and its shards' index, and a checkpoint's own settings.
+void read_weights_config(std::string_view bytes) {
+  static const ScratchFolder folder;
+  std::vector<std::string_view> parts = parts_of(bytes);
+  parts.resize(4, "{}");
+  folder.write("config.json", parts[0]);
+  folder.write("preprocessor_config.json", parts[1]);
+  const std::filesystem::path index = folder.write("model.safetensors.index.json", parts[2]);
+  read_model_config(index);
+  files_of_weights(index);
+  read_training_config({.metadata = {{torch_settings_key, std::string(parts[3])}}}, "input");
 }
 
 }  // namespace
@@ -129,6 +211,8 @@ void read_table(std::string_view bytes) {
 bool parse(std::string_view parser, std::string_view bytes) try {
   if (parser == "idx") return read_idx(bytes);
   if (parser == "rig") return read_rig(bytes);
+  if (parser == "archive") return read_archive(bytes);
+  if (parser == "image") return read_image(bytes);
   if (parser == "safetensors") {
     read_safetensors(file_of(bytes));
   } else if (parser == "npy") {
@@ -137,6 +221,8 @@ bool parse(std::string_view parser, std::string_view bytes) try {
     read_pickle(bytes);
   } else if (parser == "table") {
     read_table(bytes);
+  } else if (parser == "weights-config") {
+    read_weights_config(bytes);
   } else if (parser == "pair") {
     read_pair(bytes);
   } else if (parser == "pair-list") {

@@ -3,19 +3,25 @@
 import argparse
 import collections
 import io
+import json
 import pickle
 import struct
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import safetensors.numpy
+import tifffile
 import torch
 import torchvision
+from PIL import Image
 from torchvision.models.resnet import BasicBlock
 
-PARSERS = ("safetensors", "npy", "pickle", "idx", "weights", "pair-list", "pair", "rig", "table")
+PARSERS = ("safetensors", "npy", "pickle", "idx", "weights", "pair-list", "pair", "rig")
+PARSERS += ("weights-config", "table", "archive", "image")
 
 TABLES = {
     "list": "train/001.jpg cat c1\ntrain/é b.png big dog c2\na.jpg -1\n",
@@ -61,6 +67,78 @@ def write_pair_seeds(root):
     (root / "rig/figure").write_bytes(b"<next>".join(files))
 
 
+def write_archive_seeds(folder):
+    image = b"P5 2 2 255\n" + bytes(range(4))
+    shard = {"0.pgm": image, "0.cls": b"1", "0.seg.pgm": image, "1.a.pgm": image, "1.json": b'{"label": 0}'}
+    tree = {f"set/{split}/{name}/{'é' * 60}.pgm": image for split in ("train", "val2017") for name in "ab"}
+    market = {f"{split}/0001_c1s1_000001_00.pgm": image for split in ("bounding_box_train", "gallery", "query")}
+    for name, members, form in (
+        ("shard", shard, tarfile.USTAR_FORMAT),
+        ("pax", tree, tarfile.PAX_FORMAT),
+        ("gnu", tree, tarfile.GNU_FORMAT),
+    ):
+        with tarfile.open(folder / name, "w", format=form) as tar:
+            for path, contents in members.items():
+                info = tarfile.TarInfo(path)
+                info.size = len(contents)
+                tar.addfile(info, io.BytesIO(contents))
+        (folder / name).write_bytes((folder / name).read_bytes()[: tar.offset])  # Without the padding.
+    for name, members, method in (("stored", market, zipfile.ZIP_STORED), ("deflated", tree, zipfile.ZIP_DEFLATED)):
+        with zipfile.ZipFile(folder / name, "w") as archive:
+            for path, contents in members.items():
+                info = zipfile.ZipInfo(path)
+                info.compress_type = method
+                with archive.open(info, "w", force_zip64=name == "stored") as member:
+                    member.write(contents)
+
+
+def write_image_seeds(folder):
+    deep = np.random.default_rng(0).integers(0, 4096, (10, 12, 5), np.uint16)
+    rgb = Image.fromarray((deep[..., :3] >> 4).astype(np.uint8))
+    upright = Image.Exif()
+    upright[274] = 6
+    for name in ("a.jpg", "a.png", "a.webp", "a.avif"):
+        rgb.save(folder / name, exif=upright)
+    for name in ("a.bmp", "a.ppm"):
+        rgb.save(folder / name)
+    rgb.quantize(8).save(folder / "a.gif", transparency=0, save_all=True, append_images=[rgb.rotate(180).quantize(8)])
+    rgb.quantize(8).save(folder / "palette.tif", compression="tiff_lzw")
+    for name in ("deep.png", "deep.pgm"):
+        Image.fromarray(deep[..., 0]).save(folder / name)
+    pillow_heif.from_pillow(rgb).save(folder / "a.heic", enc_params={"preset": "ultrafast"})
+    planes, grey = deep.transpose(2, 0, 1), {"photometric": "minisblack"}
+    tifffile.imwrite(folder / "samples.tif", deep, planarconfig="contig", rowsperstrip=4, byteorder=">", **grey)
+    tiled = {"planarconfig": "separate", "tile": (16, 16), "compression": "zlib", "predictor": True}
+    tifffile.imwrite(folder / "planes.tif", planes.astype("i2"), **tiled, **grey)
+    tifffile.imwrite(folder / "imagej.tif", planes[:2], imagej=True, metadata={"axes": "CYX"})
+    ome = {"axes": "CYX", "UUID": "urn:uuid:00000000-0000-0000-0000-000000000000"}
+    tifffile.imwrite(folder / "ome.tif", planes[:2], ome=True, metadata=ome, **grey)
+    no_data = (42113, "s", 0, "-9999", True)
+    tifffile.imwrite(folder / "float.tif", deep[..., 0].astype("f4"), bigtiff=True, extratags=[no_data])
+    tifffile.imwrite(folder / "alpha.tif", deep[..., :4], photometric="rgb", extrasamples=["unassalpha"])
+
+
+def write_config_seeds(folder):
+    index = {"weight_map": {"a": "model-1.safetensors", "b": "model-2.safetensors"}}
+    mean, std = [0.5, 0.4, 0.3], [0.2, 0.2, 0.2]
+    timm = {
+        "architecture": "vit_small_patch16_224",
+        "model_args": {"img_size": [32, 32], "depth": 2, "num_heads": 3, "act_layer": "gelu"},
+        "pretrained_cfg": {"input_size": [3, 32, 32], "crop_pct": 0.9, "crop_mode": "squash", "mean": mean, "std": std},
+    }
+    arguments = {"model": "resnet18", "model_kwargs": {}, "input_size": [3, 64, 64], "mean": mean, "std": std}
+    vit = {"model_type": "vit", "hidden_size": 8, "num_attention_heads": 2, "image_size": 32, "layer_norm_eps": 1e-6}
+    processor = {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": 36}, "crop_size": 32}
+    processor |= {"image_mean": mean, "image_std": std, "resample": 3, "rescale_factor": 1 / 255}
+    solo = {"method": "byol", "backbone": {"name": "resnet18"}, "data": {"dataset": "cifar10"}}
+    for name, files in {
+        "timm": [timm, {}, index, {"arch": "resnet18", "version": 2, "args": arguments}],
+        "vit": [vit, processor, index, {"hyper_parameters": solo}],
+        "resnet": [{"model_type": "resnet", "layer_type": "basic"}, {}, index, {"cfg": {"LAST_STRIDE": 1}}],
+    }.items():
+        (folder / name).write_text("<next>".join(map(json.dumps, files)))
+
+
 def whole_network():
     """A ResNet-18 of one channel to start with, so that most of its file is names and shapes."""
     net = torchvision.models.resnet18()
@@ -74,6 +152,9 @@ def write_seeds(root):
     for parser in PARSERS:
         (root / parser).mkdir(parents=True, exist_ok=True)
     write_pair_seeds(root)
+    write_archive_seeds(root / "archive")
+    write_image_seeds(root / "image")
+    write_config_seeds(root / "weights-config")
     for name, text in TABLES.items():
         (root / "table" / name).write_bytes(text.encode())
     grid = np.arange(12, dtype=np.float32).reshape(2, 3, 2, 1)

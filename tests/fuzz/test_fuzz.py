@@ -9,7 +9,7 @@ from seeds import PARSERS, write_seeds
 def test_damaged_files_are_read_or_refused_in_one_line(tmp_path):
     write_seeds(tmp_path)
     for parser in PARSERS:
-        rounds = 200 if parser in ("weights", "pair", "rig", "table") else 2000
+        rounds = 2000 if parser in ("safetensors", "npy", "pickle", "idx", "pair-list") else 200
         files = sorted((tmp_path / parser).iterdir())
         command = [BUILD / "bin/mutate_inputs", parser, str(rounds), *files]
         done = subprocess.run(command, capture_output=True, text=True, timeout=300)
