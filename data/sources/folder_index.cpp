@@ -6,21 +6,22 @@
 #include <utility>
 
 #include "data/sources/cells.h"
+#include "data/sources/names.h"
 #include "io/text.h"
 #include "io/unicode.h"
 
 namespace tacit::sources::table {
 namespace {
 
-std::string_view without_extension(std::string_view path) {
-  return has_image_extension(path) ? path.substr(0, path.rfind('.')) : path;
+std::string_view without_image_extension(std::string_view path) {
+  return has_image_extension(path) ? without_extension(path) : path;
 }
 
 // "train/007.jpg" gives "7/niart/". Spreadsheets and pandas drop a number's leading zeros.
 std::string backward_key(std::string_view path) {
-  path = without_extension(path);
+  path = without_image_extension(path);
   std::string_view name = file_name(path);
-  const std::string_view folder = path.substr(0, path.size() - name.size());
+  const std::string_view folder = folder_part(path);
   if (is_digits(name)) name.remove_prefix(std::min(name.find_first_not_of('0'), name.size() - 1));
   std::string key = composed("/" + std::string(folder).append(name));
   std::ranges::reverse(key);
@@ -68,14 +69,14 @@ std::vector<const FolderIndex::File*> FolderIndex::find(const std::string& name)
   std::ranges::replace(path, '\\', '/');
   path.erase(0, path.starts_with("./") ? 2 : path.find_first_not_of('/'));
   if (path.empty()) return {};
-  const std::string key = backward_key(path), extension = lowercase(path.substr(without_extension(path).size()));
-  const std::string_view stem = file_name(without_extension(path));
+  const std::string key = backward_key(path), extension = lowercase(path.substr(without_image_extension(path).size()));
+  const std::string_view stem = file_name(without_image_extension(path));
 
   std::vector<const File*> exact, padded;
   auto file = std::ranges::lower_bound(files_, key, {}, &File::key);
   for (; file != files_.end() && file->key.starts_with(key) && exact.size() < most_files; ++file) {
     if (!lowercase(file->path).ends_with(extension)) continue;
-    const size_t digits = file_name(without_extension(file->path)).size();
+    const size_t digits = file_name(without_image_extension(file->path)).size();
     if (!is_digits(stem) || digits == stem.size()) {
       exact.push_back(&*file);
     } else if (digits > stem.size() && padded.size() < most_files) {

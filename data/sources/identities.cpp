@@ -40,9 +40,17 @@ DatasetPtr by_identity(const DatasetPtr& data, const IdentityRules& rules, std::
     }
   }
 
+  // Where they are the set's classes, they keep that order, which the labels' composed forms no longer show.
+  std::vector<std::pair<std::string_view, std::vector<int64_t>>> ordered(images_of.begin(), images_of.end());
+  const auto label_of = [&](const auto& group) { return data->label(group.second.front()); };
+  const auto is_class = [&](const auto& group) {
+    return label_of(group) >= 0 && data->classes()[label_of(group)] == group.first;
+  };
+  if (std::ranges::all_of(ordered, is_class)) std::ranges::sort(ordered, {}, label_of);
+
   std::vector<std::string> identities;
   std::vector<int> labels(data->size(), -1);
-  for (const auto& [identity, images] : images_of) {
+  for (const auto& [identity, images] : ordered) {
     if (std::ssize(images) < rules.least_images) {
       omissions.add(fmt::format("identities with fewer than {} images", rules.least_images), identity);
       continue;

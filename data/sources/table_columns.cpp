@@ -88,8 +88,9 @@ class Chooser {
   // What the flags name is taken first.
   Columns choose() && {
     choose_path();
-    const bool label_given = take_given_label();
-    const bool split_given = take_given_split();
+    const bool label_given = !options_.label_column.empty(), split_given = !options_.split_column.empty();
+    if (label_given) take_given_label();
+    if (split_given) take_given_split();
     if (!label_given && headed()) take_one_hot_with_any_headings();
     if (!split_given) find_split();
     if (headed()) columns_.camera = take(first_of(headed_as(Heading::camera)));
@@ -100,9 +101,7 @@ class Chooser {
       if (std::ranges::binary_search(free_, next)) columns_.camera = next;
     }
     for (const auto& [flag, text] : unmet_) {
-      const bool has_another = flag == "--label-column" ? columns_.label != no_column || !columns_.one_hot.empty()
-                                                        : columns_.split != no_column || !columns_.split_marks.empty();
-      if (has_another || !free_.empty()) refuse_flag(flag, text);
+      if (!free_.empty()) refuse_flag(flag, text);
       omissions_.tell({fmt::format("{} has no column for {} {}", table_.path(), flag, text)});
     }
     return columns_;
@@ -175,13 +174,12 @@ class Chooser {
                                column == columns_.path ? "paths" : "labels"));
   }
 
-  bool take_given_label() {
-    if (options_.label_column.empty()) return false;
+  void take_given_label() {
     for (const std::string_view name : alternatives(options_.label_column)) {
-      if (name == "none") return true;
+      if (name == "none") return;
       if (const size_t column = column_called(name); column != no_column) {
         columns_.label = take_given("--label-column", column);
-        return true;
+        return;
       }
       const size_t dots = name.find("..");
       if (dots == std::string_view::npos) continue;
@@ -190,19 +188,17 @@ class Chooser {
       for (size_t column = first; column <= last; ++column) {
         columns_.one_hot.push_back(take_given("--label-column", column));
       }
-      return true;
+      return;
     }
     unmet_.emplace_back("--label-column", options_.label_column);
-    return false;
   }
 
-  bool take_given_split() {
-    if (options_.split_column.empty()) return false;
+  void take_given_split() {
     for (const std::string_view name : alternatives(options_.split_column)) {
       if (name == "none") {
         take(split_columns());  // Nor is it the labels.
         take(split_marks());
-        return true;
+        return;
       }
       const size_t equals = column_called(name) == no_column ? std::min(name.rfind('='), name.size()) : name.size();
       const size_t column = column_called(name.substr(0, equals));
@@ -210,10 +206,10 @@ class Chooser {
       take_given("--split-column", column);
       if (equals < name.size()) columns_.validation_value = plain_number(std::string(name.substr(equals + 1)));
       use_as_split(column);
-      return true;
+      return;
     }
+    if (!split_columns().empty() || !split_marks().empty()) refuse_flag("--split-column", options_.split_column);
     unmet_.emplace_back("--split-column", options_.split_column);
-    return false;
   }
 
   // ---- Paths ----
@@ -253,7 +249,8 @@ class Chooser {
     if (meaning == Heading::split) return cells.filled > 0;
     if (meaning == Heading::label) return false;
     if (meaning == Heading::maybe_split) return cells.split_names > 0;
-    if (cells.all(cells.split_names)) return headed() || cells.splits.size() > 1;
+    if (cells.all(cells.split_names))
+      return cells.splits.size() > 1 || (headed() && cells.splits.contains(Split::train));
     // One stray word does not make it the labels, unless it is the only column that could be.
     return cells.splits.size() > 1 && cells.splits.contains(Split::train) && free_.size() > 1 &&
            2 * cells.split_names > cells.filled;

@@ -42,21 +42,15 @@ bool heads_images(std::string_view heading) {
 }
 
 Split split_marked_by(std::string_view heading) {
-  std::string name = plain_heading(heading);
-  if (name.starts_with("is") || name.starts_with("in")) name.erase(0, 2);
-  for (const std::string_view noun : {"img", "image", "set"}) {
-    if (name.ends_with(noun)) name.resize(name.size() - noun.size());
-  }
-  return split_named(name);
+  const Words words = words_of(heading);
+  if (words.size() > 1 && is_one_of(words[0], {"in"})) heading.remove_prefix(words[1].data() - heading.data());
+  return split_named(heading.substr(lowercase(heading).starts_with("is") ? 2 : 0));
 }
 
 Split split_mentioned_in(std::string_view name) {
   Split mentioned = Split::unknown;
   for (const std::string_view word : words_of(name)) {
-    const Split split = is_one_of(word, {"trainval", "unlabeled", "unlabelled"}) ? Split::train
-                        : is_one_of(word, {"eval", "evaluation"})                ? Split::val
-                        : is_one_of(word, {"holdout", "heldout"})                ? Split::test
-                                                                                 : split_named(word);
+    const Split split = is_one_of(word, {"unlabeled", "unlabelled"}) ? Split::train : split_named(word);
     if (split == Split::unknown) continue;
     if (mentioned != Split::unknown && mentioned != split) return Split::unknown;
     mentioned = split;
@@ -64,11 +58,6 @@ Split split_mentioned_in(std::string_view name) {
   return mentioned;
 }
 
-bool mentions_masks(std::string_view name) {
-  return std::ranges::any_of(words_of(name), [](std::string_view word) {
-    return is_one_of(word, {"mask", "masks", "trimap", "trimaps", "seg", "segmentation", "segmentations", "annotation",
-                            "annotations"});
-  });
-}
+bool mentions_masks(std::string_view name) { return std::ranges::any_of(words_of(name), means_masks); }
 
 }  // namespace tacit::sources::table

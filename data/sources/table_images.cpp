@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "data/sources/cells.h"
+#include "data/sources/names.h"
 #include "data/sources/table_headings.h"
 #include "engine/error.h"
 #include "io/text.h"
@@ -32,11 +32,7 @@ std::vector<std::string> names_in_folder(const std::string& folder) {
 std::vector<std::string> image_folders_in(const std::string& parent) {
   std::vector<std::string> folders;
   for (const std::string& name : names_in_folder(parent)) {
-    const std::string plain = plain_heading(name);
-    if (is_one_of(plain, {"images", "image", "img", "imgs", "jpg", "jpegimages"}) ||
-        split_named(name) != Split::unknown) {
-      folders.push_back(name + '/');
-    }
+    if (means_images(name) || name == "jpg" || split_named(name) != Split::unknown) folders.push_back(name + '/');
   }
   return folders;
 }
@@ -195,7 +191,7 @@ std::string take_as_ids(Listing& listing, FolderIndex& index, bool folder_given,
 }  // namespace
 
 ImageFinder::ImageFinder(std::string table, const std::string& image_folder)
-    : table_(std::move(table)), own_folder_(table_.substr(0, table_.size() - file_name(table_).size())) {
+    : table_(std::move(table)), own_folder_(folder_part(table_)) {
   if (image_folder.empty()) return;
   if (std::error_code error; !fs::is_directory(image_folder, error)) {
     throw InputError(fmt::format("--image-folder names {}, which is no folder. Check the path.", image_folder));
@@ -272,7 +268,7 @@ std::string ImageFinder::locate(Listing& listing, Omissions& omissions) {
   };
   const auto ids_in = [&](FolderIndex& index, bool masks_count) {
     const auto is_image = [&](const FolderIndex::File* file) {
-      return masks_count || !mentions_masks(file->path.substr(0, file->path.size() - file_name(file->path).size()));
+      return masks_count || !mentions_masks(folder_part(file->path));
     };
     const auto is_found = [&](const std::string& cell) { return std::ranges::any_of(index.find(cell), is_image); };
     while (std::ranges::none_of(sample, is_found) && index.deepen()) {

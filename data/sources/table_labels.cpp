@@ -4,14 +4,13 @@
 
 #include <unordered_set>
 
+#include "data/sources/names.h"
 #include "data/sources/table_headings.h"
 #include "io/text.h"
 #include "io/unicode.h"
 
 namespace tacit::sources::table {
 namespace {
-
-using Words = std::vector<std::string_view>;
 
 std::string_view without_camera(const Entry& entry) {
   return entry.label.substr(0, entry.label.size() - entry.camera_bytes);

@@ -12,6 +12,7 @@ from probe import Refused, encode, open_dataset, picture
 
 CLASSES = ["cat", "dog", "train"]
 ROWS = [(f"{n + 1:03}", CLASSES[n // 4]) for n in range(12)]
+MORE_ROWS = [(f"{n:03}", "") for n in range(13, 25)]
 JPEGS = [encode(picture(16, 16, seed), "JPEG") for seed in range(24)]
 
 
@@ -158,6 +159,7 @@ def test_ids_that_are_missing_or_in_doubt(tmp_path):
         ("category,path,label", "pets,{path},{label}"),
         ("path,class_name,class_id", "{path},{label},{k}"),
         ("path,width,Remarks,fold,kind", "{path},16,blurred,{k},{label}"),
+        ("path,label,invalid", "{path},{label},1"),
         ("# path,size,label", "{path},{n},{label}"),
         ("path,size,label", "{n},{path},5,{label}"),  # R's row names have no heading.
         ("Photos for training", "{path} {label} c1"),
@@ -169,6 +171,7 @@ def test_paths_and_labels_in_any_column(tmp_path, header, line):
     opened = read(tmp_path, header, line)
     suffix = " c1" if line.endswith("c1") else ""  # Only for identities is it a camera.
     assert opened.train == [(path, label + suffix) for path, label in images]
+    assert ("splits from" in " ".join(opened.notes)) == ("status" in header)
 
 
 @pytest.mark.parametrize("line", ["{n} {path}", "{n},{path}", "{n} {id}.jpg"])
@@ -190,7 +193,7 @@ def test_a_rows_number_is_no_label(tmp_path, line):
         ("path,label,split", lambda n: "{path},{label}," + ("train" if n else "trian"), 'line 2: "trian"'),
         ("path,label,is_valid", lambda n: "{path},{label}," + ("0" if n else "?"), 'line 2: column "is_valid" should'),
         ("path,cat,dog", lambda n: "{path},0," + ("1" if n else "0.5"), 'line 2: column "dog" should be 0 or 1'),
-        ("path,label,a,b", "{path},{label},train,test", 'either "a" or "b" could give the split'),
+        ("path,label,a,b", "{path},{label},train,train", 'either "a" or "b" could give the split'),
         ("path,breed,male,female", lambda n: f"{{path}},x,{n % 2},{1 - n % 2}", '--label-column "male".."female"'),
     ],
 )
@@ -247,6 +250,25 @@ def test_test_rows_are_never_trained_on(tmp_path):
     assert open_dataset(tmp_path / "train", tmp_path / "table.csv", tmp_path).val == images[1::4]
     opened = read(tmp_path, "path,split", lambda n: "{path}," + ("train", "test")[n % 2])
     assert opened.classes == [] and len(opened.train) == len(opened.val) == 6
+
+
+def test_queries_and_gallery_of_a_table_score_as_their_own_lists_do(tacit):
+    rows = [(path, f"id_{n // 4}") for n, (path, _) in enumerate(put_rows(tacit.folder, rows=[*ROWS, *MORE_ROWS]))]
+    splits = ["train" if n < 12 else "query" if n % 4 == 0 else "gallery" for n in range(24)]
+    lines = [f"{path} {item} {split}" for (path, item), split in zip(rows, splits, strict=True)]
+    (tacit.folder / "in-shop.txt").write_text("\n".join(["24", "image_name item_id evaluation_status", *lines]))
+    for split in set(splits):
+        own = [line.removesuffix(split) for line in lines if line.endswith(split)]
+        (tacit.folder / f"{split}.txt").write_text("\n".join(own))
+    tiny = ("--arch", "resnet18", "--width", 0.0625, "--batch", 12, "--epochs", 1, "--logdir", "run", *CPU)
+    results = [
+        tacit.json("identity", "--data", "in-shop.txt", *tiny),
+        tacit.json("eval", "--load", "run", *CPU),
+        tacit.json("eval", "--load", "run", "--val", "in-shop.txt", *CPU),
+        tacit.json("eval", "--load", "run", "--val", "gallery.txt", "--query", "query.txt", *CPU),
+    ]
+    assert len({(result["rank1"], result["map"]) for result in results}) == 1
+    assert tacit.json("eval", "--load", "run", "--val", "gallery.txt", *CPU)["map"] != results[0]["map"]
 
 
 # ---- One-hot labels and tags ----
@@ -373,7 +395,8 @@ def test_a_run_remembers_how_its_table_is_read(tacit, trunk):
     assert {name: config[name] for name in flags} == flags | {"image-folder": str(tacit.folder / "large")}
     assert tacit.json("eval", "--load", "run", *CPU)["top1"] == trained["top1"]
     assert "cannot" not in tacit.run("report", "run", *CPU).stderr
-    assert "9 training" in tacit.run("probe", "--load", "run", "--fast", "--logdir", "probe", *CPU).stderr
+    probed = tacit.run("probe", "--load", "run", "--fast", "--logdir", "probe", *CPU).stderr
+    assert 'labels from "dx", splits from "fold"' in probed
     assert "other --data" in tacit.refusal(*train, *given[2:], "--label-column", "sex")
 
 
@@ -407,3 +430,16 @@ def test_classes_match_across_unicode_forms(tacit, stripes, trunk):
     assert tacit.json(*knn, "--data", "mac", "--val", "val")["knn_top1"] == control > 60
     table = tacit.run("predict", "--load", trunk, "--labeled", "mac", "--data", "val", *CPU).stdout
     assert {row["class"] for row in csv.DictReader(table.splitlines())} == set(ACCENTED)
+
+
+def test_decomposed_names_keep_their_order(tacit):
+    """The fingerprints of runs follow the classes' order, so such a run resumes on plain names that sort alike."""
+    tiny = ("--arch", "resnet18", "--width", 0.0625, "--batch", 12, "--epochs", 1, "--logdir", "run", *CPU)
+    prints = set()
+    for name, classes in (("plain", ["e", "f", "z"]), ("accented", [nfd(name) for name in ACCENTED])):
+        images = put_rows(tacit.folder / name, "{label}/{id}.jpg", [(i, classes[CLASSES.index(k)]) for i, k in ROWS])
+        write(tacit.folder / name / "t.csv", "", lambda n, images=images: ",".join(images[n]))
+        for data in (name, f"{name}/t.csv"):
+            prints.add(open_dataset(tacit.folder / data).fingerprint)
+            tacit.run("identity", "--data", data, *tiny)
+    assert len(prints) == 1

@@ -11,6 +11,7 @@
 #include "data/pairs/pair_list.h"
 #include "data/pairs/synthetic/rigged_body.h"
 #include "data/pairs/synthetic/scene.h"
+#include "data/samples.h"
 #include "data/sources/arrays.h"
 #include "data/sources/cells.h"
 #include "data/sources/listing.h"
@@ -172,7 +173,8 @@ bool read_image(std::string_view bytes) try {
   const ImageSize size = header.open(image);
   const int count = header.bands().count;
   header.verify();
-  for (const PixelFormat& format : {PixelFormat{{count - 1, 0}, count, {{-1, 4095}}}, PixelFormat{}}) {
+  for (const PixelFormat& format :
+       {PixelFormat{{count - 1, 0}, count, {{-1, 4095}}}, PixelFormat{{}, 0, {{0, 4095}}}}) {
     Decoder decoder(format);
     for (const int reduction : {1, 4}) {
       decoder.open(image);
