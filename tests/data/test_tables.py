@@ -397,7 +397,7 @@ def test_a_run_remembers_how_its_table_is_read(tacit, trunk):
     assert "cannot" not in tacit.run("report", "run", *CPU).stderr
     probed = tacit.run("probe", "--load", "run", "--fast", "--logdir", "probe", *CPU).stderr
     assert 'labels from "dx", splits from "fold"' in probed
-    assert "other --data" in tacit.refusal(*train, *given[2:], "--label-column", "sex")
+    assert "other --data" in tacit.run(*train, *given[2:], "--label-column", "sex", status=2).stderr
 
 
 # ---- Unicode ----

@@ -165,34 +165,41 @@ void touch(const Pixels& pixels, const PixelFormat& format) {
   }
 }
 
-// As a picture and as bands: whole, shrunk, and a corner. Last as the samples from which a range is found.
-bool read_image(std::string_view bytes) try {
+// Whole, shrunk, and a corner. Last as the samples from which a range is found.
+void decode_as(const StoredImage& image, const PixelFormat& format) {
+  Decoder decoder(format);
+  for (const int reduction : {1, 4}) {
+    decoder.open(image);
+    touch(decoder.decode(reduction), format);
+  }
+  const auto [height, width] = decoder.open(image);
+  touch(decoder.decode(1, {height / 2, width / 2, {(height + 1) / 2, (width + 1) / 2}}), format);
+  decoder.open(image);
+  const formats::Samples samples = decoder.samples();
+  formats::SampleRows rows(samples);
+  for (int y = 0; y < samples.size.height; ++y) {
+    rows.go_to(y);
+    for (size_t band = 0; band < samples.bands.size(); ++band) rows.values(band);
+  }
+}
+
+// As bands, and then as a picture, which not every set of bands makes.
+bool read_image(std::string_view bytes) {
   const StoredImage image{.bytes = {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()},
                           .max_megapixels = most_megapixels};
-  Decoder header;
-  const ImageSize size = header.open(image);
-  const int count = header.bands().count;
-  header.verify();
-  for (const PixelFormat& format :
-       {PixelFormat{{count - 1, 0}, count, {{-1, 4095}}}, PixelFormat{{}, 0, {{0, 4095}}}}) {
-    Decoder decoder(format);
-    for (const int reduction : {1, 4}) {
-      decoder.open(image);
-      touch(decoder.decode(reduction), format);
-    }
-    decoder.open(image);
-    touch(decoder.decode(1, {size.height / 2, size.width / 2, {(size.height + 1) / 2, (size.width + 1) / 2}}), format);
-    decoder.open(image);
-    const formats::Samples samples = decoder.samples();
-    formats::SampleRows rows(samples);
-    for (int y = 0; y < samples.size.height; ++y) {
-      rows.go_to(y);
-      for (size_t band = 0; band < samples.bands.size(); ++band) rows.values(band);
-    }
+  bool accepted = false;
+  try {
+    Decoder header;
+    header.open(image);
+    const int count = header.bands().count;
+    header.verify();
+    decode_as(image, {{count - 1, 0}, count, {{-1, 4095}}});
+    accepted = true;
+    decode_as(image, {.ranges = {{0, 4095}}});
+    return true;
+  } catch (const BadImage&) {
+    return accepted;
   }
-  return true;
-} catch (const BadImage&) {
-  return false;
 }
 
 // A model folder's config.json, its preprocessor_config.json and its shards' index, and a checkpoint's own settings.
