@@ -48,7 +48,7 @@ BandCensus census_of(std::vector<StoredBands> sample) {
 
 const char* path_in(ReusedBuffer& buffer, const Listing& listing, const Entry& entry) {
   auto* path = reinterpret_cast<char*>(buffer.reserve(listing.folder.size() + entry.path.size() + 1));
-  *fmt::format_to(path, "{}{}", listing.folder_of(entry), entry.path) = '\0';
+  *std::ranges::copy(entry.path, std::ranges::copy(listing.folder_of(entry), path).out).out = '\0';
   return path;
 }
 

@@ -57,8 +57,12 @@ Table::Table(const std::string& path, ImageFinder& finder, bool joins_words, Omi
 
 void Table::find_format() {
   constexpr int64_t lines_to_try = 1000;
+  constexpr size_t bytes_to_try = 256 << 10, bytes_of_a_line = 8 << 10;  // It may be a long text of another kind.
   std::vector<Line> lines;
-  for (Line line; text_.next(line) && line.number <= lines_to_try;) {
+  size_t bytes = 0;
+  for (Line line; bytes < bytes_to_try && text_.next(line) && line.number <= lines_to_try;) {
+    line.text = line.text.substr(0, bytes_of_a_line);
+    bytes += line.text.size();
     if (!line.text.empty()) lines.push_back(line);
   }
   for (size_t leading_words = 0; leading_words <= most_leading_words; ++leading_words) {
