@@ -107,6 +107,7 @@ std::string camera_number(const std::string& word) {
 }
 
 uint32_t camera_named(const std::string& word) {
+  if (word.empty()) return no_camera;
   const std::string number = camera_number(word);
   return normal_label(word).empty() ? no_camera : static_cast<uint32_t>(hash_text(number.empty() ? word : number)) | 1U;
 }

@@ -64,7 +64,7 @@ class RowReader {
     if (has_image_extension(cell)) {
       table_.fail(row.line, "it names two images. To use the first of each row, give --label-column none");
     }
-    return plain_number(cell) == "-1" ? "-1" : normal_label(cell);
+    return cell.starts_with('-') && plain_number(cell) == "-1" ? "-1" : normal_label(cell);
   }
 
   bool is_set(const Row& row, size_t column, std::string_view flag) const {

@@ -20,8 +20,11 @@ using ColumnList = std::vector<size_t>;
 struct Contents {
   static constexpr int64_t most_numbers = 1000;
 
-  int64_t filled = 0, truths = 0, images = 0, cameras = 0, split_names = 0, split_numbers = 0;
+  int64_t filled = 0, truths = 0, images = 0, split_names = 0, split_numbers = 0;
+  bool all_cameras = true;
   std::set<Split> splits;
+  std::string last_word;  // Tables are often sorted, and a split's name is slow to parse.
+  Split last_split = Split::unknown;
   std::vector<int64_t> first_numbers;  // Up to the first cell that is none.
 
   void add(const std::string& cell) {
@@ -32,16 +35,16 @@ struct Contents {
     if (counts && std::ssize(first_numbers) == filled && filled < most_numbers) {
       first_numbers.push_back(number);
     }
+    all_cameras = all_cameras && (counts || !camera_number(cell).empty());
     ++filled;
     truths += truth_of(cell).has_value() ? 1 : 0;
     split_numbers += counts && number <= 2 ? 1 : 0;
-    cameras += counts || !camera_number(cell).empty() ? 1 : 0;
     if (counts) return;
     images += has_image_extension(cell) ? 1 : 0;
-    if (const Split split = split_named(cell); split != Split::unknown) {
-      ++split_names;
-      splits.insert(split);
-    }
+    if (cell != last_word) last_split = split_named(last_word = cell);
+    if (last_split == Split::unknown) return;
+    ++split_names;
+    splits.insert(last_split);
   }
 
   bool all(int64_t count) const { return filled > 0 && count == filled; }
@@ -406,7 +409,7 @@ class Chooser {
     for (size_t i = 1; i < after.size(); ++i) {
       const Contents& cells = contents_[after[i]];
       if (cells.filled == 0 || cells.filled >= contents_[after[i - 1]].filled) continue;
-      if (i == 1 && cells.all(cells.cameras)) continue;
+      if (i == 1 && cells.all_cameras) continue;
       refuse_several_labels(table_, 0, "some rows have more cells than others",
                             fmt::format("or --label-column {} to take each row's first", after[0] + 1));
     }
