@@ -79,6 +79,13 @@ def listed(file: Path) -> None:
     file.write_text("".join(rows))
 
 
+def table(file: Path) -> None:
+    images(file.with_suffix(""))
+    paths = sorted(file.with_suffix("").glob("*/*"))
+    rows = (f"{path.stem},{path.parent.name},{row % 4}\n" for row, path in enumerate(paths))
+    file.write_text("id,dx,fold\n" + "".join(rows))
+
+
 def cifar(folder: Path) -> None:
     folder.mkdir(parents=True)
     rows = np.random.default_rng(0).integers(0, 256, (100, 3073), np.uint8)
@@ -129,6 +136,7 @@ INPUTS: dict[str, Callable[[Path], object]] = {
     r"scenes": scenes,
     r"\w+\.(jpg|png)": image,
     r"(train|gallery|query)\.txt": listed,
+    r"(train|metadata)\.csv": table,
     r"pairs\.txt": lambda file: file.write_text("2 1\n" + "name_0 1 2\nname_0 1 name_1 2\n" * 2),
     r"cifar-10-batches-bin": cifar,
     r"examples/paws/\w+\.yaml": suncet_example,

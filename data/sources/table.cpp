@@ -234,8 +234,11 @@ bool Table::next_cells(Line& line, Row& row) const {
     if (separator != ' ' && separator != '\n' && ends_in_open_quote(text, separator)) {
       for (Line last = line; last.number < row.line + most_lines_in_a_cell && text_.next(last);) {
         if (last.text.empty()) continue;
-        const std::string_view whole(text.data(), last.text.data() + last.text.size());
+        const std::string_view whole(text.begin(), last.text.end());
         if (ends_in_open_quote(whole, separator)) continue;
+        const bool ends_cell =
+            last.text.ends_with('"') || last.text.find(std::string{'"', separator}) != std::string_view::npos;
+        if (!ends_cell) break;  // The quote was a stray.
         text = whole;
         line = last;
         break;

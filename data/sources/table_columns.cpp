@@ -220,7 +220,8 @@ class Chooser {
   void choose_path() {
     if (!options_.path_column.empty() && contents_.size() > 1) {
       for (const std::string_view name : alternatives(options_.path_column)) {
-        if ((columns_.path = take(column_called(name))) != no_column) return;
+        columns_.path = take(column_called(name));
+        if (columns_.path != no_column) return;
       }
       refuse_flag("--path-column", options_.path_column);
     }

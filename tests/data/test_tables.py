@@ -95,6 +95,11 @@ def test_ids_however_written(tmp_path, header, line):
     assert read(tmp_path, header, line).train == images
 
 
+def test_stray_quotes_swallow_no_rows(tmp_path):
+    put_rows(tmp_path)
+    assert len(read(tmp_path, "id,label", '{id},"{label}').train) == 12
+
+
 def test_labels_that_are_also_the_names_of_images(tmp_path):
     put(tmp_path, *(f"train/{n}.png" for n in range(13)))
     assert read(tmp_path, "kind,id", "{k},{n}").train == [(f"train/{n + 1}.png", str(n // 4)) for n in range(12)]
