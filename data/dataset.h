@@ -53,7 +53,7 @@ class Dataset {
   virtual int64_t size() const = 0;
   // An index into `classes()`, or -1.
   virtual int label(int64_t index) const = 0;
-  // Sorted, and shared by the two splits of a `Splits`. Empty without labels.
+  // In a fixed order, and shared by the two splits of a `Splits`. Empty without labels.
   virtual const std::vector<std::string>& classes() const = 0;
   // For messages and CSV files: a path, or a file and a position in it.
   virtual std::string name(int64_t index) const = 0;

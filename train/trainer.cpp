@@ -116,7 +116,7 @@ SettingSpecs training_settings(const Trainable& method) {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   const SettingSpecs shared{
-      {"data", path, execution, "Images: a folder, class folders, a list file, tar shards, CIFAR-10 or IDX files"},
+      {"data", path, execution, "Images: a folder, class folders, a list or table, tar or zip archives, CIFAR-10 or IDX files"},
       {"val", path, scoring, "Labelled images to score on; default: the data's own validation split"},
       {"fake", flag, launch, "Train on synthetic input, 100 steps an epoch, and save nothing"},
       {"logdir", path, launch, "The run folder; default: runs/<command>-<hash of the settings>"},

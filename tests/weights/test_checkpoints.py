@@ -279,4 +279,4 @@ def test_a_network_for_grey_images_sees_pillows_luma(tacit):
     vit = of_timm(in_chans=1)
     check(tacit, vit.state_dict(), class_token_of_timm(vit, standardised(luma, (0.5, 0.5))))
 
-    assert "images of 13 channels" in refusal(tacit, net.state_dict() | {"conv1.weight": torch.ones(4, 13, 7, 7)})
+    assert "images of 513 channels" in refusal(tacit, net.state_dict() | {"conv1.weight": torch.ones(4, 513, 7, 7)})
