@@ -101,6 +101,10 @@ class TiffCodec final : public Codec {
     premultiplied_ = false;
     if (count >= page_.samples || std::ranges::count_if(extra, is_alpha) != 1) return;
     const auto kind = std::ranges::find_if(extra, is_alpha);
+    // Unless told otherwise, tifffile calls any array of four bands RGBA. Deep ones come from sensors.
+    const bool guessed = *kind == EXTRASAMPLE_UNASSALPHA && page_.samples == 4 && page_.bits > 8 &&
+                         file_.text(TIFFTAG_IMAGEDESCRIPTION).starts_with("{\"shape\":");
+    if (guessed) return;
     alpha_ = page_.samples - static_cast<int>(extra.end() - kind);
     premultiplied_ = *kind == EXTRASAMPLE_ASSOCALPHA;
   }

@@ -17,6 +17,17 @@ int64_t serial_number(std::string_view digits) {
   return value;
 }
 
+// As those of part_4711 and part_8832 are, or of volume_10 and volume_50: neither padded nor counted off from 0 or 1.
+bool are_catalogue_numbers(const NameSet& folders) {
+  int64_t highest = 0;
+  for (const std::string_view folder : folders) {
+    const std::string_view digits = words_of(folder).back();
+    if (digits.starts_with('0')) return false;
+    highest = std::max(highest, serial_number(digits));
+  }
+  return highest > 4 * std::ssize(folders);  // Some chunks may not have been downloaded.
+}
+
 // As in part1, images_002 and 1-of-8, or 100CANON on a camera's card: the same words, but for a number.
 bool are_named_as_chunks(const NameSet& folders, bool in_dcim) {
   const Words first = words_of(*folders.begin());
@@ -24,8 +35,24 @@ bool are_named_as_chunks(const NameSet& folders, bool in_dcim) {
   if (first.size() < 2) return false;
   const bool of_camera = in_dcim && first[0].size() == 3 && is_digits(first[0]);
   const std::string_view noun = first[first.size() - 2];
-  return (of_camera || (is_digits(first.back()) && (means_chunk(noun) || noun == "of"))) &&
-         std::ranges::all_of(folders, [&](auto folder) { return std::ranges::equal(words_of(folder), first, alike); });
+  const auto is_like_first = [&](std::string_view folder) {
+    return std::ranges::equal(words_of(folder), first, alike);
+  };
+  if (!std::ranges::all_of(folders, is_like_first)) return false;
+  if (is_one_of(noun, {"part", "block", "vol", "volume", "set"}) && are_catalogue_numbers(folders)) return false;
+  return of_camera || (is_digits(first.back()) && (means_chunk(noun) || noun == "of"));
+}
+
+// As in a/abbey/ and b/bakery/, which is how Places and SUN are filed.
+bool are_initials(const Listing& listing) {
+  return std::ranges::all_of(listing.entries, [](Entry entry) {
+    const std::string_view top = top_folder(entry.layout());
+    descend(entry);
+    const std::string_view inner = top_folder(entry.layout());
+    const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
+    return top.size() == 1 && inner.size() > 2 && inner.starts_with(top) &&
+           std::ranges::all_of(inner.substr(0, 2), is_letter);
+  });
 }
 
 // As in 3f/3fa85f64....jpg.
@@ -69,7 +96,7 @@ bool folders_are_chunks(const Listing& listing, Omissions& omissions) {
                         return folder.size() == first.size() && serial_number(folder) >= 0;
                       });
   const bool in_dcim = listing.name_of(listing.entries.front()).find("DCIM/") != std::string::npos;
-  const bool chunks = are_named_as_chunks(folders, in_dcim) || are_named_by_hash(listing) ||
+  const bool chunks = are_named_as_chunks(folders, in_dcim) || are_named_by_hash(listing) || are_initials(listing) ||
                       (padded && are_filled_in_turn(listing, folders));
   if (chunks) {
     omissions.tell(

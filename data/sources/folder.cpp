@@ -102,6 +102,8 @@ class Walk {
         zips.push_back(path);
       } else if (formats::recognize(start) != nullptr) {
         add(relative);
+      } else if (lowercase(relative).ends_with(".csv")) {
+        omissions_.add("table(s), whose labels are read only if the table is given as the data", path);
       } else {
         omissions_.add(is_packed(relative) ? "archive(s) that must be unpacked first" : left_out_other, path);
       }

@@ -94,17 +94,18 @@ class RowReader {
     if (columns_.split == no_column) return Split::unknown;
     const std::string cell = plain_number(row[columns_.split]);
     if (columns_.numbered_splits) return std::array{Split::train, Split::val, Split::test}.at(std::stoul(cell));
-    Split split = split_named(cell);
-    if (split == Split::unknown) split = split_mentioned_in(cell);
+    const Split split = split_in_cell(cell);
     if (!columns_.validation_value.empty()) {
       if (cell == columns_.validation_value) return Split::val;
       return split == Split::unknown || split == Split::train ? Split::train : Split::test;
     }
     if (split != Split::unknown) return split;
+    const std::string numbered =
+        ". If 0, 1 and 2 mean train, val and test, give --split-column " + table_.name_of(columns_.split);
     table_.fail(row.line,
                 fmt::format("\"{0}\" in column {1} is not train, val, test, query or gallery. Give --split-column none "
-                            "to use every row, or --split-column {1}=VALUE to validate on the rows that have VALUE",
-                            cell, table_.name_of(columns_.split)));
+                            "to use every row, or --split-column {1}=VALUE to validate on the rows that have VALUE{2}",
+                            cell, table_.name_of(columns_.split), is_digits(cell) ? numbered : ""));
   }
 
   // A row with no mark is for training, unless a column marks those.

@@ -82,7 +82,8 @@ uint64_t pairing_key(std::string_view path, Words& words) {
   split_into_words(without_extension(file_name(path)), words);
   uint64_t key = 0;
   for (size_t i = 0; i < words.size(); ++i) {
-    const bool role = means_masks(words[i]) || means_images(words[i]) || words[i] == "sat" ||
+    const bool role = means_masks(words[i]) || means_images(words[i]) ||
+                      is_one_of(words[i], {"sat", "scan", "volume", "original"}) ||
                       (words[i] == "left" && i + 1 < words.size() && words[i + 1] == "Img");
     if (role && key != 0) break;
     if (!role) key = hash_text(words[i], key);

@@ -8,7 +8,7 @@ namespace {
 bool is_filler(std::string_view word) {
   return means_images(word) || means_chunk(word) ||
          is_one_of(word, {"dataset", "samples", "examples", "seg", "bounding", "box", "bbox", "final", "v", "jpg",
-                          "jpeg", "png", "tif", "tiff"});
+                          "jpeg", "png", "tif", "tiff", "public", "private"});
 }
 
 // Also where a filler follows without a break, as in "trainset".
@@ -26,6 +26,22 @@ Split split_of_word(std::string_view word) {
     if (rest.empty() || means_images(rest) || is_one_of(rest, {"set", "data", "dataset"})) return split;
   }
   return unknown;
+}
+
+// As train_mini/ is beside val/, and data_256/ beside val_256/: the one name that is left when a plainly held-out split
+// and its like are set aside. Empty if there is none, or it could be a class.
+std::string_view odd_training_name(const NameSet& names) {
+  const auto is_held_out = [](Split split) { return split == Split::val || split == Split::test; };
+  Words left;
+  for (const std::string_view name : names) {
+    if (!is_held_out(parse_split_name(name).split)) left.push_back(name);
+  }
+  if (left.size() != 1 || std::ranges::none_of(names, is_held_out, split_named)) return {};
+  const SplitName parsed = parse_split_name(left[0]);
+  const auto is_data = [](std::string_view word) { return is_one_of(word, {"data", "dataset", "images", "imgs"}); };
+  const bool only_data =
+      parsed.split == Split::unknown && parsed.subject.empty() && std::ranges::any_of(words_of(left[0]), is_data);
+  return parsed.split == Split::train || only_data ? left[0] : std::string_view();
 }
 
 }  // namespace
@@ -69,11 +85,12 @@ bool means_images(std::string_view word) {
 }
 
 bool means_masks(std::string_view word) {
-  return is_one_of(
-      word, {"mask",        "masks",    "label",     "labels", "seg",    "segs",        "segmentation", "segmentations",
-             "semantic",    "panoptic", "instances", "gt",     "gts",    "groundtruth", "truth",        "annotation",
-             "annotations", "ann",      "anno",      "annot",  "trimap", "trimaps",     "matte",        "mattes",
-             "alpha",       "manual",   "depth",     "target", "targets"});
+  return is_one_of(word, {"mask",         "masks",         "label",    "labels",     "seg",         "segs",
+                          "segmentation", "segmentations", "semantic", "panoptic",   "instances",   "gt",
+                          "gts",          "groundtruth",   "truth",    "annotation", "annotations", "ann",
+                          "anno",         "annot",         "trimap",   "trimaps",    "matte",       "mattes",
+                          "alpha",        "manual",        "depth",    "target",     "targets",     "instance",
+                          "lbl",          "lbls",          "segmap",   "segmaps",    "labelmap",    "labelmaps"});
 }
 
 bool means_chunk(std::string_view word) {
@@ -127,6 +144,7 @@ std::map<std::string_view, Split> splits_among(const NameSet& names) {
   for (const auto& [name, parsed] : candidates) {
     if (parsed.subject.empty() || splits_of_subject[parsed.subject].size() > 1) splits[name] = parsed.split;
   }
+  if (const std::string_view name = odd_training_name(names); !name.empty()) splits[name] = Split::train;
   return splits;
 }
 

@@ -45,7 +45,7 @@ struct SplitName {
 SplitName parse_split_name(std::string_view name);
 
 // Which of these neighbours are splits. One with a subject is so only beside its like, as cars_train is beside
-// cars_test.
+// cars_test, or as the only one that could be for training.
 std::map<std::string_view, Split> splits_among(const NameSet& names);
 
 }  // namespace tacit::sources

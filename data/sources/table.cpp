@@ -65,8 +65,9 @@ void Table::find_format() {
     bytes += line.text.size();
     if (!line.text.empty()) lines.push_back(line);
   }
-  for (size_t leading_words = 0; leading_words <= most_leading_words; ++leading_words) {
-    if (find_paths(lines, leading_words)) return;
+  if (find_paths(lines)) return;
+  if (!lines.empty() && (lines[0].text.starts_with("{\"") || lines[0].text.starts_with("[{") || lines[0].text == "{")) {
+    fail(0, "it is JSON, and tacit reads tables as CSV. Convert it, or give the folder of its images");
   }
   using Area = ImageFinder::Area;
   for (const Area area : {Area::given, Area::own, Area::beside}) {
@@ -81,13 +82,22 @@ void Table::find_format() {
       if (separator != ' ' && line.text.find(separator) == std::string_view::npos) continue;
       split(line.text, separator, cells);
       const auto named = std::ranges::find_if(cells, has_image_extension);
-      if (named != cells.end()) throw InputError(cannot_find(path_, line.number, *named));
+      if (named == cells.end()) continue;
+      if ((finder_.find_above(*named) || finder_.find_foreign_start(*named)) && find_paths(lines)) return;
+      throw InputError(cannot_find(path_, line.number, *named));
     }
   }
   throw InputError(
       fmt::format("{} lists no images. Each line should have an image's path or id, and perhaps its label. If these "
                   "are ids, name the folder of their images with --image-folder.",
                   path_));
+}
+
+bool Table::find_paths(const std::vector<Line>& lines) {
+  for (size_t leading_words = 0; leading_words <= most_leading_words; ++leading_words) {
+    if (find_paths(lines, leading_words)) return true;
+  }
+  return false;
 }
 
 // By the first line that has an existing file's path.
@@ -174,7 +184,7 @@ void Table::find_header(Omissions& omissions) {
       if (heads_images(row[image_columns().front()])) commented = row.cells;
       continue;
     }
-    if (names_an_image(row)) break;
+    if (names_an_image(row) && !counts_the_rows(line, row)) break;
     const bool known = has_known_heading(row.cells);
     if (!known && !(row.cells.size() == 1 && is_digits(row[0]))) unknown.emplace_back(row.line, row.cells);
     if (known || !has_known_heading(header_)) header_ = row.cells;
@@ -188,6 +198,14 @@ void Table::find_header(Omissions& omissions) {
     const bool heads_classes = cells == header_as_written_ && !header_.empty() && all_truths_after(row.cells, 0);
     if (!heads_classes) omissions.add("line(s) above the first image", fmt::format("{}, line {}", path_, line));
   }
+}
+
+// CelebA's first line is 202599, which is also the id of its last image. A header or a file's name follows it.
+bool Table::counts_the_rows(Line line, const Row& row) const {
+  Row next;
+  if (row.cells.size() != 1 || !is_digits(row[0]) || !next_cells(line, next)) return false;
+  const std::string& path = next[image_columns().front()];
+  return has_image_extension(path) || (next.cells.size() > 1 && !is_digits(path) && !is_found(path));
 }
 
 // Lines the headings up with the first row. False if they are only a title.

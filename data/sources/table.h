@@ -47,10 +47,12 @@ class Table {
   };
 
   void find_format();
+  bool find_paths(const std::vector<Line>& lines);
   bool find_paths(const std::vector<Line>& lines, size_t leading_words);
   bool find_ids(const std::vector<Line>& lines, const FolderIndex& index);
   char separator_elsewhere() const;
   void find_header(Omissions& omissions);
+  bool counts_the_rows(Line line, const Row& row) const;
   bool fit_header(const Cells& first);
   void find_wordy_column();
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "data/sources/names.h"
 #include "data/sources/table_headings.h"
 #include "data/sources/table_labels.h"
 #include "io/text.h"
@@ -18,7 +19,7 @@ using ColumnList = std::vector<size_t>;
 
 // How many of a column's cells are of each kind.
 struct Contents {
-  static constexpr int64_t most_numbers = 1000;
+  static constexpr int64_t most_kept = 1000, convincing = 10;
 
   int64_t filled = 0, truths = 0, images = 0, split_names = 0, split_numbers = 0;
   bool all_cameras = true;
@@ -26,13 +27,14 @@ struct Contents {
   std::string last_word;  // Tables are often sorted, and a split's name is slow to parse.
   Split last_split = Split::unknown;
   std::vector<int64_t> first_numbers;  // Up to the first cell that is none.
+  std::set<std::string> sentences;     // Among the first cells, those of five words or more.
 
   void add(const std::string& cell) {
     if (cell.empty()) return;
     const std::string plain = plain_number(cell);
     int64_t number = 0;
     const bool counts = is_digits(plain) && std::from_chars(plain.data(), &plain.back() + 1, number).ec == std::errc();
-    if (counts && std::ssize(first_numbers) == filled && filled < most_numbers) {
+    if (counts && std::ssize(first_numbers) == filled && filled < most_kept) {
       first_numbers.push_back(number);
     }
     all_cameras = all_cameras && (counts || !camera_number(cell).empty());
@@ -40,6 +42,7 @@ struct Contents {
     truths += truth_of(cell).has_value() ? 1 : 0;
     split_numbers += counts && number <= 2 ? 1 : 0;
     if (counts) return;
+    if (filled <= most_kept && std::ranges::count(cell, ' ') >= 4) sentences.insert(cell);
     images += has_image_extension(cell) ? 1 : 0;
     if (cell != last_word) last_split = split_named(last_word = cell);
     if (last_split == Split::unknown) return;
@@ -49,11 +52,13 @@ struct Contents {
 
   bool all(int64_t count) const { return filled > 0 && count == filled; }
 
+  // Whether most rows have a sentence of their own, as captions do.
+  bool is_prose() const { return filled >= convincing && 4 * std::ssize(sentences) > 3 * std::min(filled, most_kept); }
+
   // Whether it gives each row a number of its own.
   bool numbers_the_rows() const {
-    constexpr int64_t convincing = 10;
     const int64_t count = std::ssize(first_numbers);
-    if (count < 2 || count < std::min(filled, most_numbers)) return false;
+    if (count < 2 || count < std::min(filled, most_kept)) return false;
     const std::set<int64_t> distinct(first_numbers.begin(), first_numbers.end());
     return std::ssize(distinct) == count && (count >= convincing || *distinct.rbegin() - *distinct.begin() < count);
   }
@@ -247,17 +252,35 @@ class Chooser {
 
   // ---- Splits ----
 
+  // CelebA's list_eval_partition.txt has no header.
+  bool is_partition(size_t column) const {
+    if (headed()) return plain_heading(heading(column)) == "partition";
+    const Contents& cells = contents_[column];
+    return contents_.size() == 2 && cells.all(cells.split_numbers) &&
+           without_extension(table_.path()).ends_with("partition");
+  }
+  bool is_fold(size_t column) const { return plain_heading(heading(column)).ends_with("fold"); }
+
   bool names_splits(size_t column) const {
     const Contents& cells = contents_[column];
     const Heading meaning = meaning_of(heading(column));
-    if (meaning == Heading::split) return cells.filled > 0;
+    if (meaning == Heading::split || is_partition(column)) return cells.filled > 0;
     if (meaning == Heading::label) return false;
-    if (meaning == Heading::maybe_split) return cells.split_names > 0;
+    if (meaning == Heading::maybe_split) return cells.split_names > 0 || has_short_split_names(column);
     if (cells.all(cells.split_names))
       return cells.splits.size() > 1 || (headed() && cells.splits.contains(Split::train));
     // One stray word does not make it the labels, unless it is the only column that could be.
     return cells.splits.size() > 1 && cells.splits.contains(Split::train) && free_.size() > 1 &&
            2 * cells.split_names > cells.filled;
+  }
+
+  // Such as "tr" and "te", which may be languages too, so every row must have one.
+  bool has_short_split_names(size_t column) const {
+    std::set<Split> splits;
+    table_.for_each_row([&](const Row& row) {
+      if (!splits.contains(Split::unknown)) splits.insert(split_in_cell(row[column]));
+    });
+    return splits.size() > 1 && !splits.contains(Split::unknown);
   }
 
   ColumnList split_columns() const {
@@ -286,8 +309,8 @@ class Chooser {
       return;
     }
     columns_.split = column;
-    columns_.numbered_splits = columns_.validation_value.empty() && plain_heading(heading(column)) == "partition" &&
-                               cells.all(cells.split_numbers);
+    columns_.numbered_splits = columns_.validation_value.empty() && cells.all(cells.split_numbers) &&
+                               (is_partition(column) || (!options_.split_column.empty() && !is_fold(column)));
   }
 
   void find_split() {
@@ -336,10 +359,10 @@ class Chooser {
     const Contents& cells = contents_[column];
     if (cells.filled == 0 || cells.images > 0 || (column < columns_.path && cells.numbers_the_rows())) return false;
     switch (meaning_of(heading(column))) {
-      case Heading::unknown:
+      case Heading::unknown: return !cells.is_prose();
       case Heading::path: return true;
       case Heading::id: return column > columns_.path;
-      case Heading::maybe_split: return !plain_heading(heading(column)).ends_with("fold");
+      case Heading::maybe_split: return !is_fold(column);
       default: return false;
     }
   }

@@ -29,8 +29,8 @@ Heading meaning_of(std::string_view heading) {
   if (is({"camera", "cameraid", "cam", "camid"})) return Heading::camera;
   if (is({"split", "splits", "splitname", "datasplit", "partition", "evaluationstatus"})) return Heading::split;
   if (is({"set", "subset", "dataset", "phase", "stage", "mode", "usage", "fold", "kfold"})) return Heading::maybe_split;
-  if (is({"width", "height", "url", "caption", "text", "prompt", "description", "license", "md5", "maskpath",
-          "maskfile", "note", "notes", "remark", "remarks", "comment", "comments"})) {
+  if (is({"width", "height", "url", "caption", "text", "prompt", "description", "license", "md5", "sha1", "sha256",
+          "maskpath", "maskfile", "note", "notes", "remark", "remarks", "comment", "comments"})) {
     return Heading::detail;
   }
   return Heading::unknown;
@@ -56,6 +56,14 @@ Split split_mentioned_in(std::string_view name) {
     mentioned = split;
   }
   return mentioned;
+}
+
+Split split_in_cell(std::string_view cell) {
+  if (is_one_of(cell, {"tr", "trn"})) return Split::train;
+  if (is_one_of(cell, {"va", "vl", "vld"})) return Split::val;
+  if (is_one_of(cell, {"te", "ts", "tst"})) return Split::test;
+  const Split split = split_named(cell);
+  return split != Split::unknown ? split : split_mentioned_in(cell);
 }
 
 bool mentions_masks(std::string_view name) { return std::ranges::any_of(words_of(name), means_masks); }

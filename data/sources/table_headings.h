@@ -26,6 +26,9 @@ bool heads_images(std::string_view heading);
 // The split that a column of ones and zeros marks, for headings such as is_valid and is_training_img.
 Split split_marked_by(std::string_view heading);
 
+// For a cell under a heading such as "set": "Training", "PublicTest" or "te".
+Split split_in_cell(std::string_view cell);
+
 // The one split among the words of a name such as trainLabels, PublicTest or jpeg/train/.
 Split split_mentioned_in(std::string_view name);
 

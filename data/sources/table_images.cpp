@@ -37,6 +37,12 @@ std::vector<std::string> image_folders_in(const std::string& parent) {
   return folders;
 }
 
+// Pascal VOC's lists lie two levels down, in ImageSets/Main/.
+std::string folder_above(const std::string& folder) {
+  std::error_code error;
+  return folder + (fs::equivalent(folder + "..", folder + "../../ImageSets", error) ? "../../" : "../");
+}
+
 // Gives each entry the one file that its cell names. Where names repeat, as in train/1.png and test/1.png, the class,
 // the split or the table's own name must tell them apart, or only one folder must hold them all.
 class IdMatcher {
@@ -200,14 +206,42 @@ ImageFinder::ImageFinder(std::string table, const std::string& image_folder)
 }
 
 bool ImageFinder::is_path(const std::string& cell) {
-  const auto [tried, is_new] = paths_tried_.emplace(cell, false);
-  if (is_new) tried->second = on_disk(own_folder_, cell) || on_disk("", cell) || on_disk(image_folder_, cell);
+  const auto [tried, is_new] = paths_tried_.emplace(without_foreign_start(cell), false);
+  const std::string& path = tried->first;
+  if (is_new) tried->second = on_disk(own_folder_, path) || on_disk("", path) || on_disk(image_folder_, path);
   return tried->second;
+}
+
+bool ImageFinder::find_above(const std::string& cell) {
+  if (!image_folder_.empty() || !on_disk(own_folder_ + "../", cell)) return false;
+  image_folder_ = own_folder_ + "../";
+  paths_tried_.clear();
+  return true;
+}
+
+bool ImageFinder::find_foreign_start(const std::string& cell) {
+  constexpr const char* slashes = "/\\";
+  for (size_t at = cell.find_first_of(slashes); at != std::string::npos; at = cell.find_first_of(slashes, at + 1)) {
+    const std::string rest = cell.substr(at + 1);
+    // A bare name may be another image's, as test/1.jpg is not train/1.jpg, unless the user has named the folder.
+    const bool has_folder = rest.find_first_of(slashes) != std::string::npos;
+    if ((!image_folder_.empty() && on_disk(image_folder_, rest)) || (has_folder && on_disk(own_folder_, rest))) {
+      foreign_start_ = cell.substr(0, at + 1);
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string_view ImageFinder::without_foreign_start(std::string_view cell) const {
+  return cell.substr(cell.starts_with(foreign_start_) ? foreign_start_.size() : 0);
 }
 
 FolderIndex& ImageFinder::index_of(Area area) {
   if (const auto known = indexes_.find(area); known != indexes_.end()) return known->second;
-  const std::string root = area == Area::given ? image_folder_ : area == Area::own ? own_folder_ : own_folder_ + "../";
+  const std::string root = area == Area::given ? image_folder_
+                           : area == Area::own ? own_folder_
+                                               : folder_above(own_folder_);
   std::vector<std::string> folders = area == Area::beside ? image_folders_in(root) : std::vector<std::string>{""};
   if (area == Area::given && image_folder_.empty()) folders.clear();
   return indexes_.try_emplace(area, root, std::move(folders)).first->second;
@@ -259,6 +293,10 @@ void ImageFinder::take_as_paths(Listing& listing, const std::string& folder) {
 
 std::string ImageFinder::locate(Listing& listing, Omissions& omissions) {
   constexpr size_t sample_size = 200;
+  if (!foreign_start_.empty()) {
+    omissions.tell({fmt::format("{}: ignored {} at the start of its paths", table_, foreign_start_)});
+    for (Entry& entry : listing.entries) entry.path = without_foreign_start(entry.path);
+  }
   std::vector<std::string> sample;
   for (size_t row = 0; row < listing.entries.size(); row += 1 + listing.entries.size() / sample_size) {
     sample.emplace_back(listing.entries[row].path);

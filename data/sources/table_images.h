@@ -18,6 +18,13 @@ class ImageFinder {
   // Whether the cell is a file's path: absolute, or from --image-folder, the table's folder or the current one.
   bool is_path(const std::string& cell);
 
+  // For a path such as cat/1.jpg in splits/train.csv. If it leads to a file from the folder above the table's, that
+  // folder stands for --image-folder from then on.
+  bool find_above(const std::string& cell);
+  // For a path that starts with folders which are not here, as /kaggle/input/set/train/1.jpg does. If the rest leads to
+  // a file, that start is ignored in every cell from then on.
+  bool find_foreign_start(const std::string& cell);
+
   // Where to search for ids, in order: --image-folder, the table's folder, and image folders beside that.
   enum class Area : uint8_t { given, own, beside };
   FolderIndex& index_of(Area area);
@@ -27,12 +34,14 @@ class ImageFinder {
   std::string locate(Listing& listing, Omissions& omissions);
 
  private:
+  std::string_view without_foreign_start(std::string_view cell) const;
   // As the disk spells it, which may be with other slashes or in another Unicode form.
   std::optional<std::string> on_disk(const std::string& folder, std::string path);
   std::optional<std::string> in_another_form(const std::string& folder, std::string_view path);
   void take_as_paths(Listing& listing, const std::string& folder);
 
   std::string table_, own_folder_, image_folder_;  // Folders are empty, or end in a slash.
+  std::string foreign_start_;
   std::map<Area, FolderIndex> indexes_;
   std::unordered_map<std::string, bool> paths_tried_;
   // For each folder, its names that are not ASCII, by their composed forms.

@@ -302,6 +302,18 @@ def test_an_extra_sample_is_a_band_unless_it_is_called_alpha():
         decode(tiff(four[..., :2], photometric="minisblack", planarconfig="contig"))
 
 
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_four_deep_bands_as_tifffile_saves_them_by_default(dtype):
+    samples = BANDS[..., :4].astype(dtype)
+    for file in (
+        tiff(samples, photometric="rgb"),
+        tiff(samples.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"),
+    ):
+        assert tifffile.TiffFile(io.BytesIO(file)).pages[0].extrasamples == (tifffile.EXTRASAMPLE.UNASSALPHA,)
+        assert_rounds(every_band(file, ranges=[(0, 4095)]), levels(samples, 0, 4095))
+    assert stored_bands(tiff(samples, photometric="rgb", metadata=None))[0] == 3
+
+
 @pytest.mark.parametrize("kind", ["unassalpha", "assocalpha"])
 def test_alpha_among_bands_is_laid_on_white(kind):
     samples = picture(channels=5).astype(np.float32) / 255

@@ -81,6 +81,9 @@ def noted(opened, words: str) -> bool:
         ("cars_train", "cars_test", "devkit"),
         ("ILSVRC2012_img_train", "ILSVRC2012_img_val", "ILSVRC2012_img_test"),
         ("train", "val", "train_extra"),
+        ("train_mini", "val", "public_test"),
+        ("train", "public_test", "extra"),
+        ("data_256", "val_256", "test_256"),
     ],
 )
 @pytest.mark.parametrize("classes", [[""], ["cat", "dog"]])
@@ -102,6 +105,8 @@ def test_splits_under_their_usual_names(tmp_path, train, val, other, classes):
         ["ball", "doll", "train_set"],
         ["ann", "bob", "dev", "eve", "train"],
         ["contest", "restraint", "valley"],
+        ["control", "test"],
+        ["bullet_train", "bus", "test"],
     ],
 )
 def test_classes_that_sound_like_splits(tmp_path, names):
@@ -169,6 +174,9 @@ def test_unicode_forms_are_one_class_in_the_order_that_checkpoints_hold(tmp_path
         ("benign ({}).png", "benign ({})_mask_1.png", MASK),
         ("{}_sat.jpg", "{}_mask.png", MASK),
         ("img_{}.png", "mask_{}.png", MASK),
+        ("volume-{}.png", "segmentation-{}.png", MASK),
+        ("image_2/{}.png", "instance/{}.png", MASK),
+        ("img/{}.png", "lbl/{}.png", MASK),
         ("ISIC_{}.jpg", "ISIC_{}_segmentation.png", MASK),
     ],
 )
@@ -232,6 +240,8 @@ def test_classes_that_sound_like_masks(tmp_path, patterns):
         (lambda k, i: f"{k}/{4 * k + i:05}.png", False),
         (lambda k, i: f"{k + 1:04}/{k + 1:04}{i:03}.png", False),
         (lambda k, i: f"class_{k}/{4 * k + i}.jpg", False),
+        (lambda k, i: f"part_{3001 + 17 * k}/{i}.jpg", False),
+        (lambda k, i: f"volume_{10 + 20 * k}/{i}.jpg", False),
     ],
 )
 def test_numbered_folders(tmp_path, name, are_chunks):
@@ -243,6 +253,18 @@ def test_numbered_folders(tmp_path, name, are_chunks):
 def test_classes_inside_chunks(tmp_path):
     opened = open_dataset(write(tmp_path, each("part1/cat/{}.jpg", "part2/cat/{}.jpg", "part2/dog/{}.jpg")))
     assert labels(opened.train) == {"cat": 6, "dog": 3}
+
+
+def test_classes_filed_by_their_initials(tmp_path):
+    places = write(tmp_path / "places", each("a/abbey/{}.jpg", "a/alley/{}.jpg", "b/bar/{}.jpg"))
+    assert open_dataset(places).classes == ["abbey", "alley", "bar"]
+    letters = write(tmp_path / "letters", each("a/arial/{}.jpg", "b/arial/{}.jpg", "b/bodoni/{}.jpg"))
+    assert open_dataset(letters).classes == ["a", "b"]
+
+
+def test_a_table_among_the_images_is_pointed_out(tmp_path):
+    opened = open_dataset(write(tmp_path, each("train/{}.jpg") | {"train/metadata.csv": b"file_name,label\n0.jpg,cat"}))
+    assert noted(opened, "only if the table is given as the data")
 
 
 def test_subfolders_flag_settles_it(tacit):

@@ -135,6 +135,51 @@ def test_images_beside_the_tables_folder(tmp_path):
     assert opened.train == [("../" + path, label) for path, label in images]
 
 
+def test_lists_two_levels_down_as_voc_has_them(tmp_path):
+    images = put_rows(tmp_path, "JPEGImages/{id}.jpg")
+    put_rows(tmp_path, "SegmentationClass/{id}.png")
+    opened = read(tmp_path / "ImageSets/Main", "", "{id} {label}", "train.txt")
+    assert opened.train == [("../../" + path, label) for path, label in images]
+
+
+@pytest.mark.parametrize("header", ["12", "12\nimage_id label"])
+def test_a_count_of_the_rows_that_is_also_an_id(tmp_path, header):
+    images = put_rows(tmp_path)
+    assert read(tmp_path, header, "{id}.jpg {label}").train == images
+    assert (
+        read(tmp_path, "12\ncat dog train", lambda n: one_hot(n, " ", " 1", "-1").replace("{path}", "{id}.jpg")).train
+        == images
+    )
+    assert len(read(tmp_path, "", lambda n: "{id} {label}" if n else "{id}").train) == 12
+
+
+@pytest.mark.parametrize("start", ["CheXpert-v1.0/", "/kaggle/input/set/", "../input/set/", "C:\\Users\\me\\"])
+def test_paths_from_another_machine(tmp_path, start):
+    images = put_rows(tmp_path)
+    opened = read(tmp_path, "Path,label", start + "{path},{label}")
+    assert opened.train == images
+    assert f"ignored {start} at the start" in opened.notes[0]
+
+
+def test_paths_from_the_folder_above_the_tables(tmp_path):
+    images = put_rows(tmp_path, "{label}/{id}.jpg", ROWS[:8] + [(stem, "fox") for stem, _ in ROWS[8:]])
+    opened = read(tmp_path / "splits", "path,label", lambda n: ",".join(images[n]))
+    assert opened.train == [("../" + path, label) for path, label in images]
+
+
+def test_only_the_flag_drops_all_of_a_paths_folders(tacit):
+    put_rows(tacit.folder, "{id}.jpg")
+    with pytest.raises(Refused, match=r"cannot find /upload/test/001.jpg.*--image-folder"):
+        read(tacit.folder, "path,label", "/upload/test/{id}.jpg,{label}")
+    assert counts(tacit, "table.csv", "--image-folder", ".") == (12, 0, CLASSES)
+
+
+def test_json_is_called_json(tmp_path):
+    put_rows(tmp_path)
+    with pytest.raises(Refused, match="it is JSON"):
+        read(tmp_path, "", '{{"file_name": "{path}", "label": {k}}}', "metadata.jsonl")
+
+
 def test_ids_that_are_missing_or_in_doubt(tmp_path):
     with pytest.raises(Refused, match=r"lists no images.*--image-folder"):
         read(tmp_path, "id,label", "{id},{label}")
@@ -177,6 +222,12 @@ def test_paths_and_labels_in_any_column(tmp_path, header, line):
     suffix = " c1" if line.endswith("c1") else ""  # Only for identities is it a camera.
     assert opened.train == [(path, label + suffix) for path, label in images]
     assert ("splits from" in " ".join(opened.notes)) == ("status" in header)
+
+
+def test_sentences_are_no_labels_unless_they_repeat(tmp_path):
+    put_rows(tmp_path)
+    assert read(tmp_path, "file_name,story", "{path},this is a photo of {id}").classes == []
+    assert len(read(tmp_path, "file_name,story", "{path},this is a photo of {label}").classes) == 3
 
 
 @pytest.mark.parametrize("line", ["{n} {path}", "{n},{path}", "{n} {id}.jpg"])
@@ -230,6 +281,7 @@ def test_minus_one_is_no_label_unless_the_labels_are_signed(tmp_path, labels, cl
         ("path,label,Usage", ",", "Training", "PublicTest"),
         ("path,label,conjunto", ",", "train", "val"),
         ("path,breed,set", ",", "train", "validation"),
+        ("path,label,set", ",", "tr", "te"),
         ("path,label,is_valid", ",", "False", "True"),
         ("path,breed,is_training_img", ",", "1", "0"),
         ("path,label,train,test", ",", "1,0", "0,1"),
@@ -245,6 +297,16 @@ def test_split_columns(tmp_path, header, separator, kept, held):
     assert opened.val == images[::4]
     assert opened.train == [image for image in images if image not in opened.val]
     assert "splits from" in opened.notes[0]
+
+
+def test_numbered_splits(tacit):
+    images = put_rows(tacit.folder)
+    opened = read(tacit.folder, "", "{id}.jpg {k}", "list_eval_partition.txt")
+    assert [path for path, _ in opened.train + opened.val] == [path for path, _ in images[:8]]
+    assert (len(opened.val), opened.classes) == (4, [])
+    with pytest.raises(Refused, match='mean train, val and test, give --split-column "split"'):
+        read(tacit.folder, "path,y,split", lambda n: "{path},{label}," + "0012"[n % 4])
+    assert counts(tacit, "table.csv", "--split-column", "split") == (6, 3, CLASSES)
 
 
 def test_test_rows_are_never_trained_on(tmp_path):
