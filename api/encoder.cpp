@@ -35,7 +35,11 @@ struct Encoder::Impl {
       : settings(std::move(given)), host(on_this_process(context)), session(settings, host.world(), host) {
     Checkpoint weights = load_weights(settings.path("load"), "--load", host);
     recorded = weights.model;
-    embedder.emplace(session, settings, std::move(weights));
+    tacit::Settings of_any_images = settings;
+    if (awaits_bands) {  // These wait for the images that they speak of.
+      for (const char* name : {"bands", "pixel-range", "pixel-statistics"}) of_any_images.forget(name);
+    }
+    embedder.emplace(session, of_any_images, std::move(weights));
     shape = embedder->shape();
   }
 
@@ -46,10 +50,12 @@ struct Encoder::Impl {
     if (deep && !first_ranges.empty()) own.give("pixel-range", ranges_text(first_ranges), "the first images' range");
     const PixelFormat wanted = fitted_to_images(recorded, own, sets).pixels;
     if (first_ranges.empty()) first_ranges = wanted.ranges;
-    if (embedder && wanted == embedder->model().pixels) return check_pixels(embedder->model(), own, sets, host);
+    if (embedder && wanted == embedder->model().pixels && !awaits_bands)
+      return check_pixels(embedder->model(), own, sets, host);
     Observer silence;
     Checkpoint weights = load_weights(settings.path("load"), "--load", silence);
     program.reset();
+    awaits_bands = false;
     embedder.emplace(session, own, std::move(weights), sets);
   }
 
@@ -81,6 +87,7 @@ struct Encoder::Impl {
   Host host;
   Session session;
   ModelSpec recorded;
+  bool awaits_bands = settings.given("bands");
   Shape shape;
   std::vector<PixelRange> first_ranges;
   std::optional<Embedder> embedder;

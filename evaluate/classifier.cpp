@@ -23,6 +23,7 @@ Embedder scored_network(const Session& session, Settings& settings, Checkpoint r
 std::optional<Voters> stored_voters(const Session& session, const Checkpoint& run, Settings& settings) {
   const auto embeddings = run.tensors.find("supports.embeddings"), labels = run.tensors.find("supports.labels");
   if (embeddings == run.tensors.end() || labels == run.tensors.end()) return std::nullopt;
+  if (settings.given("bands")) return std::nullopt;  // They may need the images to be understood.
   ModelSpec model = run.model;
   bool overridden = false;
   together(session.world, [&] { overridden = override_input(model, settings); });

@@ -59,16 +59,18 @@ PixelFormat parse_bands(const std::string& text, int stored, const std::string& 
   const auto parts = parts_between(text, '/');
   if (parts.size() > 2) throw refuse(form);
   PixelFormat format{.stored_bands = parts.size() == 2 ? number(parts[1]) : stored};
-  const std::string all = fmt::format("1-{}", format.stored_bands > 0 ? format.stored_bands : 3);
+  if (parts[0] == "all" && format.stored_bands == 0)
+    throw refuse("no image says how many that is. Write it as in all/13");
+  const std::string all = fmt::format("1-{}", format.stored_bands);
   for (const std::string_view run : parts_between(parts[0] == "all" ? all : parts[0], ',')) {
     const auto ends = parts_between(run, '-');
     const int first = number(ends.front()), last = number(ends.back());
     if (ends.size() > 2 || last < first || std::ssize(format.bands) + last - first >= max_bands) throw refuse(form);
     for (int band = first; band <= last; ++band) format.bands.push_back(band - 1);
   }
-  const int highest = std::ranges::max(format.bands) + 1;
-  if (format.stored_bands == 0) format.stored_bands = highest;
-  if (highest > format.stored_bands) throw refuse(fmt::format("the images have only {} band(s)", format.stored_bands));
+  if (format.stored_bands > 0 && std::ranges::max(format.bands) >= format.stored_bands) {
+    throw refuse(fmt::format("the images have only {} band(s)", format.stored_bands));
+  }
   return format;
 }
 
@@ -92,8 +94,7 @@ std::vector<PixelRange> parse_ranges(const std::string& text, int bands, const s
 
 void override_format(PixelFormat& format, Settings& settings) {
   if (settings.given("bands")) {
-    const std::string text = settings.text("bands");
-    PixelFormat picked = parse_bands(text, text == "all" ? format.stored_bands : 0, settings.origin("bands"));
+    PixelFormat picked = parse_bands(settings.text("bands"), format.stored_bands, settings.origin("bands"));
     if (format.ranges.size() == 1 || format.ranges.size() == picked.bands.size()) picked.ranges = format.ranges;
     format = picked;
     settings.resolve_as("bands", bands_text(format));
@@ -113,7 +114,8 @@ std::string bands_text(const PixelFormat& format) {
     while (last + 1 < bands.size() && bands[last + 1] == bands[last] + 1) ++last;
     runs.push_back(std::to_string(bands[first] + 1) + (last > first ? fmt::format("-{}", bands[last] + 1) : ""));
   }
-  return fmt::format("{}/{}", fmt::join(runs, ","), format.stored_bands);
+  return fmt::format("{}{}", fmt::join(runs, ","),
+                     format.stored_bands > 0 ? fmt::format("/{}", format.stored_bands) : "");
 }
 
 std::string ranges_text(const std::vector<PixelRange>& ranges) {

@@ -16,7 +16,7 @@ inline constexpr const char* full_range_text = "full";
 // Each throws InputError, which starts with `origin`.
 
 // Of "4,3,2", "1-8,11", "all" or "rgb", and perhaps "/13" for the bands that the images have. Without that, they have
-// `stored`, or if that is 0 no more than are named. The result has no ranges.
+// `stored`, or if that is 0 any number. The result has no ranges.
 PixelFormat parse_bands(const std::string& text, int stored, const std::string& origin);
 // Of "LOW:HIGH", or one of those for each of `bands` with commas between. None for "full".
 std::vector<PixelRange> parse_ranges(const std::string& text, int bands, const std::string& origin);

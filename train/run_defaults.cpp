@@ -80,6 +80,8 @@ void give_run_defaults(const Trainable& method, const StartingWeights& start, co
     first_format::forget_preprocessing_of(start.run.model, settings);
   together(world, [&] {
     if (images) give_pixel_defaults(start, *images, begun, settings);
+    if (settings.flag("fake") && start.model() != nullptr)
+      settings.inherit(start.model()->settings(), "the weights'", {"bands"});
   });
   if (!adapts) return;
   if (begun.empty() && !start.fingerprint.empty()) return give_adaptation(method, start.run, data, settings);

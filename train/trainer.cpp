@@ -116,7 +116,8 @@ SettingSpecs training_settings(const Trainable& method) {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   const SettingSpecs shared{
-      {"data", path, execution, "Images: a folder, class folders, a list or table, tar or zip archives, CIFAR-10 or IDX files"},
+      {"data", path, execution,
+       "Images: a folder, class folders, a list or table, tar or zip archives, CIFAR-10 or IDX files"},
       {"val", path, scoring, "Labelled images to score on; default: the data's own validation split"},
       {"fake", flag, launch, "Train on synthetic input, 100 steps an epoch, and save nothing"},
       {"logdir", path, launch, "The run folder; default: runs/<command>-<hash of the settings>"},
@@ -171,7 +172,10 @@ Recipe recipe_of_launch(const Trainable& method, const StartingWeights& start, S
 }
 
 void check_other_images(const Recipe& recipe, const ModelSpec& model, const Settings& settings, Observer& observer) {
-  check_pixels(model, settings, {recipe.data.val, settings.given("labeled") ? recipe.labelled : nullptr}, observer);
+  check_pixels(model, settings,
+               {model.full_range ? recipe.data.train : nullptr, recipe.data.val,
+                settings.given("labeled") ? recipe.labelled : nullptr},
+               observer);
 }
 
 void tell_recipe(const Recipe& recipe, bool scored, Observer& observer) {

@@ -21,7 +21,7 @@ Recipe resolve_recipe(const Trainable& method, Settings& settings, Communicator&
 // The same, after `give_run_defaults`.
 Recipe recipe_of_launch(const Trainable& method, const StartingWeights& start, Settings& settings, Communicator& world,
                         Observer& observer);
-// `check_pixels`, for --val and --labeled.
+// `check_pixels`, for the images that had no say in the range: --val and --labeled, and all if it is the full one.
 void check_other_images(const Recipe& recipe, const ModelSpec& model, const Settings& settings, Observer& observer);
 // What was chosen, for the user.
 void tell_recipe(const Recipe& recipe, bool scored, Observer& observer);

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "engine/error.h"
+#include "io/inert_text.h"
 #include "io/stored_array.h"
 #include "models/vit.h"
 #include "weights/foreign_resnet.h"
@@ -32,7 +33,7 @@ SettingTexts exported_settings(const Safetensors& contents) {
   SettingTexts settings;
   for (const SettingSpec& spec : model_settings()) {
     const auto recorded = contents.metadata.find("setting." + spec.name);
-    if (recorded != contents.metadata.end()) settings[spec.name] = printable(recorded->second);
+    if (recorded != contents.metadata.end()) settings[spec.name] = inert(recorded->second);
   }
   return settings;
 }
@@ -109,7 +110,7 @@ void take_channels(ForeignNetwork& network, const ModelConfig& config, const std
     throw InputError(fmt::format("{} is for images of {} channels, as {} shows, and tacit reads 1 to {}.", file,
                                  channels, printable(filters->name_in_file), max_bands));
   }
-  if (channels != 1 && channels != 3) network.settings.emplace("bands", fmt::format("1-{}", channels));
+  if (channels != 1 && channels != 3) network.settings.emplace("bands", fmt::format("all/{}", channels));
   if (channels != 1) return;
   network.grey = true;
   filters->array = spread_over_rgb(filters->array);

@@ -14,12 +14,14 @@ namespace tacit {
 namespace {
 
 constexpr int survey_threads = 4;
+constexpr int64_t fewest_for_a_range = 8;
 constexpr double least_deviation = 1e-4;  // Of a band that is the same everywhere: a few of its 65,535 levels.
 
 bool is_grey_or_rgb(int bands) { return bands == 1 || bands == 3; }
 
 bool can_read(const PixelFormat& format, const StoredBands& stored) {
   if (format.is_picture()) return stored.rgb || is_grey_or_rgb(stored.count);
+  if (format.stored_bands == 0) return std::ranges::max(format.bands) < stored.count;
   return format.stored_bands == stored.count || (is_grey_or_rgb(format.stored_bands) && is_grey_or_rgb(stored.count));
 }
 
@@ -35,9 +37,9 @@ bool suit(const std::vector<PixelRange>& used, const std::vector<PixelRange>& fo
   const auto suits = [&](size_t band) {
     const PixelRange ours = used[band % used.size()], theirs = found[band % found.size()];
     const double shared = std::min(ours.high, theirs.high) - std::max(ours.low, theirs.low);
-    return 2 * shared >= theirs.high - theirs.low && 16 * shared >= ours.high - ours.low;
+    const double most_beside = used.size() > found.size() ? 32 : 2;  // A band may fill little of a range for all.
+    return most_beside * shared >= theirs.high - theirs.low && 16 * shared >= ours.high - ours.low;
   };
-  if (used.size() > 1 && found.size() == 1) return true;  // One that spans them all says nothing of each.
   for (size_t band = 0; band < std::max(used.size(), found.size()); ++band) {
     if (!suits(band)) return false;
   }
@@ -69,8 +71,21 @@ void require_bands(const PixelFormat& format, const Dataset& images) {
   if (can_read(format, stored)) return;
   throw InputError(fmt::format(
       "images such as {} have {} band(s), and the model reads {}. Give it images of one kind, or pick {} with --bands.",
-      images.name(0), stored.count,
-      format.is_picture() ? "grey or RGB" : fmt::format("images of {}", format.stored_bands), format.band_count()));
+      images.name(0), stored.count, format.is_picture() ? "grey or RGB" : "--bands " + bands_text(format),
+      format.band_count()));
+}
+
+// Those that are given, or else `inherited` if they suit the images, or else the images' own.
+std::vector<PixelRange> give_ranges(Settings& settings, const Dataset& images, const PixelFormat& format,
+                                    const std::vector<PixelRange>& inherited) {
+  if (settings.given("pixel-range")) {
+    return parse_ranges(Settings(settings).text("pixel-range"), static_cast<int>(format.bands.size()),
+                        settings.origin("pixel-range"));
+  }
+  std::vector<PixelRange> ranges = ranges_of(images, format);
+  if (!inherited.empty() && suit(inherited, ranges)) ranges = inherited;
+  if (!ranges.empty()) settings.give("pixel-range", ranges_text(ranges), "the data's --pixel-range");
+  return ranges;
 }
 
 // To four digits, as a run's config.json shows them.
@@ -85,6 +100,12 @@ std::string measured_statistics(const Dataset& images, const PixelFormat& format
 
 }  // namespace
 
+bool reads_such_images(const ModelSpec& model, const StoredBands& stored) {
+  if (!model.pixels.is_picture()) return model.pixels.stored_bands == stored.count;
+  const bool scales_them = model.full_range ? stored.type == SampleType::u16 : has_range(model) && stored.deep();
+  return scales_them && can_read(model.pixels, stored);
+}
+
 std::vector<PixelRange> ranges_of(const Dataset& images, const PixelFormat& format) {
   return images.band_census().any_deep ? find_ranges(images, format.bands, survey_threads) : std::vector<PixelRange>();
 }
@@ -92,30 +113,23 @@ std::vector<PixelRange> ranges_of(const Dataset& images, const PixelFormat& form
 void give_pixel_settings(Settings& settings, const Dataset& images, const ModelSpec* start) {
   if (!settings.knows("bands")) return;
   const StoredBands stored = images.band_census().usual;
-  const bool like_start = start != nullptr && start->pixels.stored_bands == stored.count;
+  const bool continues = start != nullptr && reads_such_images(*start, stored);
   PixelFormat format = settings.given("bands") ? asked_bands(settings, stored)
-                       : like_start            ? start->pixels
+                       : continues             ? start->pixels
                                                : every_band(stored);
   require_bands(format, images);
-  if (!format.is_picture()) settings.give_instead("bands", bands_text(format));
+  if (start != nullptr) require_stem_for(*start, channels_for(format));
 
-  if (settings.given("pixel-range")) {
-    format.ranges =
-        parse_ranges(Settings(settings).text("pixel-range"), std::ssize(format.bands), settings.origin("pixel-range"));
-  } else {
-    format.ranges = ranges_of(images, format);
-    const bool inherits = start != nullptr && has_range(*start) && start->pixels.bands == format.bands &&
-                          !(format.is_picture() && format.ranges.empty());
-    if (inherits && suit(ranges_in_effect(*start), format.ranges)) format.ranges = ranges_in_effect(*start);
-    if (!format.ranges.empty()) settings.give("pixel-range", ranges_text(format.ranges), "the data's --pixel-range");
-  }
+  const bool alike = continues && start->pixels.bands == format.bands;
+  if (alike && start->full_range) settings.give("pixel-range", full_range_text, "the weights' --pixel-range");
+  const bool goes_unsaid = format.is_picture() && (every_band(stored).is_picture() || (alike && start->full_range));
+  if (!goes_unsaid) settings.give_instead("bands", bands_text(format));
+  format.ranges = give_ranges(settings, images, format, alike ? start->pixels.ranges : std::vector<PixelRange>());
 
-  if (settings.given("pixel-statistics")) {
-    const bool of_start = start != nullptr && Settings(settings).text("pixel-statistics") == start->statistics_name;
-    if (!of_start || start->channels() == channels_for(format)) return;
+  const bool keeps_stem = start != nullptr && start->channels() == channels_for(format);
+  if (!keeps_stem && settings.origin("pixel-statistics").starts_with("the weights'"))
     settings.forget("pixel-statistics");
-  }
-  if (format.is_picture() || (start != nullptr && start->channels() == channels_for(format))) return;
+  if (keeps_stem || format.is_picture() || settings.given("pixel-statistics")) return;
   settings.give("pixel-statistics", measured_statistics(images, format), "the data's --pixel-statistics");
 }
 
@@ -124,20 +138,20 @@ ModelSpec fitted_to_images(const ModelSpec& model, const Settings& settings, std
   Settings own = settings;
   if (!sets.empty()) {
     const StoredBands stored = sets.front()->band_census().usual;
-    const PixelFormat format = own.given("bands") ? asked_bands(own, stored) : bands_for_frozen(model, stored);
-    own.give_instead("bands", bands_text(format));
-    for (const DatasetPtr& set : sets) {
-      require_bands(format, *set);
-      if (has_range(model) || own.given("pixel-range")) continue;
-      const std::vector<PixelRange> ranges = ranges_of(*set, format);
-      if (!ranges.empty()) own.give("pixel-range", ranges_text(ranges), "the data's --pixel-range");
-    }
+    own.give_instead("bands",
+                     bands_text(own.given("bands") ? asked_bands(own, stored) : bands_for_frozen(model, stored)));
   }
   ModelSpec fitted = model;
   override_input(fitted, own);
-  if (fitted.channels() == model.channels() || can_be_widened(model)) return fitted;
-  throw InputError(fmt::format("--bands picks {}, and the model was trained on {}. Pick as many.",
-                               fitted.pixels.band_count(), model.pixels.band_count()));
+  if (fitted.channels() != model.channels() && !can_be_widened(model)) {
+    throw InputError(fmt::format("--bands picks {}, and the model was trained on {}. Pick as many.",
+                                 fitted.pixels.band_count(), model.pixels.band_count()));
+  }
+  for (const DatasetPtr& set : sets) {
+    require_bands(fitted.pixels, *set);
+    if (!has_range(fitted)) fitted.pixels.ranges = ranges_of(*set, fitted.pixels);
+  }
+  return fitted;
 }
 
 void fit_to_images(Checkpoint& weights, const Settings& settings, const std::vector<DatasetPtr>& sets,
@@ -156,6 +170,12 @@ void fit_to_images(Checkpoint& weights, const Settings& settings, const std::vec
         fmt::format("pixels  the RGB of {} bands, as the model knows no others; --bands all would use them", stored));
   }
   const bool is_its_own_range = !has_range(own) && !settings.given("pixel-range");
+  if (is_its_own_range && has_range(model) && (*first)->size() < fewest_for_a_range &&
+      (*first)->band_census().any_deep) {
+    observer.warn(
+        "the model has recorded no range, and so few images may not show their sensor's. To scale others alike, give "
+        "--pixel-range.");
+  }
   check_pixels(model, settings, {first + (is_its_own_range ? 1 : 0), sets.end()}, observer);
 }
 
@@ -178,12 +198,9 @@ void check_pixels(const ModelSpec& model, const Settings& settings, const std::v
 void tell_pixels(const ModelSpec& model, Observer& observer) {
   const PixelFormat& format = model.pixels;
   if (format.is_picture() && format.ranges.empty()) return;
-  const std::string picked = bands_text(format);
-  const std::string bands =
-      format.is_picture() ? "8-bit RGB"
-      : format.stored_bands == 1
-          ? "one band"
-          : fmt::format("bands {} of {}", picked.substr(0, picked.find('/')), format.stored_bands);
+  std::string bands = "bands " + bands_text(format);
+  if (const size_t slash = bands.find('/'); slash != std::string::npos) bands.replace(slash, 1, " of ");
+  if (format.is_picture() || format.stored_bands == 1) bands = format.is_picture() ? "8-bit RGB" : "one band";
   observer.note(fmt::format(
       "pixels  {}{}", bands,
       format.ranges.empty() ? ""

@@ -11,6 +11,9 @@ namespace tacit {
 // `find_ranges`, but none at once for a set that seems to have no deep image.
 std::vector<PixelRange> ranges_of(const Dataset& images, const PixelFormat& format);
 
+// Whether the model has recorded how to read images of this kind.
+bool reads_such_images(const ModelSpec& model, const StoredBands& stored);
+
 // For a training: gives --bands, --pixel-range and --pixel-statistics in full, and none of them for 8-bit pictures.
 // `start` is the model of the weights that it starts from, or null.
 void give_pixel_settings(Settings& settings, const Dataset& images, const ModelSpec* start);

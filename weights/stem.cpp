@@ -1,11 +1,23 @@
 #include "weights/stem.h"
 
+#include <fmt/core.h>
+
+#include "engine/error.h"
 #include "weights/traced_trunk.h"
 
 namespace tacit {
 
+// Nothing says which of its bands the new ones would stand for.
+void require_stem_for(const ModelSpec& model, int channels) {
+  if (model.channels() == channels || (model.channels() == 3 && model.has_trunk())) return;
+  throw InputError(
+      fmt::format("the weights were trained on {} bands, and these images give {}. Pick as many with --bands.",
+                  model.pixels.band_count(), channels));
+}
+
 void fit_stem(Checkpoint& weights, int channels) {
-  if (weights.tensors.empty() || !weights.model.has_trunk() || weights.model.channels() == channels) return;
+  if (weights.tensors.empty() || weights.model.channels() == channels) return;
+  require_stem_for(weights.model, channels);
   const auto declared = TracedTrunk(Model(weights.model)).tensors();
   const auto& [name, shape] =
       *std::ranges::find(declared, 4, [](const auto& tensor) { return std::ssize(tensor.second); });

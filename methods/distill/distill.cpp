@@ -17,6 +17,7 @@
 #include "train/run_defaults.h"
 #include "train/run_record.h"
 #include "train/step_time.h"
+#include "weights/pixel_choice.h"
 
 namespace tacit {
 namespace {
@@ -40,8 +41,9 @@ void settle_length(Settings& settings) {
 
 // A student reads images of its teacher's kind as that does.
 void give_pixels_of(const ModelSpec& teacher, const Dataset& images, Settings& settings) {
-  if (settings.given("bands") || teacher.pixels.stored_bands != images.band_census().usual.count) return;
-  settings.inherit(teacher.settings(), "the teacher's", {"bands", "pixel-range"});
+  if (settings.given("bands") || !reads_such_images(teacher, images.band_census().usual)) return;
+  settings.give("bands", bands_text(teacher.pixels), "the teacher's --bands");
+  settings.inherit(teacher.settings(), "the teacher's", {"pixel-range"});
 }
 
 // All that comes before the training loop: finding the run, its teacher and its plan.
@@ -100,10 +102,15 @@ class Launch {
   // What a kept teacher must have been kept for.
   std::string use() const {
     Settings settings = settings_;
-    if (has_live_teacher(settings)) return "live";
-    return fmt::format("{:016x} {} {}", data_.train->fingerprint(),
-                       to_string(resolve_size(settings, "teacher-size", {1, 1})),
-                       settings.integer("teacher-images", 0));
+    PixelFormat format;
+    if (settings.given("bands")) format.stored_bands = data_.train->band_census().usual.count;
+    override_format(format, settings);
+    const std::string pixels =
+        format == PixelFormat() ? "" : fmt::format(" {} {}", bands_text(format), ranges_text(format.ranges));
+    if (has_live_teacher(settings)) return "live" + pixels;
+    return fmt::format("{:016x} {} {}{}", data_.train->fingerprint(),
+                       to_string(resolve_size(settings, "teacher-size", {1, 1})), settings.integer("teacher-images", 0),
+                       pixels);
   }
 
   void require_digest(const std::string& digest) {

@@ -151,6 +151,28 @@ def test_a_pretrained_stem_is_widened_as_timm_does(tacit, arch):
     np.testing.assert_allclose(features(tacit, "wide.safetensors", "few", *flags)[0], actual, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("bands", ["rgb", "3,1"])
+def test_a_later_stage_reads_the_images_as_the_first_did(tacit, bands):
+    random = np.random.default_rng(0)
+    for i in range(16):
+        write_scene(tacit.folder / f"data/{i % 2}/{i}.tif", random.integers(0, 4000, (8, 8, 3), np.uint16))
+    short = ("--data", "data", "--steps", 1, "--batch", 8, "--no-score")
+    tacit.run("moco", *short, *TINY, "--bands", bands, "--pixel-range", "-50:9000", "--logdir", "first")
+    tacit.run("probe", *short, *CPU, "--load", "first", "--logdir", "probe")
+    tacit.run("distill", *short, *TINY, "--teacher", "first", "--logdir", "student")
+    first, *later = (model_input(tacit.folder / run) for run in ("first", "probe", "student"))
+    assert first["pixel_range"] == "-50:9000"
+    assert [(each.get("bands"), each["pixel_range"]) for each in later] == [(first.get("bands"), "-50:9000")] * 2
+
+
+def test_an_export_keeps_the_bands_that_it_is_given(tacit, scenes, trunk):
+    flags = ("--bands", "4,3,2", "--pixel-range", "0:3000")
+    tacit.run("export", "--load", trunk, *flags, "--out", "picked.safetensors")
+    exported, expected = features(tacit, "picked.safetensors", scenes)[0], features(tacit, trunk, scenes, *flags)[0]
+    np.testing.assert_array_equal(exported, expected)
+    assert "all/13" in tacit.run("export", "--load", trunk, "--bands", "all", "--out", "all.onnx", status=2).stderr
+
+
 def test_a_gentle_run_trains_the_widened_stem(tacit, scenes, trunk):
     tacit.run("finetune", "--load", trunk, "--data", scenes, "--steps", 3, "--no-score", "--logdir", "run", *CPU)
     before, after = load_file(trunk), load_file(tacit.folder / "run/latest.safetensors")
@@ -185,7 +207,7 @@ def test_arrays_give_the_results_of_their_files(scenes, classifier, trunk):
     for images in (samples, samples.transpose(0, 3, 1, 2), samples.astype(">i4"), list(samples.astype(np.float32))):
         np.testing.assert_allclose(encoder.embed(images), expected, rtol=1e-4, atol=1e-5)
     assert package.predict(samples[-1], load=run, **settings)[0].label == CLASSES[-1]
-    with pytest.raises(package.InputError, match=r"have 3 band\(s\), and the model reads images of 13"):
+    with pytest.raises(package.InputError, match=r"have 3 band\(s\), and the model reads --bands 1-13/13"):
         encoder.embed(samples[..., :3])
 
     # A network of pictures keeps the range of the first deep images, and still sees photographs in colour.
@@ -272,10 +294,12 @@ def test_a_choice_that_does_not_fit_the_images_is_refused(tacit, scenes, flags, 
 
 def test_images_of_another_kind_than_the_models_are_refused(tacit, scenes, stripes, classifier, trunk):
     run = classifier[0]
-    assert "reads images of 13" in tacit.refusal("predict", "--load", run, "--data", stripes)
+    assert "reads --bands 1-13/13" in tacit.refusal("predict", "--load", run, "--data", stripes)
     assert "trained on 13" in tacit.refusal("predict", "--load", run, "--data", scenes, "--bands", "1-3")
     assert "reads grey or RGB" in tacit.refusal("predict", "--load", trunk.parent / "run", "--data", scenes)
-    assert "reads images of 13" in tacit.refusal("moco", "--data", scenes, "--val", stripes, *TINY)
+    assert "reads --bands 1-13/13" in tacit.refusal("moco", "--data", scenes, "--val", stripes, *TINY)
+    assert "trained on 13" in tacit.refusal("probe", "--load", run, "--data", scenes, "--bands", "11-13")
+    assert "trained on 13" in tacit.refusal("distill", "--teacher", run, "--data", stripes, "--steps", 1, *TINY)
 
     shutil.copytree(scenes / "val", tacit.folder / "mixed")
     write_scene(tacit.folder / "mixed/town/odd.tif", tifffile.imread(scenes / "val/town/0.tif")[..., :12])

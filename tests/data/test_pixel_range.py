@@ -136,7 +136,7 @@ def test_a_rare_bright_image_is_not_clipped():
 
 
 @pytest.mark.parametrize(
-    ("values", "span"), [((0, 0), (0, 1)), ((0, 1), (0, 1)), ((0, 65535), (0, 65535)), ((5000, 5000), (0, 8191))]
+    ("values", "span"), [((0, 0), (0, 1)), ((0, 1), (0, 1)), ((0, 65535), (0, 65535)), ((5000, 5000), (0, 5000))]
 )
 def test_masks_and_blank_images_have_a_range(values, span):
     assert find_ranges([np.where(scene > 0.5, *values).astype(np.uint16) for scene in SCENES]) == [span]

@@ -77,6 +77,8 @@ def test_a_run_on_16_bit_images_keeps_their_full_range(tacit, named):
         actual = np.load(tacit.folder / "f.npy")[-1]
         np.testing.assert_allclose(actual, expected[f"features at step {step}"], rtol=1e-3, atol=1e-5)
     assert losses(run) == pytest.approx(expected["losses"], rel=1e-3)
+    tacit.run("probe", "--load", run, "--data", "sensor", "--steps", 1, "--logdir", "probe", *CPU.split())
+    assert json.loads(description(tacit.folder / "probe"))["input"]["pixel_range"] == "full"
 
 
 def test_a_default_that_went_unrecorded_cannot_be_changed(old):
