@@ -124,9 +124,9 @@ void require(bool condition, const char* rule) {
 
 }  // namespace
 
-// The ratios between bands often tell the classes apart, as colours seldom do. So each moves only a little by itself.
+// The levels of many bands give an image away, unless each moves by itself. Those of a few are a fair cue.
 ViewRecipe in_format(ViewRecipe recipe, const PixelFormat& format, std::vector<double> reach) {
-  constexpr double own_share = 0.25;
+  const double own_share = std::min((format.band_count() - 1) / 8., 1.);
   recipe.pixels = format;
   if (format.is_picture()) return recipe;
   reach.resize(format.bands.size(), 1);

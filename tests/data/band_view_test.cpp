@@ -76,7 +76,7 @@ TEST_CASE("a view keeps all twelve bits of every band, and a gain scales each ba
   CHECK(std::ranges::equal(levels, images.samples, {}, [](float level) { return std::lround(4095 * level); }));
 
   ViewRecipe jittered = plain;
-  jittered.effects = {ColorJitter{1, 0.08, 0.9, 0.9, 0.4}, Grey{1}, Solarize{1}, Equalize{1}};
+  jittered.effects = {ColorJitter{1, 0.05, 0.9, 0.9, 0.4}, Grey{1}, Solarize{1}, Equalize{1}};
   std::vector<double> reach(bands, 1);
   reach.back() = 0;
   const std::vector<float> gained = in_order(in_format(jittered, images.format, reach));
@@ -92,7 +92,7 @@ TEST_CASE("a view keeps all twelve bits of every band, and a gain scales each ba
   }
   CHECK((0.9 <= std::ranges::min(gains) && std::ranges::min(gains) < 0.94));
   CHECK((1.06 < std::ranges::max(gains) && std::ranges::max(gains) <= 1.1));
-  CHECK((0.02 < std::ranges::max(apart) && std::ranges::max(apart) <= 0.04));
+  CHECK((0.06 < std::ranges::max(apart) && std::ranges::max(apart) <= 0.1));
 }
 
 TEST_CASE("neither ranks, threads nor the cache change a view of bands") {
