@@ -9,6 +9,12 @@ constexpr int64_t queries_at_a_time = 8192;
 
 bool has_classifier(const ModelSpec& model) { return model.output == ModelSpec::Output::logits; }
 
+// None for a model with a classifier, or for a dense run's, which the embedder refuses.
+DatasetPtr images_that_vote(const ModelSpec& model, const Classifier::Labelled& labelled) {
+  if (has_classifier(model) || !model.has_trunk()) return nullptr;
+  return labelled.given ? labelled.given : labelled.own();
+}
+
 // The voters come first, so that a lone image is scaled as they are.
 Embedder scored_network(const Session& session, Settings& settings, Checkpoint run, const DatasetPtr& voters,
                         std::vector<DatasetPtr> images) {
@@ -78,9 +84,7 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
                        const Labelled& labelled, const std::vector<DatasetPtr>& asked)
     : readout_(readout),
       voters_(labelled.given ? std::nullopt : stored_voters(session, run, settings)),
-      voting_images_(voters_ || has_classifier(run.model) ? nullptr
-                     : labelled.given                     ? labelled.given
-                                                          : labelled.own()),
+      voting_images_(voters_ ? nullptr : images_that_vote(run.model, labelled)),
       embedder_(scored_network(session, settings, std::move(run), voting_images_, asked)) {
   if (has_classifier(embedder_.model())) {
     if (labelled.given) {

@@ -127,8 +127,9 @@ void give_pixel_settings(Settings& settings, const Dataset& images, const ModelS
   format.ranges = give_ranges(settings, images, format, alike ? start->pixels.ranges : std::vector<PixelRange>());
 
   const bool keeps_stem = start != nullptr && start->channels() == channels_for(format);
-  if (!keeps_stem && settings.origin("pixel-statistics").starts_with("the weights'"))
+  if (!keeps_stem && settings.origin("pixel-statistics").starts_with("the weights'")) {
     settings.forget("pixel-statistics");
+  }
   if (keeps_stem || format.is_picture() || settings.given("pixel-statistics")) return;
   settings.give("pixel-statistics", measured_statistics(images, format), "the data's --pixel-statistics");
 }
@@ -189,8 +190,7 @@ void check_pixels(const ModelSpec& model, const Settings& settings, const std::v
     if (suit(ranges_in_effect(model), found)) continue;
     observer.warn(
         fmt::format("images such as {} span {}, and the model's range is {}, so it will see little in them. If they "
-                    "are from another "
-                    "kind of sensor, give --pixel-range.",
+                    "are from another kind of sensor, give --pixel-range.",
                     set->name(0), ranges_text(found), ranges_text(model.pixels.ranges)));
   }
 }

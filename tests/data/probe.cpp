@@ -106,13 +106,14 @@ int64_t probe_render(const ViewPlan* plan, const uint8_t* pixels, int height, in
   });
 }
 
-// `count` DrawnViews, of MoCo v2's recipe.
+// The source and the plan of `count` DrawnViews, of MoCo v2's recipe.
 int64_t probe_draw(int height, int width, int count) {
   return answer([&](std::ostream& out) {
     for (int i = 0; i < count; ++i) {
       Random random(0, "views", 0, i);
       const DrawnView view = draw_view(recipe_of(224, 224, 0), {height, width}, 1, random);
-      put(out, &view, sizeof view);
+      put(out, &view.source, sizeof view.source);
+      put(out, &view.plan, sizeof view.plan);
     }
   });
 }
