@@ -20,18 +20,23 @@ struct StoredBands {
   bool operator==(const StoredBands&) const = default;
 
   bool deep() const { return type != SampleType::u8; }
+  bool floating() const { return type >= SampleType::f32; }
 };
 
 // The samples that are black and white. Those beyond are clamped.
 struct PixelRange {
   double low, high;
+  double float_low = low, float_high = high;  // For floating-point files, where a set has those in other units.
   bool operator==(const PixelRange&) const = default;
+
+  PixelRange of_floats() const { return {float_low, float_high}; }
+  PixelRange of_integers() const { return {low, high}; }
 };
 
 // The default makes a picture: 8-bit RGB. With `bands`, a pixel is instead a 16-bit level for each of them.
 struct PixelFormat {
   std::vector<int> bands;  // From 0, in the network's order.
-  int stored_bands = 0;    // With `bands`: how many every image must have. Grey and RGB stand in for each other.
+  int stored_bands = 0;    // With `bands`: how many every image must have, or 0. Grey and RGB stand in for each other.
   // Of deep images: one for all bands, or one for each of `bands`. 8-bit images always span 0 to 255. With none,
   // unsigned samples span all that their file could hold.
   std::vector<PixelRange> ranges;

@@ -250,6 +250,7 @@ PixelRange range_of_bands(std::span<const BandExtent> bands, double share_filled
 
 struct DeepImage {
   int64_t index = -1, pixels = 0;
+  bool floating = false;
 };
 
 std::vector<DeepImage> deep_among(const Dataset& dataset, const std::vector<int64_t>& indices, int threads) {
@@ -257,7 +258,7 @@ std::vector<DeepImage> deep_among(const Dataset& dataset, const std::vector<int6
   visit_in_parallel<ImageReader>(std::ssize(indices), threads, [&](ImageReader& reader, int64_t i) {
     try {
       const ImageSize size = reader.open(dataset, indices[i]);
-      if (reader.bands().deep()) images[i] = {indices[i], size.pixels()};
+      if (reader.bands().deep()) images[i] = {indices[i], size.pixels(), reader.bands().floating()};
     } catch (const BadImage&) {
       return true;  // Whoever reads the data set reports it.
     }
@@ -301,14 +302,11 @@ std::vector<DeepImage> sample_deep_images(const Dataset& dataset, int64_t bands,
   return sample;
 }
 
-}  // namespace
-
-std::vector<PixelRange> find_ranges(const Dataset& dataset, std::span<const int> bands, int threads) {
+std::vector<PixelRange> ranges_of_sample(const Dataset& dataset, const std::vector<DeepImage>& images,
+                                         std::span<const int> bands, int threads) {
   constexpr int64_t most_values = 1 << 22;
-  threads = static_cast<int>(std::clamp<int64_t>(threads, 1, most_range_images));
   const PixelFormat format{{bands.begin(), bands.end()}};
   const int count = format.band_count();
-  const std::vector<DeepImage> images = sample_deep_images(dataset, count, threads);
   if (images.empty()) return {};
   const int64_t values_each = std::clamp<int64_t>(most_values / (count * std::ssize(images)), 128, 1 << 16);
 
@@ -354,6 +352,34 @@ std::vector<PixelRange> find_ranges(const Dataset& dataset, std::span<const int>
     ranges[band] = is_color(band) ? range_of_bands(colors, share) : range_of_bands({&extents[band], 1}, share);
   }
   return ranges;
+}
+
+// As counts up to 4095 and reflectances up to 1 are.
+bool in_other_units(const PixelRange& a, const PixelRange& b) {
+  return 16 * (std::min(a.high, b.high) - std::max(a.low, b.low)) < std::max(a.high, b.high) - std::min(a.low, b.low);
+}
+
+}  // namespace
+
+std::vector<PixelRange> find_ranges(const Dataset& dataset, std::span<const int> bands, int threads) {
+  threads = static_cast<int>(std::clamp<int64_t>(threads, 1, most_range_images));
+  const std::vector<DeepImage> images = sample_deep_images(dataset, bands.empty() ? 3 : std::ssize(bands), threads);
+  std::vector<DeepImage> floating, whole;
+  std::ranges::partition_copy(images, std::back_inserter(floating), std::back_inserter(whole), &DeepImage::floating);
+  if (!floating.empty() && !whole.empty()) {
+    const auto of_floats = ranges_of_sample(dataset, floating, bands, threads);
+    const auto of_integers = ranges_of_sample(dataset, whole, bands, threads);
+    std::vector<PixelRange> both;
+    bool differ = false;
+    for (size_t band = 0;
+         !of_floats.empty() && !of_integers.empty() && band < std::max(of_floats.size(), of_integers.size()); ++band) {
+      const PixelRange &integers = of_integers[band % of_integers.size()], &floats = of_floats[band % of_floats.size()];
+      both.push_back({integers.low, integers.high, floats.low, floats.high});
+      differ = differ || in_other_units(integers, floats);
+    }
+    if (differ) return both;
+  }
+  return ranges_of_sample(dataset, images, bands, threads);
 }
 
 }  // namespace tacit

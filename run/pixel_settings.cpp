@@ -27,9 +27,8 @@ std::optional<Number> whole_text_as(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   while (text.ends_with(' ')) text.remove_suffix(1);
   Number value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && stop == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace
@@ -77,15 +76,22 @@ PixelFormat parse_bands(const std::string& text, int stored, const std::string& 
 std::vector<PixelRange> parse_ranges(const std::string& text, int bands, const std::string& origin) {
   std::vector<PixelRange> ranges;
   if (text == full_range_text) return ranges;
-  for (const std::string_view part : parts_between(text, ',')) {
+  const auto refusal = [&] {
+    return InputError(fmt::format("{} is \"{}\", and must be LOW:HIGH with LOW below HIGH, as in 0:4095, or full.",
+                                  origin, printable(text)));
+  };
+  const auto range_in = [&](std::string_view part) -> PixelRange {
     const auto ends = parts_between(part, ':');
     const double low = whole_text_as<double>(ends.front()).value_or(NAN);
     const double high = whole_text_as<double>(ends.back()).value_or(NAN);
-    if (ends.size() != 2 || !std::isnormal(high - low) || high < low) {
-      throw InputError(fmt::format("{} is \"{}\", and must be LOW:HIGH with LOW below HIGH, as in 0:4095, or full.",
-                                   origin, printable(text)));
-    }
-    ranges.push_back({low, high});
+    if (ends.size() != 2 || !std::isnormal(high - low) || high < low) throw refusal();
+    return {low, high};
+  };
+  for (const std::string_view part : parts_between(text, ',')) {
+    const auto kinds = parts_between(part, '/');
+    if (kinds.size() > 2) throw refusal();
+    const PixelRange integers = range_in(kinds.front()), floats = range_in(kinds.back());
+    ranges.push_back({integers.low, integers.high, floats.low, floats.high});
   }
   if (ranges.size() == 1 || std::ssize(ranges) == bands) return ranges;
   throw InputError(fmt::format("{} has {} ranges, and must have one{}.", origin, ranges.size(),
@@ -120,7 +126,10 @@ std::string bands_text(const PixelFormat& format) {
 
 std::string ranges_text(const std::vector<PixelRange>& ranges) {
   std::string text;
-  for (const auto& [low, high] : ranges) text += fmt::format("{}{}:{}", text.empty() ? "" : ",", low, high);
+  for (const PixelRange& range : ranges) {
+    text += fmt::format("{}{}:{}", text.empty() ? "" : ",", range.low, range.high);
+    if (range.of_floats() != range.of_integers()) text += fmt::format("/{}:{}", range.float_low, range.float_high);
+  }
   return text.empty() ? full_range_text : text;
 }
 

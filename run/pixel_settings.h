@@ -18,7 +18,8 @@ inline constexpr const char* full_range_text = "full";
 // Of "4,3,2", "1-8,11", "all" or "rgb", and perhaps "/13" for the bands that the images have. Without that, they have
 // `stored`, or if that is 0 any number. The result has no ranges.
 PixelFormat parse_bands(const std::string& text, int stored, const std::string& origin);
-// Of "LOW:HIGH", or one of those for each of `bands` with commas between. None for "full".
+// Of "LOW:HIGH", or one of those for each of `bands` with commas between. "/LOW:HIGH" after one is for floats.
+// None for "full".
 std::vector<PixelRange> parse_ranges(const std::string& text, int bands, const std::string& origin);
 
 // Makes what the two settings give the format's, and records them in full.

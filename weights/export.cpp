@@ -43,11 +43,15 @@ std::map<std::string, std::string> input_conventions(const Model& model) {
       {"input.mean", json_text(model.pixel_statistics.mean)},
       {"input.std", json_text(model.pixel_statistics.deviation)},
       {"input.steps", steps_in_words(view)}};
-  Json bands, ranges;
+  Json bands, ranges, float_ranges;
   for (const int band : model.pixels.bands) bands.push_back(band + 1);
-  for (const auto& [low, high] : model.pixels.ranges) ranges.push_back(Json::array({low, high}));
+  for (const PixelRange& range : model.pixels.ranges) {
+    ranges.push_back(Json::array({range.low, range.high}));
+    float_ranges.push_back(Json::array({range.float_low, range.float_high}));
+  }
   if (!bands.empty()) conventions["input.bands"] = json_text(bands);
   if (!ranges.empty()) conventions["input.pixel_range"] = json_text(ranges);
+  if (float_ranges != ranges) conventions["input.pixel_range_of_floats"] = json_text(float_ranges);
   return conventions;
 }
 

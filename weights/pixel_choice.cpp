@@ -34,14 +34,16 @@ std::vector<PixelRange> ranges_in_effect(const ModelSpec& model) {
 // Not if most of what a band spans would be clamped, or it would span under a sixteenth of the levels.
 bool suit(const std::vector<PixelRange>& used, const std::vector<PixelRange>& found) {
   if (found.empty()) return true;
-  const auto suits = [&](size_t band) {
-    const PixelRange ours = used[band % used.size()], theirs = found[band % found.size()];
+  const double most_beside = used.size() > found.size() ? 32 : 2;  // A band may fill little of a range for all.
+  const auto suits = [&](const PixelRange& ours, const PixelRange& theirs) {
     const double shared = std::min(ours.high, theirs.high) - std::max(ours.low, theirs.low);
-    const double most_beside = used.size() > found.size() ? 32 : 2;  // A band may fill little of a range for all.
     return most_beside * shared >= theirs.high - theirs.low && 16 * shared >= ours.high - ours.low;
   };
   for (size_t band = 0; band < std::max(used.size(), found.size()); ++band) {
-    if (!suits(band)) return false;
+    const PixelRange &ours = used[band % used.size()], &theirs = found[band % found.size()];
+    const bool integers = suits(ours, theirs), floats = suits(ours.of_floats(), theirs.of_floats());
+    const bool of_both_kinds = theirs.of_floats() != theirs.of_integers();
+    if (of_both_kinds ? !(integers && floats) : !(integers || floats)) return false;
   }
   return true;
 }

@@ -13,9 +13,12 @@ double clamp_share(double share) { return share > 0 ? std::min(share, 1.0) : 0; 
 
 PixelRange range_of_band(const Samples& samples, std::span<const PixelRange> ranges, size_t band) {
   if (samples.type == SampleType::u8) return {0, samples.maximum};
-  if (!ranges.empty()) return ranges[std::min(band, ranges.size() - 1)];
+  const bool floats = StoredBands{.type = samples.type}.floating();
+  if (!ranges.empty()) {
+    const PixelRange& range = ranges[std::min(band, ranges.size() - 1)];
+    return floats ? range.of_floats() : range;
+  }
   if (samples.type == SampleType::u16 || samples.type == SampleType::u32) return {0, samples.maximum};
-  const bool floats = samples.type == SampleType::f32 || samples.type == SampleType::f64;
   throw BadImage(std::string("its samples are ") + (floats ? "floating-point" : "signed") +
                  ", and no range says which are black and white (--pixel-range)");
 }
@@ -115,7 +118,8 @@ Pixels scale_samples(const Samples& samples, std::span<const PixelRange> ranges,
         for (int64_t x = 0; x < width; ++x) out[x * bands + band] = out[x * bands];
         continue;
       }
-      auto [black, white] = range_of_band(samples, ranges, band);
+      const PixelRange range = range_of_band(samples, ranges, band);
+      double black = range.low, white = range.high;
       if (samples.min_is_white) std::swap(black, white);
       const double scale = 1 / (white - black);
       const std::span values = rows.values(band);

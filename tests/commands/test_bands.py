@@ -101,6 +101,17 @@ def test_any_sensors_range_gives_the_features_of_eight_bits(tacit, stripes, trun
     assert "--pixel-range" in messages and "--pixel-range" in tacit.run("check", "deep").stderr
 
 
+@pytest.mark.parametrize(("float_white", "printed"), [(1, "0:4095/0:1\n"), (4095, "0:4095\n")])
+def test_floats_beside_integers_may_have_other_units(tacit, trunk, float_white, printed):
+    counts = np.random.default_rng(0).integers(0, 4096, (16, 16), np.uint16)
+    (tacit.folder / "both").mkdir()
+    for name, samples in {"a": counts, "b": counts.astype(np.float32) / 4095 * float_white, "c": counts // 2}.items():
+        tifffile.imwrite(tacit.folder / f"both/{name}.tif", samples)
+    (a, b, dim), messages = features(tacit, trunk, "both")
+    assert printed in messages and cosines(a, b) > 0.9999 > cosines(a, dim)
+    np.testing.assert_array_equal(features(tacit, trunk, "both", "--pixel-range", printed.strip())[0], [a, b, dim])
+
+
 def test_a_lone_query_is_scaled_as_the_images_that_it_is_compared_with(tacit, trunk):
     random = np.random.default_rng(0)
     texture = random.integers(0, 1000, (16, 16), np.uint16)

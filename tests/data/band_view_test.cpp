@@ -1,5 +1,6 @@
 // Views of bands, against those of RGB and against loops in double precision.
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "data/band_statistics.h"
@@ -32,8 +33,9 @@ struct BandImages {
 };
 
 std::vector<float> levels_of(std::span<const uint8_t> views) {
-  const auto* levels = reinterpret_cast<const float*>(views.data());
-  return {levels, levels + views.size() / sizeof(float)};
+  std::vector<float> levels(views.size() / sizeof(float));
+  std::memcpy(levels.data(), views.data(), views.size());
+  return levels;
 }
 
 std::vector<float> first_levels(const DatasetPtr& data, LoaderOptions options) {

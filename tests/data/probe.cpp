@@ -93,8 +93,9 @@ int64_t probe_ranges(const char* data, const ProbeImage* images, int count, cons
     }
     const DatasetPtr dataset =
         data != nullptr ? open_dataset(data).train : open_image_list(listed, "images", default_max_megapixels);
-    for (const PixelRange& range : find_ranges(*dataset, format->format().bands, threads))
-      put(out, &range, sizeof range);
+    for (const PixelRange& range : find_ranges(*dataset, format->format().bands, threads)) {
+      for (const double end : {range.low, range.high}) put(out, &end, sizeof end);
+    }
   });
 }
 

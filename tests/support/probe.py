@@ -71,7 +71,8 @@ class Format(ctypes.Structure):
 
     @classmethod
     def of(cls, bands=(), ranges=(), stored=0) -> "Format":
-        return cls(np.array(bands, "i4").tobytes(), np.array(ranges, "f8").tobytes(), (len(bands), len(ranges), stored))
+        for_both_kinds = np.array([(*span, *span) for span in ranges], "f8")
+        return cls(np.array(bands, "i4").tobytes(), for_both_kinds.tobytes(), (len(bands), len(ranges), stored))
 
 
 def decode(image: bytes | np.ndarray, reduction=1, region=None, *, bands=(), ranges=(), stored=0) -> np.ndarray:
