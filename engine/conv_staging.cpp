@@ -31,8 +31,9 @@ ConvStaging::ConvStaging(const Op& op)
       window(roles.window),
       filters(round_up(roles.filters, channel_pack)) {
   const op::Window& v = roles.window;
-  const int64_t block = v.channels < channel_pack && v.size >= v.stride ? v.stride : 1;
-  if (v.channels % channel_pack != 0 || !is_evenly_padded(v)) {
+  const bool folds_blocks = v.size == v.stride || (v.channels < channel_pack && v.size > v.stride);
+  const int64_t block = folds_blocks ? v.stride : 1;
+  if (block > 1 || v.channels % channel_pack != 0 || !is_evenly_padded(v)) {
     window.channels = round_up(block * block * v.channels, channel_pack);
     window.size = ceil_div(v.size, block);
     window.stride = v.stride / block;

@@ -292,6 +292,27 @@ TEST_CASE("cuDNN plans a Vision Transformer's patches as a 1 x 1 convolution, wi
   }
 }
 
+TEST_CASE("cuDNN plans each kind of stem for other numbers of bands") {
+  const auto [compute_capability, precision] = GENERATE(table<int, DType>(
+      {{75, DType::f16}, {80, DType::bf16}, {90, DType::bf16}, {90, DType::f32}, {100, DType::bf16}}));
+  for (const int64_t bands : {2, 4, 13, 224}) {
+    CAPTURE(compute_capability, name_of(precision), bands);
+    const StrictMachine machine({.compute_capability = compute_capability, .idle = true});
+    SingleProcess alone;
+    const auto backend = cuda::make_backend(alone, {});
+    Graph graph;
+    const Tensor images = graph.input(precision, {32, 224, 224, bands});
+    conv2d(images, graph.input(precision, {64, 3, 3, bands}), 1);
+    conv2d(images, graph.input(precision, {64, 7, 7, bands}), 2);
+    conv2d(images, graph.input(precision, {384, 14, 14, bands}), 14, Padding::none);
+    lower_convolutions(*backend, graph, precision);
+    const auto plans = doubles::record().plans;
+    CHECK(plans.size() >= 3 * 3);
+    if (precision == DType::f32) continue;
+    CHECK(std::ranges::all_of(plans, [](const auto& plan) { return plan.tensor_cores && !plan.fallback; }));
+  }
+}
+
 TEST_CASE("cuDNN plans every convolution of the published GeoFeatureNet") {
   const auto [compute_capability, precision] =
       GENERATE(table<int, DType>({{75, DType::f16}, {90, DType::bf16}, {100, DType::f32}}));

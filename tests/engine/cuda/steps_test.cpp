@@ -300,7 +300,7 @@ TEST_CASE("16-bit ViT steps follow the reference, with heads of 64 and with the 
 TEST_CASE("steps on bands match the reference, through each kind of stem") {
   TinyMoco moco = tiny_moco(DType::f32);
   TinyVit vit;
-  moco.bands = vit.view.bands = GENERATE(4, 13);  // A strided stem folds fewer than a pack.
+  moco.bands = vit.view.bands = GENERATE(4, 13, 16);  // Under a pack of channels, over one, and whole packs.
   moco.steps = 3;
   CHECK(largest_difference(run_on_cuda(moco, 2), run_on_reference(moco)) < 1e-3);
   CHECK(largest_difference(run_on_cuda(vit, 1), run_on_reference(vit)) < 1e-3);
