@@ -8,6 +8,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageFilter, ImageOps
 from probe import Refused, decode, distance, encode, picture
+from runs import preloading
 
 # Releases of the libraries interpolate subsampled colour differently, so the pictures are smooth.
 RGBA = Image.merge("RGBA", [Image.fromarray(p).filter(ImageFilter.GaussianBlur(3)) for p in picture(150, 96, 0, 4).T])
@@ -149,7 +150,5 @@ def test_without_its_library_the_message_names_the_package(tacit, name):
     (tacit.folder / "photos").mkdir()
     (tacit.folder / "photos" / "photo.jpg").write_bytes(SAMPLES[name])
     assert "96x150" in tacit.run("check", "photos").stderr
-    for library in ["libheif.so.1", *(f"libavif.so.{version}" for version in range(15, 20))]:
-        (tacit.folder / library).write_text("No library")
-    tacit.env = {"LD_LIBRARY_PATH": str(tacit.folder)}
+    tacit.env = preloading(tacit, 'extern "C" void* dlopen(const char*, int) { return nullptr; }')
     assert f"install lib{name.lower().replace('heic', 'heif')}" in tacit.refusal("check", "photos")

@@ -34,19 +34,25 @@ def wait_for_rows(tacit, process, run, rows):
     wait_until(lambda: row_count(tacit.folder / run) >= rows, process)
 
 
+def preloading(tacit, code):
+    """The environment in which this C++ takes the place of the system's functions."""
+    source = tacit.folder / "preloaded.cpp"
+    source.write_text(code)
+    subprocess.run([shutil.which("c++"), "-shared", "-fPIC", source, "-o", source.with_suffix(".so")], check=True)
+    return {"LD_PRELOAD": str(source.with_suffix(".so"))}
+
+
 def at_rename(tacit, statement):
     """The environment in which a program runs this C++ before each rename, so a signal needs no lucky timing."""
-    source = tacit.folder / "rename.cpp"
-    source.write_text(f"""#include <csignal>
+    code = f"""#include <csignal>
 #include <cstring>
 extern "C" int renameat(int, const char*, int, const char*);
 extern "C" int rename(const char* from, const char* to) {{
   static int count = 0;
   {statement}
   return renameat(-100, from, -100, to);
-}}""")
-    subprocess.run([shutil.which("c++"), "-shared", "-fPIC", source, "-o", source.with_suffix(".so")], check=True)
-    return {"LD_PRELOAD": str(source.with_suffix(".so"))}
+}}"""
+    return preloading(tacit, code)
 
 
 @contextmanager
