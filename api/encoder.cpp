@@ -50,8 +50,9 @@ struct Encoder::Impl {
     if (deep && !first_ranges.empty()) own.give("pixel-range", ranges_text(first_ranges), "the first images' range");
     const PixelFormat wanted = fitted_to_images(recorded, own, sets).pixels;
     if (first_ranges.empty()) first_ranges = wanted.ranges;
-    if (embedder && wanted == embedder->model().pixels && !awaits_bands)
+    if (embedder && wanted == embedder->model().pixels && !awaits_bands) {
       return check_pixels(embedder->model(), own, sets, host);
+    }
     Observer silence;
     Checkpoint weights = load_weights(settings.path("load"), "--load", silence);
     program.reset();

@@ -120,10 +120,10 @@ def _with_bands_last(batch: NDArray[Any], reading: Reading) -> NDArray[Any] | No
     """None if neither the first axis of an image nor the last can be its bands."""
     first, last = batch.shape[1], batch.shape[3]
     planar = batch.transpose(0, 2, 3, 1)
-    if last in (1, 3) or first in (1, 3):
-        return batch if last in (1, 3) or (last < batch.shape[2] and last == reading.bands) else planar
-    if reading.bands in (first, last):
-        return batch if last == reading.bands else planar
+    if last in (1, 3) or last == reading.bands:
+        return batch
+    if first in (1, 3, reading.bands):
+        return planar
     if reading.picks_bands and reading.bands == 0:
         return batch if last <= first else planar
     return None
