@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from probe import Refused, decode, distance, encode, picture
+from probe import Refused, check_damaged_copies, decode, distance, encode, picture
 
 LEVELS = 2
 RGB, RGBA = Image.fromarray(picture()), Image.fromarray(picture(channels=4))
@@ -170,14 +170,7 @@ def test_jpeg_borrows_no_tables_from_the_last_file():
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_damaged_file_decodes_or_is_refused_with_a_reason(name):
-    random = np.random.default_rng(0)
-    for _ in range(30):
-        file = np.frombuffer(SAMPLES[name], np.uint8).copy()
-        file[random.integers(0, len(file), 3)] = random.integers(0, 256, 3)
-        try:
-            assert decode(file.tobytes(), 1, (0, 0, 1, 1)).shape == (1, 1, 3)
-        except Refused as reason:
-            assert any(word in str(reason) for word in ("damaged", "truncated", "header", "not an image", "support"))
+    check_damaged_copies(SAMPLES[name])
 
 
 def huge_files() -> dict[str, bytes]:

@@ -7,7 +7,7 @@ import numpy as np
 import pillow_heif
 import pytest
 from PIL import Image, ImageFilter, ImageOps
-from probe import Refused, decode, distance, encode, picture
+from probe import Refused, check_damaged_copies, decode, distance, encode, picture
 from runs import preloading
 
 # Releases of the libraries interpolate subsampled colour differently, so the pictures are smooth.
@@ -124,14 +124,7 @@ def test_a_truncated_file_is_refused(name):
 
 @pytest.mark.parametrize("name", ["HEIC", "AVIF", "GIF transparent"])
 def test_a_damaged_file_decodes_or_is_refused_with_a_reason(name):
-    random = np.random.default_rng(0)
-    for _ in range(30):
-        file = np.frombuffer(SAMPLES[name], np.uint8).copy()
-        file[random.integers(0, len(file), 3)] = random.integers(0, 256, 3)
-        try:
-            assert decode(file.tobytes(), 1, (0, 0, 1, 1)).shape == (1, 1, 3)
-        except Refused as reason:
-            assert any(word in str(reason) for word in ("damaged", "truncated", "header", "not an image", "support"))
+    check_damaged_copies(SAMPLES[name])
 
 
 @pytest.mark.parametrize("name", ["HEIC", "AVIF", "GIF"])

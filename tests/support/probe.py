@@ -84,6 +84,18 @@ def decode(image: bytes | np.ndarray, reduction=1, region=None, *, bands=(), ran
     return pixels.reshape(*np.frombuffer(result[:8], np.int32), len(bands) or 3)
 
 
+def check_damaged_copies(whole: bytes) -> None:
+    """Each decodes, or is refused with a reason."""
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        file = np.frombuffer(whole, np.uint8).copy()
+        file[random.integers(0, len(file), 3)] = random.integers(0, 256, 3)
+        try:
+            assert decode(file.tobytes(), 1, (0, 0, 1, 1)).shape == (1, 1, 3)
+        except Refused as reason:
+            assert any(word in str(reason) for word in ("damaged", "truncated", "header", "not an image", "support"))
+
+
 def stored_bands(file: bytes, verify=False) -> tuple[int, bool, str]:
     """How many there are, whether they start with RGB, and their type."""
     bands = Bands.from_buffer_copy(call("bands", ctypes.byref(Stored.of(file)), verify))
