@@ -30,6 +30,8 @@ dependencies:
   - libcurl
   - libmd
   - libutf8proc
+  - xxhash
+  - libfaiss=*=*cpu*
   # The Python package
   - python>=3.10
   - pip

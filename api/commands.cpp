@@ -4,6 +4,7 @@
 
 #include "api/custom_method.h"
 #include "api/host.h"
+#include "commands/audit.h"
 #include "commands/check.h"
 #include "commands/embed.h"
 #include "commands/eval.h"
@@ -13,6 +14,7 @@
 #include "commands/predict.h"
 #include "commands/report.h"
 #include "commands/search.h"
+#include "commands/select.h"
 #include "commands/synth.h"
 #include "tacit/commands.h"
 
@@ -77,6 +79,29 @@ std::vector<Neighbour> search(const Settings& settings, const Context& context) 
 
 std::vector<Neighbour> search_images(const ImageList& queries, const Settings& settings, const Context& context) {
   return search_listed(listed_images(queries, "queries"), settings, context);
+}
+
+Audit audit(const Settings& settings, const Context& context) {
+  AuditResult result = call_command(audit_command(), settings, context, run_audit);
+  Audit found{.images = result.images,
+              .skipped = result.skipped,
+              .near_duplicates = std::move(result.near_duplicates),
+              .clusters = std::move(result.clusters),
+              .neighbour_recall = result.neighbour_recall,
+              .page = result.page,
+              .table = result.table};
+  for (const auto& [train, val] : result.leaks) found.leaks.push_back({train, val});
+  for (const auto& [path, label, suggested, score, likely] : result.label_errors) {
+    found.label_errors.push_back({path, label, suggested, score, likely});
+  }
+  for (const auto& [path, score, likely, blank] : result.outliers)
+    found.outliers.push_back({path, score, likely, blank});
+  return found;
+}
+
+Selection select(const Settings& settings, const Context& context) {
+  const auto [paths, copies] = call_command(select_command(), settings, context, run_select);
+  return {paths, copies};
 }
 
 KnnScores knn(const Settings& settings, const Context& context) {

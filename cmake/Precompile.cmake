@@ -8,7 +8,7 @@ target_precompile_headers(tacit_standard_headers PRIVATE
   <memory> <mutex> <numeric> <optional> <set> <span> <sstream> <string> <thread> <unordered_map> <variant> <vector>)
 
 foreach(layer IN ITEMS kernels_reference engine engine_reference engine_cuda models objectives dist io data run
-                       weights evaluate train methods commands selftest cli test_support cuda_doubles)
+                       weights evaluate curate train methods commands selftest cli test_support cuda_doubles)
   if(TARGET tacit_${layer})
     target_precompile_headers(tacit_${layer} REUSE_FROM tacit_standard_headers)
     target_compile_options(tacit_${layer} PRIVATE -Wno-error=invalid-pch $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)

@@ -7,7 +7,7 @@ option(TACIT_UNITY "Compile a folder at a time: faster from scratch, slower afte
 
 # Patterns of folders. Nothing in the first runs for each pixel, weight or feature, so -O1 does for it.
 set(TACIT_COLD_FOLDERS "engine/(ops|passes|cuda)|models|objectives|dist|train|methods.*|commands|commands/train|tools/cli|api|python")
-set(TACIT_WARM_FOLDERS "kernels/reference|engine|io|data|data/(sources|pairs)|run|weights|evaluate|methods/(dense|ladder)|commands/report|benchmarks/cpu")
+set(TACIT_WARM_FOLDERS "kernels/reference|engine|io|data|data/(sources|pairs)|run|weights|evaluate(/store)?|curate|methods/(dense|ladder)|commands/report|benchmarks/cpu")
 # These include large libraries, which the rest of their folders should not see.
 set(TACIT_LONE_SOURCES io/text_file.cpp evaluate/principal_components.cpp evaluate/matrix.cpp)
 

@@ -1,1 +1,1 @@
-tacit_layer(tacit_commands FOLDERS report train PUBLIC tacit_methods)
+tacit_layer(tacit_commands FOLDERS report train PUBLIC tacit_curate tacit_methods)

@@ -1,4 +1,5 @@
-// The images that `predict` and `search` are asked about: those that a setting names, or a program's own list.
+// The images that `predict` and `search` are asked about: those that a setting names, or their features in a file, or
+// a program's own list.
 #pragma once
 
 #include <string>
@@ -16,14 +17,15 @@ class AskedImages {
               Settings& settings, Communicator& world, Observer& observer);
 
   const std::vector<DatasetPtr>& sets() const { return sets_; }
-  // The sets count as one, the training images first.
-  std::string name(int64_t index) const;
+  // The sets as one, the training images first.
+  const DatasetPtr& all() const { return all_; }
   // Each image of a list must have its answer. For a list, this throws InputError at the first that is not in
   // `indices`.
   void require_all(const std::vector<int64_t>& indices) const;
 
  private:
   std::vector<DatasetPtr> sets_;
+  DatasetPtr all_;
   bool listed_;
 };
 

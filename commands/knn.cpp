@@ -5,20 +5,19 @@
 #include <algorithm>
 
 #include "dist/together.h"
+#include "evaluate/feature_file.h"
 #include "evaluate/knn.h"
-#include "evaluate/stored_features.h"
+#include "evaluate/store/feature_store.h"
 #include "run/same_data.h"
 #include "run/scores.h"
 
 namespace tacit {
 namespace {
 
-StoredFeatures open_stored(Settings& settings, const Communicator& world) {
-  for (const SettingSpec& spec : embedder_settings()) {
-    if (!settings.given(spec.name)) continue;
-    throw InputError(fmt::format("--{} is for images, and --data names stored features. Leave it out.", spec.name));
-  }
-  return {settings.path("data"), settings.path("val"), world};
+Splits open_scored(Settings& settings) {
+  if (!names_feature_file(settings.path("data"))) return open_data(settings);
+  refuse_network_settings(settings);
+  return open_labelled_feature_files(settings.path("data"), settings.path("val"));
 }
 
 Splits labelled_part(const Splits& data, Settings& settings) {
@@ -47,22 +46,17 @@ Command knn_command() {
                {"val", path, launch, "Labelled images to score on; default: the data's validation split"},
                {"top-k", integer, launch, "How many neighbours vote (200)", 1},
                {"temperature", real, launch, "A vote weighs exp(cosine / this) (0.1)", 0.005},
-               {"majority", flag, launch, "Nearness counts only in a tie; by default at most half a class votes"}}),
+               {"majority", flag, launch, "Nearness counts only in a tie; by default at most half a class votes"},
+               store_setting()}),
           true};
 }
 
 KnnResult run_knn(Settings& settings, Communicator& world, Observer& observer) {
-  const bool is_stored = names_stored_features(settings.path("data"));
-  Checkpoint weights =
-      is_stored ? Checkpoint() : load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
-  std::optional<StoredFeatures> stored;
-  const Splits data = open_on_all_ranks(world, "--data", [&] {
-    return labelled_part(is_stored ? stored.emplace(open_stored(settings, world)).splits() : open_data(settings),
-                         settings);
-  });
-  if (stored)
-    require_same_data(
-        world, [&] { return stored->digest(); }, "--data or --val");
+  Checkpoint weights = names_feature_file(settings.path("data"))
+                           ? Checkpoint()
+                           : load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
+  const Splits data =
+      open_on_all_ranks(world, "--data", [&] { return labelled_part(open_scored(settings), settings); });
   for (const std::string& note : data.notes) observer.note(note);
 
   Voting voting = default_voting(data);
@@ -71,16 +65,14 @@ KnnResult run_knn(Settings& settings, Communicator& world, Observer& observer) {
   voting.temperature = settings.real("temperature", voting.temperature);
   voting.weighted = !settings.flag("majority");
   const Session session(settings, world, observer);
-  std::optional<Embedder> embedder;
-  if (!stored) embedder.emplace(session, settings, std::move(weights), data.sets());
+  const Embedder embedder(session, settings, std::move(weights), data.sets());
   observer.note(fmt::format(
       "the {} nearest of {} labelled images vote, {}, on {}", voting.k, data.train->size(),
       voting.weighted ? fmt::format("weighted at temperature {:g}", voting.temperature) : "by plain majority",
       voting.leave_one_out ? "each other, each left out of its own vote" : "the validation images"));
 
   const Accuracy accuracy = knn_accuracy(
-      session, data,
-      [&](const DatasetPtr& images) { return stored ? stored->take(images) : embedder->features_of(images); }, voting);
+      session, data, [&](const DatasetPtr& images) { return embedder.features_of(images); }, voting);
   const Scores scores = accuracy.scores("knn_");
   tell_parts(observer, scores);
   tell_scores(observer, scores, fmt::format("of {} images", accuracy.all.images));

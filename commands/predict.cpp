@@ -4,10 +4,13 @@
 
 #include "commands/asked_images.h"
 #include "dist/together.h"
+#include "evaluate/feature_file.h"
 #include "evaluate/open_images.h"
+#include "evaluate/store/feature_store.h"
 #include "io/csv.h"
 #include "io/outputs.h"
 #include "methods/recorded_run.h"
+#include "run/same_data.h"
 
 namespace tacit {
 namespace {
@@ -22,6 +25,14 @@ bool is_prediction_table(const std::filesystem::path& file) {
          goes_on_with(fmt::format(",\"{}", probability_prefix));
 }
 
+DatasetPtr voting_images_or_features(Settings& settings, Communicator& world, Observer& observer) {
+  if (!names_feature_file(settings.path("labeled"))) return open_voters(settings, world, observer);
+  const Splits rows =
+      open_on_all_ranks(world, "--labeled", [&] { return open_labelled_feature_files(settings.path("labeled")); });
+  for (const std::string& note : rows.notes) observer.note(note);
+  return rows.train;
+}
+
 }  // namespace
 
 Command predict_command() {
@@ -30,10 +41,12 @@ Command predict_command() {
   return {
       "predict", "Give each image a class and a confidence, by a run's classifier or by a vote of labelled images",
       "  tacit predict --load runs/paws --data new-photos/ --out classes.csv\n"
-      "  tacit predict --load resnet50.pth --labeled examples/ --data cat.jpg",
-      inference_settings(joined({{{"data", path, launch, "The images to classify"},
+      "  tacit predict --load resnet50.pth --labeled examples/ --data cat.jpg\n"
+      "  tacit predict --labeled examples.npy --data new-photos.npy",
+      inference_settings(joined({{{"data", path, launch, "The images to classify, or their features in a .npy file"},
                                   {"out", path, launch, "A CSV file to write; default: standard output"},
-                                  {"probabilities", flag, launch, "Give every class's probability too, as p_CLASS"}},
+                                  {"probabilities", flag, launch, "Give every class's probability too, as p_CLASS"},
+                                  store_setting()},
                                  voter_settings()})),
       true};
 }
@@ -59,9 +72,13 @@ PredictResult run_predict(Settings& settings, Communicator& world, Observer& obs
     file.emplace("--out", std::vector<Output>{{result.out, is_prediction_table}},
                  std::vector{settings.path("data"), settings.path("labeled")});
   });
-  Checkpoint run = load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
+  const bool has_only_files = names_feature_file(settings.path("data")) && names_feature_file(settings.path("labeled"));
+  if (names_feature_file(settings.path("data")) && !settings.given("labeled") && !settings.given("load")) {
+    throw Shared<InputError>("--data names stored features. Give --labeled some with labels, or --load a classifier.");
+  }
+  Checkpoint run = weights_for(has_only_files, settings, world, observer);
   const AskedImages asked(images, "data", "--data", settings, world, observer);
-  const DatasetPtr voters = open_voters(settings, world, observer);
+  const DatasetPtr voters = voting_images_or_features(settings, world, observer);
 
   RecordedRun own(settings, run, world);
   const Session session(settings, world, observer);

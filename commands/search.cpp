@@ -3,26 +3,100 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
+#include <unordered_map>
 
 #include "commands/asked_images.h"
+#include "commands/report/html.h"
+#include "commands/report/pictures.h"
 #include "dist/together.h"
-#include "evaluate/knn.h"
+#include "evaluate/feature_file.h"
+#include "evaluate/neighbour_graph.h"
+#include "evaluate/store/feature_store.h"
 #include "io/csv.h"
 
 namespace tacit {
 namespace {
 
-// This rank's share.
-Features features_of_all(const AskedImages& images, const Embedder& embedder) {
-  Features all = embedder.features_of(images.sets().front());
-  for (int64_t first = images.sets().front()->size(); const DatasetPtr& set : std::span(images.sets()).subspan(1)) {
-    Features more = embedder.features_of(set);
-    for (int64_t& index : more.indices) index += first;
-    all.append(more);
-    first += set->size();
+namespace fs = std::filesystem;
+
+constexpr int64_t most_pictures_on_a_page = 2000;
+
+fs::path real_path(const std::string& name) {
+  std::error_code no_file;
+  fs::path path = fs::weakly_canonical(name, no_file);
+  return no_file ? fs::path(name) : path;
+}
+
+// The query's own entry goes, under whatever path. Its copies stay, as they are what a search is for.
+void leave_out_query(std::vector<Neighbour>& nearest, const std::string& query, const Dataset& known, int64_t k) {
+  const auto find_by = [&](const auto& form) {
+    const fs::path own = form(query);
+    return std::ranges::find_if(
+        nearest, [&](Neighbour other) { return other.similarity > 0.99F && form(known.name(other.index)) == own; });
+  };
+  auto itself = find_by([](const std::string& name) { return fs::absolute(name).lexically_normal(); });
+  if (itself == nearest.end()) itself = find_by(real_path);
+  if (itself != nearest.end()) nearest.erase(itself);
+  nearest.resize(std::min(k, std::ssize(nearest)));
+}
+
+// Without a network, a query is a row of the file, named by its path.
+std::vector<int64_t> rows_named(const std::vector<fs::path>& queries, const Dataset& known) {
+  if (queries.empty()) throw Shared<InputError>("IMAGE is missing. Name a row of --data by its path, or a .npy file.");
+  const fs::path here = fs::current_path();
+  std::unordered_map<std::string, int64_t> by_path;
+  for (const fs::path& query : queries) by_path[(here / query).lexically_normal()] = -1;
+  for (int64_t index = 0; index < known.size(); ++index) {
+    const auto found = by_path.find((here / known.name(index)).lexically_normal());
+    if (found != by_path.end() && found->second < 0) found->second = index;
   }
-  return all;
+  std::vector<int64_t> rows;
+  for (const fs::path& query : queries) {
+    if (rows.emplace_back(by_path.at((here / query).lexically_normal())) >= 0) continue;
+    throw Shared<InputError>(fmt::format(
+        "{} is not among the rows of --data. To search with a new image, give --load the network that made them.",
+        query.string()));
+  }
+  return rows;
+}
+
+// All ranks get all of them, numbered as they are asked for.
+Features features_of_rows(Communicator& world, const Features& mine, const std::vector<int64_t>& rows) {
+  Features asked{.width = mine.width};
+  for (int64_t query = 0; query < std::ssize(rows); ++query) {
+    const auto found = std::ranges::equal_range(mine.indices, rows[query]);
+    if (found.empty()) continue;
+    asked.append(mine.at({found.begin() - mine.indices.begin()}));
+    asked.indices.back() = query;
+  }
+  return gather_features(world, asked);
+}
+
+// The paths among the queries. Nothing if any is an image in memory.
+std::optional<std::vector<fs::path>> query_paths(const std::vector<ListedImage>& listed, Settings& settings) {
+  std::vector<fs::path> paths = settings.paths("image");
+  for (const ListedImage& image : listed) {
+    if (!std::holds_alternative<fs::path>(image)) return std::nullopt;
+    paths.push_back(std::get<fs::path>(image));
+  }
+  return paths;
+}
+
+std::string search_page(const Pictures& asked, const Pictures& known, const std::vector<int64_t>& queries,
+                        const NeighbourLists& nearest, const std::string& data) {
+  std::string cards;
+  size_t shown = 0;
+  for (int64_t pictures = 0; shown < queries.size() && pictures < most_pictures_on_a_page; ++shown) {
+    std::string figures = asked.figure(queries[shown], "query", "", "asked");
+    for (const auto [cosine, index] : nearest[shown]) {
+      if (++pictures <= most_pictures_on_a_page) figures += known.figure(index, fmt::format("{:.3f}", cosine), "");
+    }
+    cards += fmt::format("<section class=card>{}</section>\n", shelf(figures));
+  }
+  if (shown < queries.size())
+    cards += html::footnote(fmt::format("These are the first {} of {} queries.", shown, queries.size()));
+  return html::page("search", data, "tacit search · each query, and then the images most like it, with their cosines",
+                    cards);
 }
 
 }  // namespace
@@ -30,16 +104,20 @@ Features features_of_all(const AskedImages& images, const Embedder& embedder) {
 Command search_command() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
-  return {"search", "List the images that are most like a given one",
-          "  tacit search --load runs/v2 --data photos/ cat.jpg\n"
-          "  tacit search --load runs/v2 --data photos/ --top-k 3 queries/ > matches.csv",
+  return {"search", "List the images that are most like given ones",
+          "  tacit search --load runs/v2 --data photos/ cat.jpg dog.jpg --page matches.html\n"
+          "  tacit search --load runs/v2 --data photos/ --top-k 3 queries/ > matches.csv\n"
+          "  tacit search --data photos.npy photos/cat.jpg",
           inference_settings({{.name = "image",
                                .type = path,
                                .role = launch,
-                               .help = "The image to search with, or a folder of them",
-                               .positional = true},
-                              {"data", path, launch, "The images to search among"},
-                              {"top-k", integer, launch, "How many to list for each (10)", 1}}),
+                               .help = "The images to search with, folders of them, or their features in a .npy file",
+                               .positional = true,
+                               .several = true},
+                              {"data", path, launch, "The images to search among, or their features in a .npy file"},
+                              {"top-k", integer, launch, "How many to list for each (10)", 1},
+                              {"page", path, launch, "An HTML page of the pictures to write"},
+                              store_setting()}),
           true};
 }
 
@@ -52,28 +130,54 @@ std::string SearchResult::csv() const {
 
 SearchResult run_search(Settings& settings, Communicator& world, Observer& observer,
                         const std::vector<ListedImage>& queries) {
-  Checkpoint weights = load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
-  const AskedImages asked(queries, "image", "IMAGE", settings, world, observer);
+  const fs::path page = settings.path("page");
+  std::optional<Outputs> file;
+  together(world, [&] {
+    if (world.ranks().rank == 0 && !page.empty()) file.emplace("--page", std::vector{html::page_file(page, "search")});
+  });
+  const auto paths = query_paths(queries, settings);
+  const bool needs_no_network = paths && names_feature_file(settings.path("data"));
+  const bool by_name = needs_no_network && !settings.given("load") &&
+                       (paths->empty() || !std::ranges::all_of(*paths, names_feature_file));
+  Checkpoint weights = weights_for(needs_no_network, settings, world, observer);
+  std::optional<AskedImages> asked;
+  if (!by_name) asked.emplace(queries, "image", "IMAGE", settings, world, observer);
   const AskedImages known({}, "data", "--data", settings, world, observer);
+  const std::vector<int64_t> rows = by_name ? rows_named(*paths, *known.all()) : std::vector<int64_t>();
+  const DatasetPtr query_images = asked ? asked->all() : subset(known.all(), rows);
 
   const Session session(settings, world, observer);
   std::vector all = known.sets();  // First, so that a lone query is scaled as they are.
-  all.insert(all.end(), asked.sets().begin(), asked.sets().end());
+  if (asked) all.insert(all.end(), asked->sets().begin(), asked->sets().end());
   const Embedder embedder(session, settings, std::move(weights), all);
-  const Features features = gather_features(world, features_of_all(asked, embedder));
-  asked.require_all(features.indices);
-  if (features.rows() == 0) {
-    throw Shared<InputError>(fmt::format("{} cannot be read. Search with another image.", asked.name(0)));
+  Features features;
+  if (asked) {
+    features = gather_features(world, embedder.features_of(asked->sets()));
+    asked->require_all(features.indices);
+    if (features.rows() == 0) {
+      throw Shared<InputError>(fmt::format("{} cannot be read. Search with another image.", query_images->name(0)));
+    }
   }
-  const auto nearest =
-      nearest_neighbours(session, features, features_of_all(known, embedder), settings.integer("top-k", 10));
+  const Features bank = embedder.features_of(known.sets());
+  if (by_name) features = features_of_rows(world, bank, rows);
 
+  const int64_t k = settings.integer("top-k", 10);
+  NeighbourLists nearest = nearest_neighbours(session, features, bank, k + 1);
   SearchResult result;
   for (int64_t query = 0; query < features.rows(); ++query) {
+    const std::string name = query_images->name(features.indices[query]);
+    leave_out_query(nearest[query], name, *known.all(), k);
     for (const auto [cosine, index] : nearest[query]) {
-      result.rows.push_back(
-          {asked.name(features.indices[query]), known.name(index), six_decimals(std::min(cosine, 1.F))});
+      result.rows.push_back({name, known.all()->name(index), six_decimals(std::min(cosine, 1.F))});
     }
+  }
+  if (result.rows.empty()) observer.note("--data has no other image than the query itself");
+  if (file) {
+    const PixelFormat& pixels = embedder.weights().model.pixels;
+    (*file)[0].write(search_page({query_images, pixels}, {known.all(), pixels}, features.indices, nearest,
+                                 settings.path("data").string()));
+    file->commit();
+    observer.note("the pictures are in " + page.string());
   }
   return result;
 }

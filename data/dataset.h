@@ -72,6 +72,9 @@ class Dataset {
   virtual bool decoded() const = 0;
   // The result may lie in `buffer`. Threads may call this at once. Throws BadImage.
   virtual StoredImage read(int64_t index, ReusedBuffer& buffer) const = 0;
+  // Bytes that stay the same only while `read` gives the same, and that cost far less: where the file lies, and when it
+  // last changed. Empty where nothing but reading can tell. Threads may call this at once.
+  virtual std::string stamp(int64_t /*index*/) const { return {}; }
 };
 
 using DatasetPtr = std::shared_ptr<const Dataset>;
@@ -103,6 +106,9 @@ DatasetPtr subset(DatasetPtr whole, std::vector<int64_t> indices);
 // The same with other classes, and a label for each index.
 DatasetPtr subset(DatasetPtr whole, std::vector<int64_t> indices, std::vector<int> labels,
                   std::vector<std::string> classes);
+
+// The images of each part in turn. Classes of the same name are one class.
+DatasetPtr concatenate(std::vector<DatasetPtr> parts);
 
 // Images that are already in memory. rgb: [count, height, width, 3]. labels: [count], or empty.
 DatasetPtr make_dataset(ImageSize size, std::vector<uint8_t> rgb, std::vector<int> labels = {},

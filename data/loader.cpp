@@ -278,13 +278,14 @@ class Loader::Workers {
     }
     unreadable_.insert(failure.index);
     const double share = options_.max_unreadable_share;
-    const auto limit = std::max(static_cast<int64_t>(share * static_cast<double>(dataset_->size())),
-                                share > 0 ? tolerated_unreadable : 0);
+    const int64_t images = dataset_->size() + options_.images_elsewhere;
+    const auto limit =
+        std::max(static_cast<int64_t>(share * static_cast<double>(images)), share > 0 ? tolerated_unreadable : 0);
     if (std::ssize(unreadable_) <= limit) return;
     throw InputError(fmt::format(
         "more than {:g}% of the {} images cannot be read; the latest is {}: {}. `tacit check` lists them all. "
         "Repair or remove them, or raise --max-unreadable.",
-        100 * share, dataset_->size(), dataset_->name(failure.index), failure.reason));
+        100 * share, images, dataset_->name(failure.index), failure.reason));
   }
 
   const DatasetPtr dataset_;

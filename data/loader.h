@@ -38,6 +38,7 @@ struct LoaderOptions {
   // `next` throws InputError once more than this share of the data set has proved unreadable. Unless
   // the share is 0, ten such images are always let pass.
   double max_unreadable_share = 0.1;
+  int64_t images_elsewhere = 0;  // Of the same data set, which count as readable, as their features are stored.
 
   // Leaves the rendering to op::RenderViews, so that the workers only decode and draw.
   bool plans_only = false;

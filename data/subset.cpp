@@ -24,6 +24,7 @@ class Subset : public Dataset {
   uint64_t digest() const override { return mix_bits(fingerprint() + whole_->digest()); }
   bool decoded() const override { return whole_->decoded(); }
   StoredImage read(int64_t index, ReusedBuffer& buffer) const override { return whole_->read(indices_[index], buffer); }
+  std::string stamp(int64_t index) const override { return whole_->stamp(indices_[index]); }
 
  private:
   DatasetPtr whole_;

@@ -68,13 +68,9 @@ Head scored_head(const ModelSpec& model, Settings& settings) {
   return has_classifier(model) ? model.classifier : model.head.then(use_pred ? model.predictor : Head());
 }
 
-std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits, const TakeChances& take) {
+std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits) {
   std::vector<Prediction> mine;
   logits.run([&](const Features& batch) {
-    if (take) {
-      const Features all = gather_features(world, batch);
-      for (int64_t i = 0; i < all.rows(); ++i) take(chances_by_logits(all.row(i)));
-    }
     for (int64_t i = 0; i < batch.rows(); ++i) mine.push_back(likeliest_by_logits(batch.indices[i], batch.row(i)));
   });
   return gather_predictions(world, mine);
@@ -86,7 +82,7 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
       voters_(labelled.given ? std::nullopt : stored_voters(session, run, settings)),
       voting_images_(voters_ ? nullptr : images_that_vote(run.model, labelled)),
       embedder_(scored_network(session, settings, std::move(run), voting_images_, asked)) {
-  if (has_classifier(embedder_.model())) {
+  if (has_classifier(embedder_.weights().model)) {
     if (labelled.given) {
       throw Shared<InputError>("--labeled gives images to vote, and this run has a classifier instead. Leave it out.");
     }
@@ -101,19 +97,21 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
 
 std::vector<Prediction> Classifier::predict(const DatasetPtr& images, const TakeChances& take) const {
   const Session& session = embedder_.session();
-  if (!voters_) return predictions_of(session.world, embedder_.extractor(images), take);
-
+  const int64_t piece = embedder_.images_at_a_time(images);
   std::vector<Prediction> predictions;
-  Features waiting{.width = voters_->features.width};
-  const auto settle = [&] {
-    std::ranges::copy(vote(session, waiting, *voters_, readout_.voting, take), std::back_inserter(predictions));
-    waiting = {.width = waiting.width};
-  };
-  embedder_.extractor(images).run([&](const Features& mine) {
-    waiting.append(gather_features(session.world, mine));
-    if (waiting.rows() >= queries_at_a_time) settle();
-  });
-  settle();
+  for (int64_t first = 0; first < images->size(); first += piece) {
+    const int64_t end = std::min(first + piece, images->size());
+    const Features all = gather_features(session.world, embedder_.features_of(images, first, end));
+    for (int64_t row = 0; row < all.rows() && !voters_; ++row) {
+      const std::vector<double> chances = chances_by_logits(all.row(row));
+      if (take) take(chances);
+      predictions.push_back(likeliest(all.indices[row], chances));
+    }
+    for (int64_t row = 0; row < all.rows() && voters_; row += queries_at_a_time) {
+      const Features queries = all.at(indices_between(row, std::min(row + queries_at_a_time, all.rows())));
+      std::ranges::copy(vote(session, queries, *voters_, readout_.voting, take), std::back_inserter(predictions));
+    }
+  }
   return predictions;
 }
 

@@ -24,7 +24,7 @@ Head scored_head(const ModelSpec& model, Settings& settings);
 std::optional<Voters> stored_voters(const Session& session, const Checkpoint& run, Settings& settings);
 
 // For the centre view of each image, on all ranks. `logits` ends in a classifier.
-std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits, const TakeChances& take = {});
+std::vector<Prediction> predictions_of(Communicator& world, FeatureExtractor logits);
 
 // All ranks call its functions together. Errors are InputError, on all ranks.
 class Classifier {

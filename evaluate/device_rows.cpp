@@ -40,4 +40,31 @@ Array DeviceRows::select_run(int64_t first, int64_t count) const {
   return select(rows);
 }
 
+void for_outputs(const Session& session, const Features& features, const std::function<Tensor(const Tensor&)>& layers,
+                 const std::vector<Feed>& more, const TakeRowOutputs& take) {
+  constexpr int64_t most_rows = 2048;
+  if (features.rows() == 0) return;
+  const int64_t block = std::min(most_rows, features.rows());
+  const DeviceRows rows(session, features);
+  Graph graph;
+  const Tensor outputs = layers(rows.trace(graph, block));
+  Program program(graph, {outputs}, *session.backend, session.program);
+  for (int64_t first = 0; first < features.rows(); first += block) {
+    const Array selection = rows.select_run(first, block);
+    std::vector<Feed> feeds{selection};
+    feeds.insert(feeds.end(), more.begin(), more.end());
+    std::vector<float> values = program.run(feeds)[0].values<float>();
+    for (int64_t row = first; row < std::min(first + block, features.rows()); ++row) {
+      take(row, std::span(values).subspan((row - first) * outputs.size(1), outputs.size(1)));
+    }
+  }
+}
+
+void for_products(const Session& session, const Features& features, const Array& matrix, const TakeRowOutputs& take) {
+  const auto products = [&](const Tensor& rows) {
+    return matmul(rows, rows.graph().input(DType::f32, matrix.shape), {.b = true});
+  };
+  for_outputs(session, features, products, {matrix}, take);
+}
+
 }  // namespace tacit

@@ -28,4 +28,12 @@ class DeviceRows {
   Buffer resident_;
 };
 
+// Gives `take` the outputs of `layers` for each row in turn. Those map fp32 [N, width] to fp32 [N, any], and each
+// further input that they add to the graph has its feed in `more`.
+using TakeRowOutputs = std::function<void(int64_t row, std::span<float> outputs)>;
+void for_outputs(const Session& session, const Features& features, const std::function<Tensor(const Tensor&)>& layers,
+                 const std::vector<Feed>& more, const TakeRowOutputs& take);
+// The same for the products with each row of fp32 `matrix`.
+void for_products(const Session& session, const Features& features, const Array& matrix, const TakeRowOutputs& take);
+
 }  // namespace tacit

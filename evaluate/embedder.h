@@ -1,10 +1,13 @@
-// The network that --load names, ready on every rank to turn images into features.
+// Where a command's features come from: the network that --load names, on every rank, the store, or a file.
 #pragma once
 
 #include "evaluate/features.h"
 #include "weights/weights.h"
 
 namespace tacit {
+
+class FeatureFile;
+class FeatureStore;
 
 // `load_settings`, --features and --batch. Add `device_settings` and `loader_settings`.
 // Patch tokens are offered only where they are handed to the user, as all else compares one vector for each image.
@@ -13,13 +16,20 @@ SettingSpecs embedder_settings(FrozenEncoder::Tokens offered = FrozenEncoder::To
 // The layers after the trunk that --features asks for. Throws InputError.
 Head chosen_head(const ModelSpec& model, Settings& settings);
 
+// Those that --load names. A command that `has_only_files` of features needs none. All ranks call it together.
+Checkpoint weights_for(bool has_only_files, Settings& settings, Communicator& world, Observer& observer);
+
+// For a command whose features all come from files. Throws InputError.
+void refuse_network_settings(const Settings& settings);
+
 // All ranks call the constructors together. Errors are InputError, on all ranks.
 class Embedder {
  public:
   // Reads --load, for images that are of the kind that it was trained on.
   Embedder(const Session& session, Settings& settings);
   // `weights` are the same on all ranks, as from `load_weights_on_all_ranks`. They are fitted to `images`, as
-  // `fit_to_images` says. A `head` takes the place of --features.
+  // `fit_to_images` says. A `head` takes the place of --features. Without weights it has no network, and serves files
+  // of features alone. It uses the store if the settings have `store_setting`.
   Embedder(const Session& session, Settings& settings, Checkpoint weights, const std::vector<DatasetPtr>& images = {},
            const std::optional<Head>& head = {});
 
@@ -34,13 +44,27 @@ class Embedder {
   FeatureExtractor extractor(const DatasetPtr& data, std::shared_ptr<Program> earlier = nullptr) const;
   FeatureExtractor extractor(const DatasetPtr& data, const ViewRecipe& view) const;
 
-  Features features_of(const DatasetPtr& data) const { return extractor(data).run(); }
+  // This rank's share of the readable images, or of those from `first` up to `end`. Only those that the store lacks are
+  // embedded. A file's rows stand for the trunk's features, or for what --features names.
+  Features features_of(const DatasetPtr& data) const { return features_of(data, 0, data->size()); }
+  Features features_of(const DatasetPtr& data, int64_t first, int64_t end) const;
+  // Of the sets one after the other, numbered as one.
+  Features features_of(const std::vector<DatasetPtr>& sets) const;
+  // The same, with every rank's rows on rank 0, and none on the others.
+  Features features_on_first_rank(const std::vector<DatasetPtr>& sets) const;
+  // For that and other gatherings: so many images have 128 MB of features.
+  int64_t images_at_a_time(const DatasetPtr& data) const;
 
  private:
+  Features rows_of(const FeatureFile& file, int64_t first, int64_t end) const;
+  Features embedded(const DatasetPtr& data, const std::vector<int64_t>& indices, int64_t to_come) const;
+
   const Session& session_;
   Checkpoint weights_;
   int64_t rows_per_rank_ = 0;
   std::shared_ptr<const FrozenEncoder> encoder_;
+  bool files_need_head_ = false;
+  std::shared_ptr<FeatureStore> store_;  // May be null.
 };
 
 }  // namespace tacit

@@ -2,8 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <numeric>
-
 #include "dist/together.h"
 #include "io/csv.h"
 #include "io/npy.h"
@@ -21,10 +19,7 @@ std::vector<Output> embedding_files(const std::filesystem::path& npy) {
 
 WrittenEmbeddings write_embeddings(const Embedder& embedder, const Splits& data, std::optional<Outputs>& out) {
   std::vector<PartlyEmbedded> sets;
-  for (const DatasetPtr& split : data.sets()) {
-    sets.push_back({split, std::vector<int64_t>(split->size())});
-    std::iota(sets.back().missing.begin(), sets.back().missing.end(), 0);
-  }
+  for (const DatasetPtr& split : data.sets()) sets.push_back({split, indices_between(0, split->size())});
   return write_embeddings(embedder, sets, out);
 }
 

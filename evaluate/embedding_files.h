@@ -6,14 +6,12 @@
 #include <vector>
 
 #include "evaluate/embedder.h"
+#include "evaluate/feature_table.h"
 #include "io/outputs.h"
 
 namespace tacit {
 
-// F.npy's list of paths is F.csv.
-inline std::filesystem::path paths_beside(std::filesystem::path npy) { return npy.replace_extension(".csv"); }
-
-// The two, to be claimed.
+// F.npy and F.csv, to be claimed.
 std::vector<Output> embedding_files(const std::filesystem::path& npy);
 
 struct WrittenEmbeddings {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <numeric>
+#include <utility>
 
 #include "dist/together.h"
 #include "run/same_data.h"
@@ -17,11 +18,12 @@ int64_t batch_for(const Model& model, int64_t images, int64_t rows_per_rank, Ran
   return (model.is_transformer() && rows > 0 ? ceil_div(share, ceil_div(share, rows)) : rows) * ranks.count;
 }
 
-LoaderOptions in_order(LoaderOptions options, const ViewRecipe& view, int64_t batch) {
+LoaderOptions in_order(LoaderOptions options, const ViewRecipe& view, int64_t batch, OtherImages others) {
   options.views = {view};
   options.batch = batch;
   options.training = false;
   options.cache_bytes = 0;  // Each image is seen once.
+  options.images_elsewhere = others.all;
   return options;
 }
 
@@ -30,6 +32,39 @@ bool has_same_inputs(const Trace& a, const Trace& b) {
 }
 
 }  // namespace
+
+std::vector<int64_t> indices_between(int64_t first, int64_t end) {
+  std::vector<int64_t> indices(end - first);
+  std::iota(indices.begin(), indices.end(), first);
+  return indices;
+}
+
+Features Features::at(const std::vector<int64_t>& rows) const {
+  Features some{.width = width};
+  some.values.reserve(rows.size() * width);
+  for (const int64_t i : rows) {
+    some.indices.push_back(indices[i]);
+    some.values.insert(some.values.end(), row(i).begin(), row(i).end());
+  }
+  return some;
+}
+
+std::vector<int64_t> Features::number_rows() { return std::exchange(indices, indices_between(0, rows())); }
+
+// From the end and in place, as features may be most of the machine's memory.
+void Features::merge(Features more) {
+  if (more.rows() > rows()) std::swap(*this, more);
+  int64_t own = rows(), other = more.rows();
+  indices.resize(own + other);
+  values.resize(rows() * width);
+  while (other > 0) {
+    const bool takes_own = own > 0 && indices[own - 1] > more.indices[other - 1];
+    const Features& from = takes_own ? *this : more;
+    const int64_t i = --(takes_own ? own : other);
+    indices[own + other] = from.indices[i];
+    std::ranges::copy(from.row(i), row(own + other).begin());
+  }
+}
 
 FeatureExtractor::FeatureExtractor(const Session& session, const Model& model, const Parameters& parameters,
                                    const DatasetPtr& data, int64_t rows_per_rank, Head head)
@@ -40,14 +75,15 @@ FeatureExtractor::FeatureExtractor(const Session& session, const Model& model, c
 
 FeatureExtractor::FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder,
                                    const ViewRecipe& view, const DatasetPtr& data, int64_t rows_per_rank,
-                                   bool check_memory, std::shared_ptr<Program> earlier)
+                                   bool check_memory, std::shared_ptr<Program> earlier, OtherImages others)
     : observer_(session.observer),
       encoder_(std::move(encoder)),
       images_(data->size()),
+      images_to_come_(others.to_come),
       batch_(batch_for(encoder_->model(), images_, rows_per_rank, session.loader.ranks)),
       batches_(ceil_div(images_, batch_)),
       rows_per_batch_(batch_ / session.loader.ranks.count),
-      source_(session, data, in_order(session.loader, view, batch_)),
+      source_(session, data, in_order(session.loader, view, batch_, others)),
       program_(std::move(earlier)) {
   Graph graph;
   const Tensor features = (*encoder_)(source_.trace(graph)[0]);
@@ -74,7 +110,7 @@ void FeatureExtractor::run(const std::function<void(const Features&)>& take) {
 void FeatureExtractor::run_while(const std::function<bool(const Features&, int64_t)>& take) {
   int64_t done = 0;
   bool wanted = true;
-  WorkMeter meter(observer_, "embedding images", images_);
+  WorkMeter meter(observer_, "embedding images", images_ + images_to_come_);
   std::deque<std::vector<int64_t>> in_flight;
   const auto collect = [&] {
     const std::vector<float> values = program_->collect()[0].values<float>();
@@ -102,16 +138,9 @@ void FeatureExtractor::run_while(const std::function<bool(const Features&, int64
 
 Features gather_features(Communicator& world, const Features& mine) {
   const Features all{mine.width, gather(world, mine.values), gather(world, mine.indices)};
-  std::vector<int64_t> order(all.rows());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int64_t> order = indices_between(0, all.rows());
   std::ranges::sort(order, {}, [&](int64_t row) { return all.indices[row]; });
-
-  Features sorted{.width = all.width};
-  for (const int64_t row : order) {
-    sorted.indices.push_back(all.indices[row]);
-    sorted.values.insert(sorted.values.end(), all.row(row).begin(), all.row(row).end());
-  }
-  return sorted;
+  return all.at(order);
 }
 
 }  // namespace tacit

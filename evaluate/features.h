@@ -14,10 +14,25 @@ struct Features {
 
   int64_t rows() const { return std::ssize(indices); }
   std::span<const float> row(int64_t i) const { return std::span(values).subspan(i * width, width); }
+  std::span<float> row(int64_t i) { return std::span(values).subspan(i * width, width); }
+  // These rows, in this order.
+  Features at(const std::vector<int64_t>& rows) const;
+  // Makes each row's index its own number, and returns those that they had.
+  std::vector<int64_t> number_rows();
+  // Of other images. Both are in order, and so is the result.
+  void merge(Features more);
   void append(const Features& more) {
     values.insert(values.end(), more.values.begin(), more.values.end());
     indices.insert(indices.end(), more.indices.begin(), more.indices.end());
   }
+};
+
+// `first` to `end` - 1.
+std::vector<int64_t> indices_between(int64_t first, int64_t end);
+
+// Where the images are only some of a data set: how many more it has, and how many of those are still to come.
+struct OtherImages {
+  int64_t all = 0, to_come = 0;
 };
 
 // All ranks make one together. It throws InputError if their images differ.
@@ -31,7 +46,7 @@ class FeatureExtractor {
   // program of an extractor with the same encoder and view, if that has the same batch.
   FeatureExtractor(const Session& session, std::shared_ptr<const FrozenEncoder> encoder, const ViewRecipe& view,
                    const DatasetPtr& data, int64_t rows_per_rank, bool check_memory = false,
-                   std::shared_ptr<Program> earlier = nullptr);
+                   std::shared_ptr<Program> earlier = nullptr, OtherImages others = {});
 
   // The numbers of one image, whatever their shape.
   int64_t width() const { return element_count(encoder_->shape()); }
@@ -46,7 +61,7 @@ class FeatureExtractor {
  private:
   Observer& observer_;
   std::shared_ptr<const FrozenEncoder> encoder_;
-  int64_t images_, batch_, batches_;
+  int64_t images_, images_to_come_, batch_, batches_;
   int64_t rows_per_batch_;  // On this rank.
   ViewSource source_;
   std::shared_ptr<Program> program_;

@@ -19,11 +19,6 @@ namespace {
 constexpr int64_t most_training_queries = 10000, long_wait_images = 100000;
 constexpr int64_t voters_of_a_large_set = 10000;
 
-// A total order, so that the outcome does not depend on how the bank is spread over ranks.
-bool nearer(const Neighbour& a, const Neighbour& b) {
-  return a.similarity != b.similarity ? a.similarity > b.similarity : a.index < b.index;
-}
-
 // Each rank searches its own rows, whose images are `indices`, and all merge the lists.
 std::vector<std::vector<Neighbour>> search_all_ranks(const Session& session, const Features& queries,
                                                      const DeviceRows& bank, const std::vector<int64_t>& indices,
@@ -51,20 +46,6 @@ std::vector<std::vector<Neighbour>> search_all_ranks(const Session& session, con
     meter.advance(lists.queries);
   }
   return result;
-}
-
-std::vector<int> labels_of(const Dataset& images) {
-  std::vector<int> labels(images.size());
-  for (int64_t i = 0; i < images.size(); ++i) labels[i] = images.label(i);
-  return labels;
-}
-
-std::vector<int64_t> class_sizes(const std::vector<int>& labels, size_t classes) {
-  std::vector<int64_t> sizes(classes);
-  for (const int label : labels) {
-    if (label >= 0) ++sizes[label];
-  }
-  return sizes;
 }
 
 std::set<std::string> classes_with_images(const Dataset& images) {
@@ -117,6 +98,20 @@ std::vector<Prediction> weighted_vote_of_all(const Session& session, const Featu
 }
 
 }  // namespace
+
+std::vector<int> labels_of(const Dataset& images) {
+  std::vector<int> labels(images.size());
+  for (int64_t i = 0; i < images.size(); ++i) labels[i] = images.label(i);
+  return labels;
+}
+
+std::vector<int64_t> class_sizes(const std::vector<int>& labels, size_t classes) {
+  std::vector<int64_t> sizes(classes);
+  for (const int label : labels) {
+    if (label >= 0) ++sizes[label];
+  }
+  return sizes;
+}
 
 Features select_rows(Features features, const std::function<bool(int64_t index)>& keep) {
   int64_t kept = 0;
@@ -204,13 +199,12 @@ Voting voting_among(const Dataset& images) {
 Accuracy leave_one_out_accuracy(const Session& session, const Voters& voters, const Dataset& images,
                                 const Voting& voting) {
   const int64_t stride = ceil_div(images.size(), most_training_queries);
-  Features asked{.width = voters.features.width};
+  std::vector<int64_t> rows;
   for (int64_t row = 0; row < voters.features.rows(); ++row) {
-    if (voters.features.indices[row] % stride != 0) continue;
-    asked.indices.push_back(voters.features.indices[row]);
-    std::ranges::copy(voters.features.row(row), std::back_inserter(asked.values));
+    if (voters.features.indices[row] % stride == 0) rows.push_back(row);
   }
-  return accuracy_of(vote(session, gather_features(session.world, asked), voters, voting), voters.classes, images);
+  const Features asked = gather_features(session.world, voters.features.at(rows));
+  return accuracy_of(vote(session, asked, voters, voting), voters.classes, images);
 }
 
 bool can_score(const Splits& data) { return data.train && data.train->classes().size() > 1 && has_labels(data.train); }

@@ -11,6 +11,15 @@ struct Neighbour {
   int64_t index;     // In the bank's data set.
 };
 
+// A total order, so that the outcome does not depend on how a bank is spread over ranks.
+inline bool nearer(const Neighbour& a, const Neighbour& b) {
+  return a.similarity != b.similarity ? a.similarity > b.similarity : a.index < b.index;
+}
+
+std::vector<int> labels_of(const Dataset& images);
+// How many of the labels each class has. -1 is none's.
+std::vector<int64_t> class_sizes(const std::vector<int>& labels, size_t classes);
+
 // The rows whose image is kept. In place, as a bank may be most of the machine's memory.
 Features select_rows(Features features, const std::function<bool(int64_t index)>& keep);
 

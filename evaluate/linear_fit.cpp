@@ -294,4 +294,14 @@ LinearFit fit_linear_layer(const Session& session, const Features& features, con
   return fit;
 }
 
+std::vector<Prediction> predictions_of(const Session& session, const LinearFit& layer, const Features& features) {
+  const std::vector<float> bias = layer.bias.values<float>();
+  std::vector<Prediction> predictions;
+  for_products(session, features, layer.weight, [&](int64_t row, std::span<float> logits) {
+    std::ranges::transform(logits, bias, logits.begin(), std::plus());
+    predictions.push_back(likeliest_by_logits(features.indices[row], logits));
+  });
+  return predictions;
+}
+
 }  // namespace tacit

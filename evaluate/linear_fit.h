@@ -1,6 +1,7 @@
 // Fits a linear classifier to features that are held in memory, at many learning rates at once.
 #pragma once
 
+#include "evaluate/accuracy.h"
 #include "evaluate/features.h"
 
 namespace tacit {
@@ -29,5 +30,8 @@ struct LinearFit {
 // One rank calls it, with every row. `images` has their labels. Throws InputError if a feature is not finite.
 LinearFit fit_linear_layer(const Session& session, const Features& features, const Dataset& images,
                            const LinearFitOptions& options);
+
+// For each row, by the fitted layer.
+std::vector<Prediction> predictions_of(const Session& session, const LinearFit& layer, const Features& features);
 
 }  // namespace tacit

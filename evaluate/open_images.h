@@ -18,6 +18,9 @@ Splits open_images(const std::filesystem::path& path, const std::string& what, S
 // The same, with the images that are in neither split.
 Splits open_all_images(const std::filesystem::path& path, const std::string& what, Settings& settings,
                        Communicator& world, Observer& observer);
+// The same, or the rows of a file of features, for an Embedder.
+Splits open_images_or_features(const std::filesystem::path& path, const std::string& what, Settings& settings,
+                               Communicator& world, Observer& observer);
 // The training split of --labeled; null without that flag.
 DatasetPtr open_voters(Settings& settings, Communicator& world, Observer& observer);
 

@@ -62,6 +62,14 @@ void Outputs::commit() {
   }
 }
 
+fs::path make_output_folder(const std::string& flag, const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (!error) return folder;
+  throw InputError(
+      fmt::format("{} cannot be made a folder: {}. Choose another {}.", folder.string(), error.message(), flag));
+}
+
 std::function<bool(const fs::path&)> file_starts_with(std::string text) {
   return [text = std::move(text)](const fs::path& path) {
     std::string start(text.size(), '\0');

@@ -43,6 +43,9 @@ class Outputs {
   std::deque<Draft> drafts_;
 };
 
+// Makes it if need be, and returns it. Throws InputError, which names `flag`.
+std::filesystem::path make_output_folder(const std::string& flag, const std::filesystem::path& folder);
+
 // For `Output::is_ours`.
 std::function<bool(const std::filesystem::path&)> file_starts_with(std::string text);
 

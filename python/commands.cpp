@@ -60,6 +60,29 @@ nb::tuple tuple_of(const std::vector<Neighbour>& neighbours) {
   return nb::tuple(rows);
 }
 
+nb::list lists_of(const std::vector<std::vector<std::string>>& groups) {
+  nb::list lists;
+  for (const auto& group : groups) lists.append(texts_of(group));
+  return lists;
+}
+
+nb::tuple tuple_of(const Audit& found) {
+  nb::list leaks, label_errors, outliers;
+  for (const auto& [train, val] : found.leaks) leaks.append(nb::make_tuple(text_of(train), text_of(val)));
+  for (const auto& [path, label, suggested, score, likely] : found.label_errors) {
+    label_errors.append(nb::make_tuple(text_of(path), text_of(label), text_of(suggested), score, likely));
+  }
+  for (const auto& [path, score, likely, blank] : found.outliers) {
+    outliers.append(nb::make_tuple(text_of(path), score, likely, blank));
+  }
+  return nb::make_tuple(found.images, found.skipped, lists_of(found.near_duplicates), leaks, label_errors, outliers,
+                        lists_of(found.clusters), found.neighbour_recall, text_of(found.page), text_of(found.table));
+}
+
+nb::tuple tuple_of(const Selection& selection) {
+  return nb::make_tuple(texts_of(selection.paths), texts_of({selection.copies.begin(), selection.copies.end()}));
+}
+
 nb::tuple tuple_of(const KnnScores& knn) { return nb::make_tuple(tuple_of(static_cast<const SetScores&>(knn)), knn.k); }
 
 nb::tuple tuple_of(const Evaluation& evaluation) {
@@ -89,13 +112,12 @@ nb::tuple tuple_of(const DataCheck::Split& split) {
 
 nb::tuple tuple_of(const DataCheck& found) {
   nb::dict skipped;
-  nb::list duplicates, overlap;
+  nb::list overlap;
   for (const auto& [path, reason] : found.skipped) skipped[text_of(path)] = text_of(reason);
-  for (const auto& group : found.duplicates) duplicates.append(texts_of(group));
   for (const auto& [train, val] : found.overlap) overlap.append(nb::make_tuple(text_of(train), text_of(val)));
   return nb::make_tuple(texts_of(found.classes), tuple_of(found.train),
-                        found.val ? nb::object(tuple_of(*found.val)) : nb::none(), skipped, duplicates, overlap,
-                        texts_of(found.notes));
+                        found.val ? nb::object(tuple_of(*found.val)) : nb::none(), skipped, lists_of(found.duplicates),
+                        overlap, texts_of(found.notes));
 }
 
 nb::tuple tuple_of(Matches matches) {
@@ -143,6 +165,8 @@ void bind_commands(nb::module_& module) {
   bind(module, "predict_images", predict_images);
   bind(module, "search", search);
   bind(module, "search_images", search_images);
+  bind(module, "audit", audit);
+  bind<Selection>(module, "select", select);
   bind(module, "knn", knn);
   bind(module, "evaluate", evaluate);
   bind(module, "embed", embed);

@@ -155,6 +155,13 @@ std::filesystem::path Settings::path(const std::string& name) {
   return path;
 }
 
+std::vector<std::filesystem::path> Settings::paths(const std::string& name) {
+  std::vector<std::filesystem::path> all;
+  std::istringstream words(text(name));
+  for (std::string word; std::getline(words, word, find(name)->separator());) all.emplace_back(word);
+  return all;
+}
+
 SettingValues Settings::resolved() const {
   SettingValues object;
   for (const SettingSpec& spec : specs_) {

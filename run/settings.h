@@ -28,7 +28,10 @@ struct SettingSpec {
   double min = 0, max = std::numeric_limits<int32_t>::max();  // For numbers.
   std::vector<std::string> choices;                           // For text; empty allows any.
   bool positional = false;
-  bool several = false;  // For text: the flag takes one word or more, which are given with commas between.
+  bool several = false;  // The flag takes one word or more, which are given with `separator` between.
+
+  // A path may hold a comma.
+  char separator() const { return type == Type::path ? '\0' : ','; }
 };
 using SettingSpecs = std::vector<SettingSpec>;
 
@@ -82,6 +85,8 @@ class Settings {
   std::vector<Number> list(const std::string& name, const std::vector<Number>& fallback);
   // Empty if it was not given.
   std::filesystem::path path(const std::string& name);
+  // Of a setting that takes several.
+  std::vector<std::filesystem::path> paths(const std::string& name);
   // Records what a value such as "auto" came to.
   void resolve_as(const std::string& name, const std::string& text) { resolved_[name] = text; }
   // Takes every given value as resolved.

@@ -73,7 +73,11 @@ FrozenEncoder::FrozenEncoder(Backend& backend, DType precision, Model model, Hea
 
 Tensor FrozenEncoder::operator()(const Tensor& images) const {
   const Scope scope(images.graph(), parameters_, {.training = false, .folded = true});
-  return tokens_ == Tokens::patches ? model_.patches(scope, images) : head_(scope, model_.features(scope, images));
+  return tokens_ == Tokens::patches ? model_.patches(scope, images) : after_trunk(model_.features(scope, images));
+}
+
+Tensor FrozenEncoder::after_trunk(const Tensor& features) const {
+  return head_(Scope(features.graph(), parameters_, {.training = false, .folded = true}), features);
 }
 
 }  // namespace tacit

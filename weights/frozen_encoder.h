@@ -19,6 +19,8 @@ class FrozenEncoder {
   const Shape& shape() const { return shape_; }
   // Views [N, H, W, bands] -> [N, shape...]
   Tensor operator()(const Tensor& images) const;
+  // The trunk's features [N, F] -> [N, shape...]
+  Tensor after_trunk(const Tensor& features) const;
 
  private:
   Model model_;

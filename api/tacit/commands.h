@@ -2,7 +2,8 @@
 // would print. A flag that the program takes without a name has the name that its help shows, such as "image" or "run".
 //
 // Under several ranks, all make the call. Rank 0 alone does the work of `export_model`, `report`, `check`, `match` and
-// `synth`, and the others get an empty result.
+// `synth`, and the others get an empty result. They get one from `audit` and `select` too, once they have helped to
+// embed the images.
 #pragma once
 
 #include <array>
@@ -37,11 +38,45 @@ struct Neighbour {
   std::string query, path;
   double similarity = 0;  // The cosine of their features.
 };
-// Query by query, the nearest first.
+// Query by query, the nearest first, and without the query's own file.
 TACIT_API std::vector<Neighbour> search(const Settings& settings, const Context& context = {});
 // With these queries, in place of "image".
 TACIT_API std::vector<Neighbour> search_images(const ImageList& queries, const Settings& settings,
                                                const Context& context = {});
+
+// Files are written only where "out" is given.
+struct Audit {
+  struct Leak {
+    std::string train, val;
+  };
+  struct LabelError {
+    std::string path, label, suggested;
+    double score = 0;  // A logarithm of odds, for the suggestion and against the label.
+    bool likely = false;
+  };
+  struct Outlier {
+    std::string path;
+    double score = 0;  // From 0 to 2.
+    bool likely = false, blank = false;
+  };
+
+  int64_t images = 0, skipped = 0;
+  std::vector<std::vector<std::string>> near_duplicates;  // In each group, the best to keep comes first.
+  std::vector<Leak> leaks;
+  // The worst first: all that are likely, and in any case a tenth of the images.
+  std::vector<LabelError> label_errors;
+  std::vector<Outlier> outliers;
+  std::vector<std::vector<std::string>> clusters;  // In each, the most typical comes first.
+  double neighbour_recall = 1;                     // Under 1 where the neighbours are approximate.
+  std::filesystem::path page, table;
+};
+TACIT_API Audit audit(const Settings& settings, const Context& context = {});
+
+struct Selection {
+  std::vector<std::string> paths;             // The images to label next.
+  std::vector<std::filesystem::path> copies;  // Of each, where "out" is given.
+};
+TACIT_API Selection select(const Settings& settings, const Context& context = {});
 
 struct SetScores {
   int64_t images = 0;                       // Or pairs.

@@ -11,6 +11,7 @@
 #include "commands/report/html.h"
 #include "data/permutation.h"
 #include "data/view_maker.h"
+#include "evaluate/neighbour_graph.h"
 
 namespace tacit {
 namespace {
@@ -35,31 +36,17 @@ std::string figure(const std::string& image, const std::string& caption, const s
 // `title` and `style` are markup.
 std::string picture(const Dataset& images, int64_t index, const ViewRecipe& view, const Random& random,
                     const std::string& title, const std::string& style = "") {
-  std::vector<uint8_t> rendered(view.bytes());
-  ViewMaker maker(images, {&view, 1}, nullptr);
-  maker.draw(index, random);
-  maker.render(0, rendered.data());
-  const std::vector<uint8_t> rgb = picture_of_view(view, rendered.data());
   return fmt::format(R"(<img alt="" title="{}"{} src="{}">)", title,
                      style.empty() ? "" : fmt::format(R"( style="{}")", style),
-                     html::data_url({rgb.data(), view.size}));
-}
-
-Features rows_for_a_map(const Features& all) {
-  Features sample{.width = all.width};
-  for (const int64_t row : draw_indices(all.rows(), most_on_a_map, Random(0, "report map"))) {
-    sample.indices.push_back(all.indices[row]);
-    sample.values.insert(sample.values.end(), all.row(row).begin(), all.row(row).end());
-  }
-  return sample;
+                     html::data_url(images, index, view, random));
 }
 
 }  // namespace
 
 Gallery::Gallery(const Session& session, const Seen& seen, std::vector<std::string> classes, const PixelFormat& pixels)
     : images_(seen.images), thumbnail_(thumbnail_for(*images_, pixels)), classes_(std::move(classes)) {
-  Features features = rows_for_a_map(seen.features);
-  indices_ = features.indices;
+  Features features = seen.features.at(draw_indices(seen.features.rows(), most_on_a_map, Random(0, "report map")));
+  indices_ = features.number_rows();
   if (seen.predictions.empty()) {
     classes_ = images_->classes();
   } else {
@@ -68,13 +55,7 @@ Gallery::Gallery(const Session& session, const Seen& seen, std::vector<std::stri
     for (const int64_t index : indices_) guesses_.push_back(guess_of[index]);
   }
 
-  std::iota(features.indices.begin(), features.indices.end(), 0);
-  const int64_t kept = tsne_neighbours(features.rows());
-  neighbours_ = nearest_neighbours(session, features, features, kept + 1);
-  for (int64_t point = 0; point < features.rows(); ++point) {
-    std::erase_if(neighbours_[point], [&](const Neighbour& other) { return other.index == point; });
-    if (std::ssize(neighbours_[point]) > kept) neighbours_[point].pop_back();  // Its copies crowded it out.
-  }
+  neighbours_ = exact_neighbours(session, features, tsne_neighbours(features.rows()));
   places_ = tsne(neighbours_);
 }
 

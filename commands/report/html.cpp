@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "commands/report/report_style.h"
 #include "data/codecs/jpeg_encoder.h"
+#include "data/view_maker.h"
 
 namespace tacit::html {
 namespace {
@@ -23,6 +25,11 @@ size_t character_length(std::string_view text) {
   }
   const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
   return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
+std::string first_line_of(std::string_view command) {
+  return fmt::format("<!doctype html><meta charset=utf-8><meta name=generator content=tacit{}{}>",
+                     command.empty() ? "" : "-", command);
 }
 
 }  // namespace
@@ -57,6 +64,15 @@ std::string data_url(const Pixels& pixels) {
   return url;
 }
 
+std::string data_url(const Dataset& images, int64_t index, const ViewRecipe& view, const Random& random) {
+  std::vector<uint8_t> rendered(view.bytes());
+  ViewMaker maker(images, {&view, 1}, nullptr);
+  maker.draw(index, random);
+  maker.render(0, rendered.data());
+  const std::vector<uint8_t> rgb = picture_of_view(view, rendered.data());
+  return data_url({rgb.data(), view.size});
+}
+
 std::string grouped(int64_t count) {
   return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", grouped(count / 1000), count % 1000);
 }
@@ -83,6 +99,23 @@ std::string verdict(std::string_view tone, std::string_view headline, std::strin
 
 std::string section(std::string_view title, std::string_view lead, std::string_view body) {
   return fmt::format("<section><h2>{}</h2><p class=lead>{}</p>\n{}</section>\n", escaped(title), escaped(lead), body);
+}
+
+std::string tile(std::string_view name, std::string_view value, std::string_view context) {
+  return fmt::format("<div class=card>{}<b>{}</b><span>{}</span></div>\n", escaped(name), value, escaped(context));
+}
+
+std::string page(std::string_view command, std::string_view title, std::string_view lead, std::string_view body) {
+  return fmt::format(
+      "{0}\n<html lang=en><meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
+      "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; style-src "
+      "'unsafe-inline'\">\n<title>{1} · tacit</title><style>{2}</style>\n<h1>{1}</h1><p "
+      "class=lead>{3}</p>\n{4}</html>\n",
+      first_line_of(command), escaped(title), report_style, escaped(lead), body);
+}
+
+Output page_file(const std::filesystem::path& path, std::string_view command) {
+  return {path, file_starts_with(first_line_of(command))};
 }
 
 }  // namespace tacit::html

@@ -4,7 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "data/image.h"
+#include "data/dataset.h"
+#include "data/view.h"
+#include "io/outputs.h"
 
 namespace tacit::html {
 
@@ -14,6 +16,8 @@ std::string escaped(std::string_view text);
 
 // For the `src` of an image.
 std::string data_url(const Pixels& pixels);
+// Of one view of an image. Throws BadImage.
+std::string data_url(const Dataset& images, int64_t index, const ViewRecipe& view, const Random& random);
 
 // 1234567 -> "1,234,567"
 std::string grouped(int64_t count);
@@ -32,5 +36,13 @@ std::string verdict(std::string_view tone, std::string_view headline, std::strin
 
 // `title` and `lead` are text, and `body` is markup.
 std::string section(std::string_view title, std::string_view lead, std::string_view body);
+
+// A card with one figure. `value` is markup.
+std::string tile(std::string_view name, std::string_view value, std::string_view context);
+
+// A whole page, by this command or, without one, about a run. `body` is markup.
+std::string page(std::string_view command, std::string_view title, std::string_view lead, std::string_view body);
+// It replaces only such a page of the same command.
+Output page_file(const std::filesystem::path& path, std::string_view command);
 
 }  // namespace tacit::html

@@ -8,19 +8,13 @@
 #include "commands/report/chart.h"
 #include "commands/report/html.h"
 #include "commands/report/ladder.h"
-#include "commands/report/report_style.h"
 #include "run/run_log.h"
 
 namespace tacit {
 namespace {
 
 using html::escaped;
-
-constexpr std::string_view first_line = "<!doctype html><meta charset=utf-8><meta name=generator content=tacit>";
-
-std::string tile(const std::string& name, const std::string& value, const std::string& context) {
-  return fmt::format("<div class=card>{}<b>{}</b><span>{}</span></div>\n", escaped(name), value, escaped(context));
-}
+using html::tile;
 
 class Page : Findings {
  public:
@@ -29,14 +23,10 @@ class Page : Findings {
   std::string verdict_name() const { return checks.empty() ? "" : name_of(checks.back().verdict); }
 
   std::string text() const {
-    const std::string name = escaped(std::filesystem::weakly_canonical(run).filename().string());
-    return fmt::format(
-        "{}\n<html lang=en><meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
-        "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; style-src "
-        "'unsafe-inline'\">\n<title>{} · tacit</title><style>{}</style>\n<h1>{}</h1><p class=lead>{}</p>\n"
-        "{}<div class=tiles>{}{}</div>\n{}{}{}{}{}{}{}{}</html>\n",
-        first_line, name, report_style, name, escaped(summary()), headline(), score_tiles(), health_tiles(),
-        ladder ? ladder_section(*ladder) : "", accuracy, map, doubts, charts(), neighbours, views, settings_table());
+    const std::string body = fmt::format("{}<div class=tiles>{}{}</div>\n{}{}{}{}{}{}{}{}", headline(), score_tiles(),
+                                         health_tiles(), ladder ? ladder_section(*ladder) : "", accuracy, map, doubts,
+                                         charts(), neighbours, views, settings_table());
+    return html::page("", std::filesystem::weakly_canonical(run).filename().string(), summary(), body);
   }
 
  private:
@@ -137,7 +127,7 @@ class Page : Findings {
 
 }  // namespace
 
-Output report_file(const std::filesystem::path& path) { return {path, file_starts_with(std::string(first_line))}; }
+Output report_file(const std::filesystem::path& path) { return html::page_file(path, ""); }
 
 ReportPage report_page(const Session& session, const ReportRequest& request) {
   const Page page(session, request);

@@ -102,6 +102,18 @@ th { color: var(--faint); font-weight: 400; text-align: left }
 .doubts figcaption > * { color: var(--faint) } .doubts figcaption > div { color: var(--ink) }
 .doubts code { font-size: 11px; user-select: all }
 
+h3 { margin-bottom: 8px; font-size: 14px } h3 span { color: var(--faint); font-weight: 400 }
+.groups { display: flex; flex-wrap: wrap; gap: 12px }
+.shelf { display: flex; flex-wrap: wrap; gap: 12px 8px; font-size: 12px; line-height: 1.35 }
+.shelf figure { width: min(126px, 40vw) }
+.shelf img, .unseen { aspect-ratio: 1; margin-bottom: 4px; object-fit: contain; border-radius: 4px;
+  background: var(--page); outline: 2px solid var(--tone, transparent) }
+.unseen { display: grid; place-content: center; color: var(--faint) }
+.shelf figcaption > * { display: block; color: var(--faint) }
+.shelf b { color: var(--tone, var(--ink)); font-weight: 600 }
+.shelf code { max-height: 5.4em; overflow-y: auto; font-size: 10px; white-space: pre-wrap; user-select: all }
+.asked { --tone: var(--accent) }
+
 dl { columns: 300px; column-gap: 32px; font-size: 13px }
 dl div { display: flex; justify-content: space-between; gap: 16px; padding: 3px 0; break-inside: avoid;
   border-bottom: 1px solid var(--rule) }

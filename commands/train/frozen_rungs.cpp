@@ -75,7 +75,7 @@ std::string climb_with_labels(Ladder& ladder) {
   const double share = share_for_features(ladder), deadline = 1.25 * share * ladder.budget.seconds;
   ladder.best.network =
       ladder.starting_network(std::min(images, std::max(needed_images, images_per_class * classes)), share);
-  const FeatureStore& store = ladder.best.network->store;
+  const PoolFeatures& store = ladder.best.network->store;
   const auto affordable =
       static_cast<int64_t>(share * images_within(ladder.budget, ladder.best.network->embedder.model()));
   const double guesses = std::clamp(guesses_in_a_second * ladder.budget.seconds, most_guesses / 20, most_guesses);

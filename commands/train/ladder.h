@@ -1,9 +1,9 @@
 // A run of `tacit train` from pretrained weights. It tries rungs in turn, and its model is always the best so far.
 #pragma once
 
-#include "methods/ladder/feature_store.h"
 #include "methods/ladder/fit.h"
 #include "methods/ladder/pool.h"
+#include "methods/ladder/pool_features.h"
 #include "methods/method.h"
 #include "methods/planning.h"
 #include "run/ladder_record.h"
@@ -20,7 +20,7 @@ struct Network {
   std::string name;
   Checkpoint weights;  // Without heads.
   Embedder embedder;
-  FeatureStore store;
+  PoolFeatures store;
 };
 
 struct Candidate {

@@ -18,7 +18,7 @@ int64_t images_in(double seconds, double seconds_per_image) {
 }
 
 // The images among a pool's first `count` that are in its set, in that set's order, with what the store has of them.
-PartlyEmbedded part_of(const DatasetPtr& set, const Pool& pool, const FeatureStore& store, int64_t count) {
+PartlyEmbedded part_of(const DatasetPtr& set, const Pool& pool, const PoolFeatures& store, int64_t count) {
   std::vector<int64_t> positions = indices_between(0, std::min(count, pool.images->size()));
   std::erase_if(positions, [&](int64_t position) { return pool.source[position] < 0; });
   std::ranges::sort(positions, {}, [&](int64_t position) { return pool.source[position]; });
@@ -76,8 +76,8 @@ Scores Validation::scores_by_votes(int64_t count) const {
   const Splits scorable = scorable_part(ladder_.data);
   if (!scorable.train) return {};
   const bool val_votes = scorable.train != ladder_.data.train, val_is_asked = val_votes || has_labels(scorable.val);
-  const FeatureStore& of_voters = val_votes ? *store_ : candidate_.network->store;
-  const FeatureStore& of_asked = val_is_asked ? *store_ : of_voters;
+  const PoolFeatures& of_voters = val_votes ? *store_ : candidate_.network->store;
+  const PoolFeatures& of_asked = val_is_asked ? *store_ : of_voters;
   const DatasetPtr voters = subset((val_votes ? *pool_ : ladder_.pool).images, indices_between(0, of_voters.tried()));
   const DatasetPtr asked = val_is_asked ? pool_->images : voters;
   std::vector<Prediction> guesses;
@@ -122,7 +122,7 @@ void Validation::write_embeddings(const std::filesystem::path& npy) const {
 }
 
 ReportRequest Validation::report_request() const {
-  const auto seen = [&](const Pool& pool, const FeatureStore& store) {
+  const auto seen = [&](const Pool& pool, const PoolFeatures& store) {
     const Features features = store.first(most_shown);
     return Seen{pool.images, features, predictions_of(features)};
   };

@@ -28,7 +28,7 @@ class Validation {
   Ladder& ladder_;
   const Candidate& candidate_;
   std::optional<Pool> pool_;
-  std::optional<FeatureStore> store_;
+  std::optional<PoolFeatures> store_;
 };
 
 }  // namespace tacit

@@ -20,7 +20,7 @@ constexpr const char* best_trunk_file = "best-trunk.safetensors";
 }  // namespace
 
 void extend_sample(Ladder& ladder, const std::string& name, int64_t least, int64_t count, double deadline) {
-  FeatureStore& store = ladder.best.network->store;
+  PoolFeatures& store = ladder.best.network->store;
   if (NamedArrays earlier; !ladder.memos.recall(name, earlier)) {
     store.extend(least);
     store.extend(count, deadline);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <ctime>
 #include <mutex>
 #include <numeric>
 #include <optional>
@@ -108,6 +109,21 @@ class FileDataset final : public Dataset {
     return read_entry(listing_, listing_.entries[index], max_megapixels_, buffer);
   }
 
+  // A file's ctime moves with every write, and no program can set it back. But its clock may tick only every two
+  // seconds, so a new file could change again unseen, and some file systems keep no times at all.
+  std::string stamp(int64_t index) const override {
+    constexpr time_t coarsest_tick = 2, year_2000 = 946684800;
+    const Entry& entry = listing_.entries[index];
+    const std::string path = entry.shard < 0 ? name(index) : listing_.shards[entry.shard].path;
+    const time_t now = std::time(nullptr);
+    struct stat file {};
+    if (stat(path.c_str(), &file) != 0) return {};
+    if (const time_t changed = file.st_ctim.tv_sec; changed < year_2000 || changed >= now - coarsest_tick) return {};
+    return fmt::format("{} {} {}.{} {}.{} {} {} {} {}", file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                       file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec, entry.offset, max_megapixels_,
+                       path.starts_with('/') ? "" : working_folder_.native(), path);
+  }
+
   const DatasetPtr& queries() const { return queries_; }
 
  private:
@@ -177,6 +193,8 @@ class FileDataset final : public Dataset {
   std::vector<std::string> classes_;
   double max_megapixels_;
   DatasetPtr queries_;
+  std::error_code no_working_folder_;
+  std::filesystem::path working_folder_ = std::filesystem::current_path(no_working_folder_);
   std::vector<int> labels_;
   ImageSize typical_size_;
   BandCensus band_census_;

@@ -63,6 +63,10 @@ class ImageList final : public Dataset {
     return {.bytes = entry.bare.bytes, .bare_size = entry.bare.size, .bare_bands = entry.bare.bands};
   }
 
+  std::string stamp(int64_t index) const override {
+    return entries_[index].file >= 0 ? files_->stamp(entries_[index].file) : "";
+  }
+
  private:
   struct Entry {
     int64_t file = -1;  // Its place in `files_`, if it is one.

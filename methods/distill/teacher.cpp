@@ -4,7 +4,7 @@
 
 #include "dist/together.h"
 #include "io/hash.h"
-#include "methods/ladder/feature_store.h"
+#include "methods/ladder/pool_features.h"
 #include "weights/start.h"
 #include "weights/stem.h"
 
@@ -132,7 +132,7 @@ void fill_features(FrozenTeacher& stored, const FrozenTeacher& teacher, const Se
   const Embedder embedder = embedder_of_teacher(teacher, session, size, is_small(images->typical_size()));
   Memos parts(teacher_parts_in(run), session.world);
   const uint64_t purpose = hash_text(stored.digest + stored.use + session.precision_name, data->digest());
-  FeatureStore store(fmt::format("{:016x}", purpose), embedder, images, parts);
+  PoolFeatures store(fmt::format("{:016x}", purpose), embedder, images, parts);
   store.extend(images->size());
 
   const Features& features = store.all();

@@ -17,13 +17,8 @@ constexpr float negligible = 1e-30F;
 
 NeighbourLists neighbours_among(const Session& session, const Matrix& rows, int64_t count) {
   Features all{rows.columns, rows.values, std::vector<int64_t>(rows.rows)};
-  std::iota(all.indices.begin(), all.indices.end(), 0);
-  NeighbourLists lists = nearest_neighbours(session, all, all, count + 1);
-  for (int64_t row = 0; row < rows.rows; ++row) {
-    std::erase_if(lists[row], [&](const Neighbour& other) { return other.index == row; });
-    lists[row].resize(std::min<size_t>(lists[row].size(), count));
-  }
-  return lists;
+  all.number_rows();
+  return exact_neighbours(session, all, count);
 }
 
 // The first `count` eigenvectors, each times `gain` of its eigenvalue.

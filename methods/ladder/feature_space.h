@@ -1,13 +1,10 @@
 // A network's features of a pool of images, conditioned without labels so that a few labels go further.
 #pragma once
 
-#include "evaluate/knn.h"
 #include "evaluate/matrix.h"
+#include "evaluate/neighbour_graph.h"
 
 namespace tacit {
-
-// Each row's nearest other rows, the nearest first.
-using NeighbourLists = std::vector<std::vector<Neighbour>>;
 
 // Two linear maps are applied in turn. The first damps the strongest directions, as C classes need about C of them and
 // none should drown the rest. The second damps those along which neighbours differ, as neighbours mostly share a class.

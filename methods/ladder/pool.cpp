@@ -9,30 +9,6 @@
 namespace tacit {
 namespace {
 
-// The images of one set and then another's, without labels.
-class Concatenation final : public Dataset {
- public:
-  Concatenation(DatasetPtr first, DatasetPtr second) : first_(std::move(first)), second_(std::move(second)) {}
-
-  int64_t size() const override { return first_->size() + second_->size(); }
-  int label(int64_t /*index*/) const override { return -1; }
-  const std::vector<std::string>& classes() const override { return no_classes_; }
-  std::string name(int64_t index) const override {
-    return index < first_->size() ? first_->name(index) : second_->name(index - first_->size());
-  }
-  ImageSize typical_size() const override { return first_->typical_size(); }
-  uint64_t fingerprint() const override { return mix_bits(first_->fingerprint()) + second_->fingerprint(); }
-  uint64_t digest() const override { return mix_bits(first_->digest()) + second_->digest(); }
-  bool decoded() const override { return first_->decoded() && second_->decoded(); }
-  StoredImage read(int64_t index, ReusedBuffer& buffer) const override {
-    return index < first_->size() ? first_->read(index, buffer) : second_->read(index - first_->size(), buffer);
-  }
-
- private:
-  DatasetPtr first_, second_;
-  std::vector<std::string> no_classes_;
-};
-
 std::vector<int64_t> drawn_order(int64_t count, uint64_t seed) {
   const Permutation permutation(count, Random(seed, "pool"));
   std::vector<int64_t> order(count);
@@ -83,13 +59,7 @@ Pool::Pool(const DatasetPtr& set, const DatasetPtr& labelled, uint64_t seed) : l
     labels.push_back(-1);
     source.push_back(image);
   }
-  images = subset(std::make_shared<Concatenation>(set, labelled), order, labels, labelled->classes());
-}
-
-std::vector<int64_t> indices_between(int64_t first, int64_t end) {
-  std::vector<int64_t> indices(end - first);
-  std::iota(indices.begin(), indices.end(), first);
-  return indices;
+  images = subset(concatenate({set, labelled}), order, labels, labelled->classes());
 }
 
 }  // namespace tacit

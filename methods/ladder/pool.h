@@ -17,7 +17,4 @@ struct Pool {
   int64_t labelled = 0;         // How many come first.
 };
 
-// `first` to `end` - 1.
-std::vector<int64_t> indices_between(int64_t first, int64_t end);
-
 }  // namespace tacit

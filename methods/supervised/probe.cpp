@@ -1,6 +1,8 @@
 // Linear probes: how well one linear layer classifies a frozen trunk's features. The standard protocol is MoCo's.
 #include <fmt/core.h>
 
+#include "evaluate/feature_file.h"
+#include "evaluate/store/feature_store.h"
 #include "methods/common/batch.h"
 #include "methods/common/words.h"
 #include "methods/inherit.h"
@@ -13,7 +15,6 @@ namespace {
 constexpr int64_t published_batch = 256, published_epochs = 100;
 // MoCo's features are short, and a transformer's come out of a layer norm, about a hundred times as long.
 constexpr double published_rate = 30, transformer_probe_rate = 0.01;
-constexpr int64_t fast_epochs = 30, fewest_fast_steps = 500;
 
 Recipe standard_recipe(Settings& settings, const SupervisedTask& task, Ranks ranks) {
   const int64_t batch =
@@ -31,18 +32,11 @@ Recipe standard_recipe(Settings& settings, const SupervisedTask& task, Ranks ran
   return recipe;
 }
 
-// One rank fits the layer, so the ranks need not divide its batch.
 Recipe fast_recipe(Settings& settings, const SupervisedTask& task) {
   for (const char* name : {"fake", "max-steps"}) {
     if (settings.given(name)) throw InputError(fmt::format("--{} is for the standard probe. Leave out --fast.", name));
   }
-  const int64_t batch = resolve_batch(settings, published_batch, task.data.train.get(), {}, INT64_MAX);
-  const int64_t steps_per_epoch = task.steps_per_epoch(batch);
-  const RateSchedule schedule{
-      .decay = RateSchedule::Decay::cosine,
-      .peak = settings.given("lr") ? settings.real("lr", 0) : 0,
-      .epochs = settings.integer("epochs", std::max(fast_epochs, ceil_div(fewest_fast_steps, steps_per_epoch))),
-      .steps_per_epoch = steps_per_epoch};
+  const auto [batch, schedule] = fast_schedule(settings, *task.data.train);
   Recipe recipe = supervised_recipe(
       task, {task.model.centre_view(), batch, schedule, {}, true},
       fmt::format("probe   fast protocol: cached, standardised features without augmentation, batch {}, {}", batch,
@@ -57,16 +51,21 @@ Recipe resolve_probe(Settings& settings, const Splits& data, Ranks ranks) {
   return settings.flag("fast") ? fast_recipe(settings, task) : standard_recipe(settings, task, ranks);
 }
 
+TrainingResult with_protocol(TrainingResult result, bool fast) {
+  result.details.emplace(result.details.begin(), "protocol", fast ? "fast" : "standard");
+  return result;
+}
+
 TrainingResult run_probe(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
   take_labeled_for_data(settings);
+  if (names_feature_file(settings.path("data")))
+    return with_protocol(probe_feature_file(settings, world, observer), true);
   if (settings.given("load") || !(settings.flag("fake") || adopt_logdir(method, settings, world))) {
     adopt_load(settings, world, observer);
   }
   const bool fast = settings.flag("fast");
-  TrainingResult result =
-      fast ? fast_probe(method, settings, world, observer) : train(method, settings, world, observer);
-  result.details.emplace(result.details.begin(), "protocol", fast ? "fast" : "standard");
-  return result;
+  return with_protocol(fast ? fast_probe(method, settings, world, observer) : train(method, settings, world, observer),
+                       fast);
 }
 
 }  // namespace
@@ -75,10 +74,11 @@ Method probe_method() {
   const SettingSpec fast{
       "fast", SettingSpec::Type::flag, SettingSpec::Role::result,
       "Another protocol: cache and standardise the features, and choose the rate on held-out images"};
-  Method method = supervised_method("probe", {fast}, resolve_probe);
+  Method method = supervised_method("probe", {fast, store_setting()}, resolve_probe);
   method.summary = "Score a frozen trunk by training a linear layer on its features";
   method.examples =
       "  tacit probe --load runs/v2 --data photos/ --fast\n"
+      "  tacit probe --data train.npy --val val.npy --fast\n"
       "  mpirun -n 8 tacit probe --load runs/v2 --data imagenet/ --logdir runs/v2-probe";
   method.run = run_probe;
   return method;

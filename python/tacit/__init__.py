@@ -4,20 +4,24 @@ Messages go to the logger "tacit". The losses for PyTorch are in `tacit.torch`.
 """
 
 from . import _core
-from ._commands import check, embed, evaluate, export, knn, match, predict, report, search, synth
+from ._commands import audit, check, embed, evaluate, export, knn, match, predict, report, search, select, synth
 from ._core import InputError, OutOfMemory
 from ._encoder import Encoder, load
 from ._loader import Batch, Loader, View
 from ._results import (
+    Audit,
     DataCheck,
     Embedded,
     Evaluation,
     Exported,
     KnnScores,
+    LabelError,
     Matches,
     Neighbour,
+    Outlier,
     Prediction,
     Report,
+    Selection,
     SetScores,
     Split,
     Synthesised,
@@ -25,6 +29,7 @@ from ._results import (
 from ._training import Progress, Result, methods, train
 
 __all__ = [
+    "Audit",
     "Batch",
     "DataCheck",
     "Embedded",
@@ -33,18 +38,22 @@ __all__ = [
     "Exported",
     "InputError",
     "KnnScores",
+    "LabelError",
     "Loader",
     "Matches",
     "Neighbour",
     "OutOfMemory",
+    "Outlier",
     "Prediction",
     "Progress",
     "Report",
     "Result",
+    "Selection",
     "SetScores",
     "Split",
     "Synthesised",
     "View",
+    "audit",
     "check",
     "embed",
     "evaluate",
@@ -56,6 +65,7 @@ __all__ = [
     "predict",
     "report",
     "search",
+    "select",
     "synth",
     "train",
 ]

@@ -9,15 +9,19 @@ from . import _arguments, _core, _images
 from ._arguments import StrPath
 from ._images import Image, Images
 from ._results import (
+    Audit,
     DataCheck,
     Embedded,
     Evaluation,
     Exported,
     KnnScores,
+    LabelError,
     Matches,
     Neighbour,
+    Outlier,
     Prediction,
     Report,
+    Selection,
     SetScores,
     Split,
     Synthesised,
@@ -28,7 +32,9 @@ def _reading(texts: dict[str, str]) -> _images.Reading:
     return _images.Reading(lambda: _core.recorded_input(texts["load"]), texts)
 
 
-def predict(data: Images, *, load: StrPath, communicator: Any = None, **settings: object) -> list[Prediction]:
+def predict(
+    data: Images, *, load: StrPath | None = None, communicator: Any = None, **settings: object
+) -> list[Prediction]:
     """Gives each image a class and a confidence, as `tacit predict` does.
 
     `data` is the path of anything that --data accepts, or images as `Encoder.embed` takes them. With
@@ -48,11 +54,12 @@ def predict(data: Images, *, load: StrPath, communicator: Any = None, **settings
 
 
 def search(
-    image: Images, *, load: StrPath, data: StrPath, communicator: Any = None, **settings: object
+    image: Images, *, data: StrPath, load: StrPath | None = None, communicator: Any = None, **settings: object
 ) -> list[Neighbour]:
     """Lists the images of `data` that are most like each query, nearest first, as `tacit search` does.
 
-    `image` is a file or a folder of queries, or images as `Encoder.embed` takes them.
+    `image` is a file or a folder of queries, or images as `Encoder.embed` takes them. A query's own file is
+    left out. Features in a .npy file need no `load`.
     """
     texts, ranks = _arguments.settings(settings | {"load": load, "data": data}), _arguments.communicator(communicator)
     if _images.is_path(image):
@@ -60,6 +67,27 @@ def search(
     else:
         rows = _core.search_images(_images.listed("image", image, _reading(texts)), texts, ranks)
     return [Neighbour(*row) for row in rows]
+
+
+def audit(data: StrPath, *, communicator: Any = None, **settings: object) -> Audit:
+    """Finds near-duplicates, leaks, wrong labels and outliers, as `tacit audit` does.
+
+    It writes its page and its table only if `out` is given.
+    """
+    texts = _arguments.settings(settings | {"data": data})
+    images, skipped, groups, leaks, labels, outliers, clusters, recall, page, table = _core.audit(
+        texts, _arguments.communicator(communicator)
+    )
+    doubts, strange = [LabelError(*row) for row in labels], [Outlier(*row) for row in outliers]
+    files = (Path(page), Path(table)) if page else (None, None)
+    return Audit(images, skipped, groups, leaks, doubts, strange, clusters, recall, *files)
+
+
+def select(data: StrPath, *, count: int, communicator: Any = None, **settings: object) -> Selection:
+    """Chooses the images to label next, as `tacit select` does. With `out`, it copies them into that folder."""
+    texts = _arguments.settings(settings | {"data": data, "count": count})
+    paths, copies = _core.select(texts, _arguments.communicator(communicator))
+    return Selection(paths, [Path(copy) for copy in copies])
 
 
 def knn(data: StrPath, *, communicator: Any = None, **settings: object) -> KnnScores:

@@ -23,6 +23,8 @@ def train(
 # Each takes the settings and a communicator, and returns the members of its result in tacit/commands.h.
 predict: _Command
 search: _Command
+audit: _Command
+select: _Command
 knn: _Command
 evaluate: _Command
 embed: _Command

@@ -8,6 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def _framed(page: Path) -> str:
+    """A frame keeps a page's styles apart from a notebook's."""
+    text = html.escape(page.read_text(encoding="utf-8"))
+    return f'<iframe sandbox srcdoc="{text}" style="width:100%;height:48em;border:0"></iframe>'
+
+
 @dataclass(frozen=True)
 class Prediction:
     """An image's likeliest class, with a confidence from 0 to 1. An image in memory is called by its place.
@@ -28,6 +34,58 @@ class Neighbour:
     query: str
     path: str
     similarity: float
+
+
+@dataclass(frozen=True)
+class LabelError:
+    """A label in doubt. The score is a logarithm of odds, for the suggested class and against the label."""
+
+    path: str
+    label: str
+    suggested: str
+    score: float
+    likely: bool
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """An image that is unlike the others. The score is from 0 to 2."""
+
+    path: str
+    score: float
+    likely: bool
+    blank: bool
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What is amiss in a data set. If it has a page, a notebook shows that inline.
+
+    Each group of `near_duplicates` starts with the best to keep, and `leaks` has (train, val) pairs. `label_errors` and
+    `outliers` have the worst first: all that are `likely`, and in any case a tenth of the images.
+    """
+
+    images: int
+    skipped: int
+    near_duplicates: list[list[str]]
+    leaks: list[tuple[str, str]]
+    label_errors: list[LabelError]
+    outliers: list[Outlier]
+    clusters: list[list[str]] = field(repr=False)
+    neighbour_recall: float
+    page: Path | None
+    table: Path | None
+
+    def _repr_html_(self) -> str | None:
+        return _framed(self.page) if self.page else None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The images to label next, and their copies if `out` was given."""
+
+    paths: list[str]
+    copies: list[Path]
 
 
 @dataclass(frozen=True)
@@ -85,9 +143,7 @@ class Report:
     verdict: str | None
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles apart from the notebook's.
-        page = html.escape(self.path.read_text(encoding="utf-8"))
-        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
+        return _framed(self.path)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ template <class Result>
 void show(const Result& result, bool json) {
   if constexpr (std::same_as<Result, CheckResult>) print_findings(result);
   if (json) return print_json(json_of(result));
-  if constexpr (std::same_as<Result, SearchResult>) print_table(result.csv());
+  if constexpr (std::same_as<Result, SearchResult> || std::same_as<Result, SelectResult>) print_table(result.csv());
   if constexpr (std::same_as<Result, PredictResult>) {
     if (result.out.empty()) print_table(result.csv());
   }
@@ -39,6 +39,11 @@ MatchResult match_into_files(Settings& settings, Communicator& world, Observer& 
   return run_match(settings, world, observer);
 }
 
+AuditResult audit_into_files(Settings& settings, Communicator& world, Observer& observer) {
+  settings.give_flag("out", "audit.html");
+  return run_audit(settings, world, observer);
+}
+
 }  // namespace
 
 std::vector<Subcommand> subcommands() {
@@ -51,6 +56,7 @@ std::vector<Subcommand> subcommands() {
              {showing(knn_command(), run_knn), showing(eval_command(), run_eval), showing(embed_command(), run_embed),
               showing(predict_command(), [](auto&... how) { return run_predict(how...); }),
               showing(search_command(), [](auto&... how) { return run_search(how...); }),
+              showing(audit_command(), audit_into_files), showing(select_command(), run_select),
               showing(match_command(), match_into_files), showing(synth_command(), run_synth),
               showing(export_command(), run_export),
               showing(report_command(), [](auto&... how) { return run_report(how...); }),

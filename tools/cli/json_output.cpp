@@ -103,6 +103,32 @@ Json json_of(const SearchResult& result) {
   return {{"neighbours", neighbours}};
 }
 
+Json json_of(const AuditResult& result) {
+  Json leaks = Json::array(), label_errors = Json::array(), outliers = Json::array();
+  for (const auto& [train, val] : result.leaks) leaks.push_back({{"train", train}, {"val", val}});
+  for (const auto& [path, label, suggested, score, likely] : result.label_errors) {
+    label_errors.push_back(
+        {{"path", path}, {"label", label}, {"suggested", suggested}, {"score", score}, {"likely", likely}});
+  }
+  for (const auto& [path, score, likely, blank] : result.outliers) {
+    outliers.push_back({{"path", path}, {"score", score}, {"likely", likely}, {"blank", blank}});
+  }
+  return {{"images", result.images},
+          {"skipped", result.skipped},
+          {"near_duplicates", result.near_duplicates},
+          {"leaks", leaks},
+          {"label_errors", label_errors},
+          {"outliers", outliers},
+          {"clusters", result.clusters},
+          {"neighbour_recall", result.neighbour_recall},
+          {"page", result.page.string()},
+          {"table", result.table.string()}};
+}
+
+Json json_of(const SelectResult& result) {
+  return {{"paths", result.paths}, {"copies", std::vector<std::string>(result.copies.begin(), result.copies.end())}};
+}
+
 Json json_of(const MatchResult& result) {
   return {{"flow", result.flow_file.string()}, {"picture", result.picture_file.string()}};
 }

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "commands/audit.h"
 #include "commands/check.h"
 #include "commands/embed.h"
 #include "commands/export.h"
@@ -11,6 +12,7 @@
 #include "commands/predict.h"
 #include "commands/report.h"
 #include "commands/search.h"
+#include "commands/select.h"
 #include "commands/synth.h"
 #include "commands/train.h"
 #include "io/json.h"
@@ -29,6 +31,8 @@ Json json_of(const KnnResult& result);
 Json json_of(const EmbedResult& result);
 Json json_of(const PredictResult& result);
 Json json_of(const SearchResult& result);
+Json json_of(const AuditResult& result);
+Json json_of(const SelectResult& result);
 Json json_of(const MatchResult& result);
 Json json_of(const SynthResult& result);
 Json json_of(const ExportResult& result);

@@ -48,8 +48,8 @@ Settings settings_of(const Subcommand& command, const CLI::App& parsed) {
     const bool in_place = spec.positional && !(is_data_in_place(spec) && parsed["--data"]->count() > 0);
     const std::string name = in_place ? spec.name : "--" + spec.name;
     const std::vector<std::string>& words = parsed[name]->results();
-    if (!words.empty())
-      settings.give_flag(spec.name, spec.several ? CLI::detail::join(words, ",") : words.back(), name);
+    if (words.empty()) continue;
+    settings.give_flag(spec.name, spec.several ? CLI::detail::join(words, {spec.separator()}) : words.back(), name);
   }
   if (parsed["--config"]->count() > 0) read_config_file(parsed["--config"]->results().back(), settings);
   if (const int64_t wanted = command.wanted_ranks ? command.wanted_ranks(settings) : 0; wanted > 0) {

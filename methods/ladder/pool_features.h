@@ -9,12 +9,12 @@
 namespace tacit {
 
 // All ranks make the same calls.
-class FeatureStore {
+class PoolFeatures {
  public:
   static constexpr double no_limit = std::numeric_limits<double>::infinity();
 
   // Takes up what `memos` has under `name`.
-  FeatureStore(std::string name, const Embedder& embedder, DatasetPtr images, Memos& memos);
+  PoolFeatures(std::string name, const Embedder& embedder, DatasetPtr images, Memos& memos);
 
   // Until the first `count` images have been tried, or `Memos::seconds` has passed `deadline`.
   void extend(int64_t count, double deadline = no_limit);

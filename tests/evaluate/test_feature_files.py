@@ -102,7 +102,7 @@ def test_files_that_do_not_fit_are_named(tacit):
         (("spoilt.npy",), "row 6 of spoilt.npy is not finite"),
         (("unnamed.npy",), "unnamed.csv names no column `label` or `path`"),
         (("sorted.npy",), "sorted.csv, line 3, is out of order"),
-        (("nested.npy",), "not in class folders side by side, as 1/2023/1.jpg shows"),
+        (("nested.npy",), "not in class folders side by side, as 0/2023/0.jpg shows"),
         (("unsorted.npy",), "unsorted.csv names fewer than two classes"),
         (("alone.npy",), "has no alone.csv beside it"),
         (("absent.npy",), "cannot read absent.npy"),

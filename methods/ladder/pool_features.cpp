@@ -1,4 +1,4 @@
-#include "methods/ladder/feature_store.h"
+#include "methods/ladder/pool_features.h"
 
 #include <fmt/core.h>
 
@@ -22,7 +22,7 @@ NamedArrays arrays_of_part(const Features& part, int64_t tried) {
 
 }  // namespace
 
-FeatureStore::FeatureStore(std::string name, const Embedder& embedder, DatasetPtr images, Memos& memos)
+PoolFeatures::PoolFeatures(std::string name, const Embedder& embedder, DatasetPtr images, Memos& memos)
     : name_(std::move(name)),
       embedder_(embedder),
       images_(std::move(images)),
@@ -38,16 +38,16 @@ FeatureStore::FeatureStore(std::string name, const Embedder& embedder, DatasetPt
   }
 }
 
-std::string FeatureStore::part_name() const { return fmt::format("{}-from-{}", name_, tried_); }
+std::string PoolFeatures::part_name() const { return fmt::format("{}-from-{}", name_, tried_); }
 
-void FeatureStore::add(const Features& part, int64_t tried, double seconds) {
+void PoolFeatures::add(const Features& part, int64_t tried, double seconds) {
   const bool keeps = embedder_.session().world.ranks().rank == 0;
   features_.append({part.width, keeps ? part.values : std::vector<float>(), part.indices});
   tried_ = tried;
   seconds_ += seconds;
 }
 
-void FeatureStore::extend(int64_t count, double deadline) {
+void PoolFeatures::extend(int64_t count, double deadline) {
   count = std::min(count, images_->size());
   double began = memos_.seconds();
   if (tried_ >= count || began >= deadline) return;
@@ -69,11 +69,11 @@ void FeatureStore::extend(int64_t count, double deadline) {
   embedder_.extractor(subset(images_, indices_between(first, count))).run_while(take);
 }
 
-std::span<const int64_t> FeatureStore::readable(int64_t count) const {
+std::span<const int64_t> PoolFeatures::readable(int64_t count) const {
   return {features_.indices.begin(), std::ranges::lower_bound(features_.indices, count)};
 }
 
-Features FeatureStore::first(int64_t count) const {
+Features PoolFeatures::first(int64_t count) const {
   const std::span<const int64_t> positions = readable(count);
   const auto values = features_.values.begin();
   return {features_.width,

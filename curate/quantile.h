@@ -1,0 +1,16 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace tacit {
+
+// The value that `share` of the others are below. There is at least one.
+inline float quantile_of(std::vector<float> values, double share) {
+  const auto at = values.begin() + static_cast<int64_t>(share * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, at);
+  return *at;
+}
+
+}  // namespace tacit

@@ -1,0 +1,26 @@
+// Spherical k-means: clusters of rows by their cosines. The device finds each row's nearest centre.
+#pragma once
+
+#include "evaluate/knn.h"
+
+namespace tacit {
+
+struct KMeansOptions {
+  int64_t clusters;
+  int rounds = 20;   // At most.
+  int attempts = 1;  // From as many starts. The tightest clusters are kept.
+  uint64_t seed = 0;
+  std::vector<float> weights;  // For each row, or none.
+  Features fixed;              // More centres, which never move. They follow the others.
+};
+
+struct Clusters {
+  Features centres;                // At length 1. One may have no row, as among rows that are all alike.
+  std::vector<Neighbour> of_rows;  // Each row's nearest centre.
+};
+
+// The centres are fitted to a sample, from the starts of greedy k-means++. The session has one rank. The rows have
+// length 1 or 0, and are no fewer than the clusters.
+Clusters k_means(const Session& session, const Features& rows, const KMeansOptions& options);
+
+}  // namespace tacit
