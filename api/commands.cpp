@@ -91,11 +91,11 @@ Audit audit(const Settings& settings, const Context& context) {
               .page = result.page,
               .table = result.table};
   for (const auto& [train, val] : result.leaks) found.leaks.push_back({train, val});
-  for (const auto& [path, label, suggested, score, likely] : result.label_errors) {
-    found.label_errors.push_back({path, label, suggested, score, likely});
+  for (const auto& [path, label, suggested, score, flagged] : result.label_errors) {
+    found.label_errors.push_back({path, label, suggested, score, flagged});
   }
-  for (const auto& [path, score, likely, blank] : result.outliers)
-    found.outliers.push_back({path, score, likely, blank});
+  for (const auto& [path, score, flagged, blank] : result.outliers)
+    found.outliers.push_back({path, score, flagged, blank});
   return found;
 }
 

@@ -97,8 +97,8 @@ std::string audit_table(const AuditFindings& found) {
     std::vector<std::string_view> findings;
     for (const auto& [holds, word] : {std::pair(group[row] > 0, "duplicate"),
                                       {leaks[row], "leak"},
-                                      {doubt.likely(), "label"},
-                                      {audit.oddness[row].likely, "outlier"},
+                                      {doubt.flagged(), "label"},
+                                      {audit.oddness[row].flagged, "outlier"},
                                       {audit.is_blank(row), "blank"}}) {
       if (holds) findings.emplace_back(word);
     }
@@ -127,14 +127,14 @@ AuditResult result_of_audit(const AuditFindings& found) {
   for (const int64_t row : audit.doubtful) {
     const LabelDoubt doubt = audit.doubts[row];
     result.label_errors.push_back({audit.name(row), audit.class_name(audit.labels[row]),
-                                   audit.class_name(doubt.suggested), six_decimals(doubt.score), doubt.likely()});
+                                   audit.class_name(doubt.suggested), six_decimals(doubt.score), doubt.flagged()});
   }
   for (const int64_t row : audit.odd) {
-    const auto [score, likely] = audit.oddness[row];
-    result.outliers.push_back({audit.name(row), six_decimals(score), likely, audit.is_blank(row)});
+    const auto [score, flagged] = audit.oddness[row];
+    result.outliers.push_back({audit.name(row), six_decimals(score), flagged, audit.is_blank(row)});
   }
   std::ranges::transform(audit.clusters, std::back_inserter(result.clusters), names_of);
-  result.neighbour_recall = six_decimals(audit.recall);
+  result.neighbour_recall = six_decimals(audit.recall.value_or(1));
   return result;
 }
 
@@ -155,9 +155,9 @@ std::vector<std::string> limits_of(const Audit& audit) {
         fmt::format("The pixels of {} are not at hand. Features alone find only close copies, and no blanks.",
                     html::counted(unseen, "image")));
   }
-  if (audit.recall < 1) {
+  if (audit.recall) {
     limits.push_back(
-        fmt::format("The neighbours are approximate: a sample has {:.1f}% of its true ones.", 100 * audit.recall));
+        fmt::format("The neighbours are approximate: a sample has {:.1f}% of its true ones.", 100 * *audit.recall));
   }
   if (const int64_t skipped = audit.images->size() - audit.rows(); skipped > 0) {
     limits.push_back(fmt::format("{} cannot be read. The table names them.", html::counted(skipped, "image")));

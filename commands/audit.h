@@ -17,12 +17,12 @@ struct AuditResult {
   struct LabelError {
     std::string path, label, suggested;
     double score;
-    bool likely;
+    bool flagged;
   };
   struct Outlier {
     std::string path;
     double score;
-    bool likely, blank;
+    bool flagged, blank;
   };
 
   int64_t images = 0, skipped = 0;

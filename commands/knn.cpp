@@ -66,13 +66,12 @@ KnnResult run_knn(Settings& settings, Communicator& world, Observer& observer) {
   voting.weighted = !settings.flag("majority");
   const Session session(settings, world, observer);
   const Embedder embedder(session, settings, std::move(weights), data.sets());
+  const Accuracy accuracy = knn_accuracy(
+      session, data, [&](const DatasetPtr& images) { return embedder.features_of(images); }, voting);
   observer.note(fmt::format(
       "the {} nearest of {} labelled images vote, {}, on {}", voting.k, data.train->size(),
       voting.weighted ? fmt::format("weighted at temperature {:g}", voting.temperature) : "by plain majority",
       voting.leave_one_out ? "each other, each left out of its own vote" : "the validation images"));
-
-  const Accuracy accuracy = knn_accuracy(
-      session, data, [&](const DatasetPtr& images) { return embedder.features_of(images); }, voting);
   const Scores scores = accuracy.scores("knn_");
   tell_parts(observer, scores);
   tell_scores(observer, scores, fmt::format("of {} images", accuracy.all.images));

@@ -29,13 +29,14 @@ fs::path real_path(const std::string& name) {
 
 // The query's own entry goes, under whatever path. Its copies stay, as they are what a search is for.
 void leave_out_query(std::vector<Neighbour>& nearest, const std::string& query, const Dataset& known, int64_t k) {
-  const auto find_by = [&](const auto& form) {
-    const fs::path own = form(query);
-    return std::ranges::find_if(
-        nearest, [&](Neighbour other) { return other.similarity > 0.99F && form(known.name(other.index)) == own; });
-  };
-  auto itself = find_by([](const std::string& name) { return fs::absolute(name).lexically_normal(); });
-  if (itself == nearest.end()) itself = find_by(real_path);
+  const fs::path here = fs::current_path(), own = (here / query).lexically_normal();
+  auto itself = std::ranges::find(nearest, own,
+                                  [&](Neighbour other) { return (here / known.name(other.index)).lexically_normal(); });
+  if (itself == nearest.end()) {
+    itself = std::ranges::find_if(nearest, [&](Neighbour other) {
+      return other.similarity > 0.999F && real_path(known.name(other.index)) == real_path(query);
+    });
+  }
   if (itself != nearest.end()) nearest.erase(itself);
   nearest.resize(std::min(k, std::ssize(nearest)));
 }

@@ -10,16 +10,16 @@ namespace {
 
 constexpr int64_t fewest_ranked = 24, most_clusters = 40;
 
-std::vector<int64_t> worst_of(std::vector<int64_t> rows, int64_t images, const auto& score, const auto& is_likely) {
+std::vector<int64_t> worst_of(std::vector<int64_t> rows, int64_t images, const auto& score, const auto& is_flagged) {
   std::ranges::stable_sort(rows, std::greater(), score);
-  const int64_t ranked = std::max({fewest_ranked, ceil_div(images, 10), std::ranges::count_if(rows, is_likely)});
+  const int64_t ranked = std::max({fewest_ranked, ceil_div(images, 10), std::ranges::count_if(rows, is_flagged)});
   rows.resize(std::min(ranked, std::ssize(rows)));
   return rows;
 }
 
 std::vector<std::vector<int64_t>> clusters_of(const Session& session, const Features& rows) {
   const int64_t count = std::clamp<int64_t>(std::llround(std::sqrt(rows.rows() / 2)), 1, most_clusters);
-  const std::vector<Neighbour> centres = k_means(session, rows, {.clusters = count, .attempts = 2}).of_rows;
+  const std::vector<Neighbour> centres = k_means(session, rows, {.clusters = count, .attempts = 2});
   std::vector<std::vector<int64_t>> clusters(count);
   for (int64_t row = 0; row < rows.rows(); ++row) clusters[centres[row].index].push_back(row);
   std::erase(clusters, std::vector<int64_t>());
@@ -51,12 +51,12 @@ Audit::Audit(const Session& session, DatasetPtr images, Features features, const
   std::erase_if(judged, [&](int64_t row) { return doubts[row].suggested < 0; });
   doubtful = worst_of(
       std::move(judged), this->images->size(), [&](int64_t row) { return doubts[row].score; },
-      [&](int64_t row) { return doubts[row].likely(); });
+      [&](int64_t row) { return doubts[row].flagged(); });
 
   oddness = find_outliers(others, looks);
   odd = worst_of(
       features.indices, this->images->size(), [&](int64_t row) { return oddness[row].score; },
-      [&](int64_t row) { return oddness[row].likely; });
+      [&](int64_t row) { return oddness[row].flagged; });
 
   clusters = clusters_of(session, features);
 }

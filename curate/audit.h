@@ -27,9 +27,9 @@ struct Audit {
   std::vector<LabelDoubt> doubts;
   std::vector<Oddness> oddness;
 
-  double recall;  // Of the graph.
+  std::optional<double> recall;  // Of the graph, unless that is exact.
   DuplicateGroups duplicates;
-  // Rows, the worst first: all that are likely, and in any case a tenth.
+  // Rows, the worst first: all that are flagged, and in any case a tenth.
   std::vector<int64_t> doubtful, odd;
   std::vector<std::vector<int64_t>> clusters;  // Rows. The largest comes first, and in each the most typical.
 };

@@ -1,5 +1,6 @@
 #include "curate/duplicates.h"
 
+#include <mutex>
 #include <variant>
 
 #include "curate/outliers.h"
@@ -14,10 +15,11 @@ namespace {
 constexpr int most_misses = 3;  // An image's neighbours are tried in turn, until so many were no copies.
 constexpr float same_features = 0.99999F;
 
-// Copies of photographs have a likeness over 0.9, and other photographs under 0.65. But where all images are framed
-// alike, as products or letters are, so are their edges. There, a copy must differ a quarter as much as strangers do.
-float likeness_of_copies(const NeighbourLists& neighbours, const Looks& looks) {
-  constexpr float least = 0.85F, most = 0.97F;
+// Copies of a photograph have a likeness over 0.9, and other photographs under 0.65.
+constexpr float least_likeness = 0.85F, unmistakable_in_place = 0.985F;
+
+// Whether the images are framed alike, as products or letters are, so that even strangers have much the same edges.
+bool are_framed_alike(const NeighbourLists& neighbours, const Looks& looks) {
   constexpr int64_t sampled = 300, fewest = 50;  // In a smaller set, even the farthest neighbours may be copies.
   std::vector<float> of_strangers;
   for (const int64_t row : draw_indices(std::ssize(looks), sampled, Random(0, "strangers"))) {
@@ -25,27 +27,52 @@ float likeness_of_copies(const NeighbourLists& neighbours, const Looks& looks) {
     const auto &own = looks[row], &other = looks[neighbours[row].back().index];
     if (own && other) of_strangers.push_back(likeness(own->sketch, other->sketch));
   }
-  if (std::ssize(of_strangers) < fewest) return least;
-  return std::clamp(1 - (1 - quantile_of(of_strangers, 0.9)) / 4, least, most);
+  return std::ssize(of_strangers) >= fewest && quantile_of(of_strangers, 0.8) > 0.6F;
 }
 
 class CopyTest {
  public:
   CopyTest(const NeighbourLists& neighbours, const Looks& looks)
-      : looks_(looks), least_likeness_(likeness_of_copies(neighbours, looks)), reach_(neighbours.size()) {
+      : neighbours_(neighbours),
+        looks_(looks),
+        framed_alike_(are_framed_alike(neighbours, looks)),
+        reach_(neighbours.size()),
+        strangers_(neighbours.size()) {
     std::ranges::transform(neighbours, reach_.begin(), reach_of);
     usual_reach_ = quantile_of(reach_, 0.5);
   }
 
-  bool operator()(int64_t row, Neighbour other) const {
-    if (other.similarity >= same_features && (!looks_[row] || !looks_[other.index] || looks_[row]->blank)) return true;
-    if (!looks_[row] || !looks_[other.index]) return stand_out(row, other);
+  // Threads may call it at once.
+  bool operator()(int64_t row, Neighbour other) {
+    if (!looks_[row] || !looks_[other.index]) return other.similarity >= same_features || stand_out(row, other);
     const Look &a = *looks_[row], &b = *looks_[other.index];
+    if (other.similarity >= same_features && a.sketch.levels == b.sketch.levels) return true;
     if (a.blank || b.blank) return false;
-    return a.sketch.levels == b.sketch.levels || likeness(a.sketch, b.sketch, least_likeness_) >= least_likeness_;
+    if (likeness_in_place(a.sketch, b.sketch) >= unmistakable_in_place) return true;
+    const float found = likeness(a.sketch, b.sketch);
+    const auto differ_far_less = [&](int64_t of) { return 3 * (1 - found) <= 1 - likeness_of_strangers(of); };
+    return found >= least_likeness && differ_far_less(row) && differ_far_less(other.index);
   }
 
  private:
+  struct Strangers {
+    std::once_flag measured;
+    float likeness = 0;
+  };
+
+  // The best of its farthest neighbours. Among photographs, those that are as alike as copies are copies.
+  float likeness_of_strangers(int64_t row) {
+    constexpr size_t compared = 4;
+    Strangers& strangers = strangers_[row];
+    std::call_once(strangers.measured, [&] {
+      for (const Neighbour other : std::span(neighbours_[row]).last(std::min(compared, neighbours_[row].size()))) {
+        const float found = looks_[other.index] ? likeness(looks_[row]->sketch, looks_[other.index]->sketch) : 0;
+        if (framed_alike_ || found < least_likeness) strangers.likeness = std::max(strangers.likeness, found);
+      }
+    });
+    return strangers.likeness;
+  }
+
   // Without pixels, copies are far nearer to each other than to the rest. In a crowd of copies, the rest is out of
   // sight, and the usual distance to it stands in.
   bool stand_out(int64_t row, Neighbour other) const {
@@ -55,10 +82,12 @@ class CopyTest {
            1 - other.similarity <= std::max(most_of_reach * reach, most_of_usual_reach * usual_reach_);
   }
 
+  const NeighbourLists& neighbours_;
   const Looks& looks_;
-  float least_likeness_;
+  bool framed_alike_;
   std::vector<float> reach_;
   float usual_reach_;
+  std::vector<Strangers> strangers_;
 };
 
 // Each row's group, as its lowest row, where links join groups.
@@ -82,7 +111,7 @@ std::vector<int64_t> components_of(const std::vector<std::vector<int64_t>>& link
 
 DuplicateGroups find_duplicates(const NeighbourLists& neighbours, const Looks& looks, int threads, Observer& observer) {
   const int64_t rows = std::ssize(neighbours);
-  const CopyTest is_copy(neighbours, looks);
+  CopyTest is_copy(neighbours, looks);
   std::vector<std::vector<int64_t>> links(rows);
   WorkMeter meter(observer, "comparing images", rows);
   visit_in_parallel<std::monostate>(

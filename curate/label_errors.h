@@ -10,7 +10,7 @@ struct LabelDoubt {
   float score = 0;     // How much likelier that is than the label, as a logarithm of odds.
 
   // With a twentieth of the labels changed, about nine in ten of these were.
-  bool likely() const { return suggested >= 0 && score > 8; }
+  bool flagged() const { return suggested >= 0 && score > 8; }
 };
 
 // By row. Two judges hear each case without the image's own label: a linear discriminant, which weighs all directions,

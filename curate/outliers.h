@@ -13,8 +13,8 @@ constexpr int64_t curating_neighbours = 16;
 float reach_of(const std::vector<Neighbour>& list);
 
 struct Oddness {
-  float score;  // From 0 to 2, which is a blank image's.
-  bool likely;  // It lies beyond Tukey's fence, or is blank.
+  float score;   // From 0 to 2, which is a blank image's.
+  bool flagged;  // It lies beyond Tukey's fence, or is blank.
 };
 // By row. An image's own reach counts twice as much as its neighbours' mean.
 std::vector<Oddness> find_outliers(const NeighbourLists& neighbours, const Looks& looks);

@@ -8,15 +8,12 @@
 namespace tacit {
 namespace {
 
-inline float P(const char* n, float d) {
-  const char* v = std::getenv(n);
-  return v ? std::atof(v) : d;
-}
 constexpr int64_t most_fixed_centres = 4096, few_clusters = 32;
+constexpr float worth_of_doubt = 0.2F;  // As a cosine, from the surest image to the least sure.
 
 // A copy in a folder to sort has another path, and the same features.
 Features not_yet_chosen(const Session& session, Features pool, const Features& chosen) {
-  constexpr float same_image = 0.9999F;
+  constexpr float same_image = 0.99999F;
   if (chosen.rows() == 0) return pool;
   const NeighbourLists nearest = nearest_neighbours(session, pool, chosen, 1);
   std::vector<bool> is_new(pool.indices.back() + 1);
@@ -53,13 +50,13 @@ std::vector<int64_t> select_images(const Session& session, Features pool, Chosen
   KMeansOptions options{.clusters = count, .attempts = count <= few_clusters ? 8 : 1, .seed = seed};
   options.fixed = chosen.features.at(draw_indices(chosen.features.rows(), most_fixed_centres, Random(seed, "fixed")));
   options.weights = uncertainty_of(session, pool, std::move(chosen));
-  const std::vector<Neighbour> centres = k_means(session, pool, options).of_rows;
+  const std::vector<Neighbour> centres = k_means(session, pool, options);
 
   // A cluster's best image is near its centre, and in a crowd.
   const NeighbourLists neighbours = neighbour_graph(session, pool, curating_neighbours, threads).lists;
   const auto merit = [&](int64_t row) {
     const float doubt = options.weights.empty() ? 0 : options.weights[row];
-    return centres[row].similarity - reach_of(neighbours[row]) + P("DOUBT", 0.2) * doubt;
+    return centres[row].similarity - reach_of(neighbours[row]) + worth_of_doubt * doubt;
   };
   std::vector<std::vector<int64_t>> members(count);
   for (int64_t row = 0; row < pool.rows(); ++row) {

@@ -225,14 +225,16 @@ void refine(Placing& placing, std::initializer_list<float> steps) {
   }
 }
 
+float likeness_of_middles(const AreaSums& a, const AreaSums& b) {
+  return cosine_of(edges_in<fine>(a, {middle, middle}), edges_in<fine>(b, {middle, middle}));
+}
+
 }  // namespace
 
-float likeness(const Sketch& a, const Sketch& b, float enough) {
-  const AreaSums first(a), second(b);
-  Placing in_place{&first, &second, false, {middle, middle}};
-  refine<fine>(in_place, {});
-  if (in_place.score >= enough) return in_place.score;
+float likeness_in_place(const Sketch& a, const Sketch& b) { return likeness_of_middles(AreaSums(a), AreaSums(b)); }
 
+float likeness(const Sketch& a, const Sketch& b) {
+  const AreaSums first(a), second(b);
   std::vector<Placing> placings;
   add_coarse_placings(first, second, placings);
   add_coarse_placings(second, first, placings);
@@ -241,7 +243,7 @@ float likeness(const Sketch& a, const Sketch& b, float enough) {
   for (Placing& placing : placings) refine<middling>(placing, {0.03F});
   Placing best = std::ranges::max(placings, {}, &Placing::score);
   if (best.score >= hopeless) refine<fine>(best, {0.015F, 0.007F});
-  return std::max(best.score, in_place.score);
+  return std::max(best.score, likeness_of_middles(first, second));
 }
 
 }  // namespace tacit

@@ -16,7 +16,8 @@ struct Sketch {
 
 // From -1 to 1: how well the directions of their edges agree, where they agree best. Either may be mirrored, and be a
 // crop of the other down to half of each side. Sizes, brightness and contrast count for nothing.
-// The search ends early if it finds `enough`.
-float likeness(const Sketch& a, const Sketch& b, float enough = 1);
+float likeness(const Sketch& a, const Sketch& b);
+// The same as they lie, which is far quicker.
+float likeness_in_place(const Sketch& a, const Sketch& b);
 
 }  // namespace tacit

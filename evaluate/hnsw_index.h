@@ -1,5 +1,5 @@
-// Approximate neighbours from a hierarchical navigable small world (Malkov and Yashunin, 2018).
-// The module tacit_hnsw implements it with FAISS.
+// The bottom layer of a hierarchical navigable small world (Malkov and Yashunin, 2018). A search starts at its own
+// node, and so needs no layers above. The module tacit_hnsw implements it with FAISS.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +12,8 @@ class HnswIndex {
  public:
   virtual ~HnswIndex() = default;
 
-  // rows: [count, width], compared by their distance. They are numbered as they come. One thread links them, so the
-  // same calls give the same index.
-  virtual void add(std::span<const float> rows) = 0;
+  // Nodes are compared by the distance of their rows. Those past the index's most `links` are dropped.
+  virtual void set(int64_t node, std::span<const float> row, std::span<const int32_t> links) = 0;
   // [nodes, k]: those nearest to each of these, itself among them, or -1. A search starts at the node itself, and keeps
   // `effort` candidates.
   virtual std::vector<int64_t> nearest(std::span<const int32_t> nodes, int k, int effort, int threads) = 0;
@@ -22,5 +21,5 @@ class HnswIndex {
 
 }  // namespace tacit
 
-// With room for `rows`. The caller owns it.
-extern "C" tacit::HnswIndex* tacit_make_hnsw_index(int64_t rows, int64_t width);
+// Every node must be set before the first search. The caller owns it.
+extern "C" tacit::HnswIndex* tacit_make_hnsw_index(int64_t nodes, int64_t width, int links);

@@ -16,7 +16,8 @@ constexpr int64_t most_careful_starts = 256;  // Each costs passes over the samp
 std::vector<Neighbour> nearest_centres(const Session& session, const Features& rows, const Features& centres) {
   std::vector<Neighbour> nearest;
   nearest.reserve(rows.rows());
-  for (const std::vector<Neighbour>& list : nearest_neighbours(session, rows, centres, 1)) nearest.push_back(list[0]);
+  for (const std::vector<Neighbour>& list : nearest_neighbours(session, rows, centres, 1, "clustering images"))
+    nearest.push_back(list[0]);
   return nearest;
 }
 
@@ -101,7 +102,7 @@ class KMeansFit {
 
 }  // namespace
 
-Clusters k_means(const Session& session, const Features& rows, const KMeansOptions& options) {
+Features k_means_centres(const Session& session, const Features& rows, const KMeansOptions& options) {
   const std::vector<int64_t> sampled = draw_indices(
       rows.rows(), std::max(fewest_sampled, sampled_per_cluster * options.clusters), Random(options.seed, "k-means"));
   const Features sample = rows.at(sampled);
@@ -109,14 +110,17 @@ Clusters k_means(const Session& session, const Features& rows, const KMeansOptio
   weights.reserve(sampled.size());
   for (const int64_t row : sampled) weights.push_back(options.weights.empty() ? 1 : options.weights[row]);
 
-  Clusters best;
+  Features best;
   double least = INFINITY;
   for (int attempt = 0; attempt < options.attempts; ++attempt) {
     KMeansFit fit(session, sample, weights, options, Random(options.seed, "k-means starts", attempt));
-    if (fit.cost < least) least = fit.cost, best.centres = std::move(fit.centres);
+    if (fit.cost < least) least = fit.cost, best = std::move(fit.centres);
   }
-  best.of_rows = nearest_centres(session, rows, best.centres);
   return best;
+}
+
+std::vector<Neighbour> k_means(const Session& session, const Features& rows, const KMeansOptions& options) {
+  return nearest_centres(session, rows, k_means_centres(session, rows, options));
 }
 
 }  // namespace tacit

@@ -14,13 +14,10 @@ struct KMeansOptions {
   Features fixed;              // More centres, which never move. They follow the others.
 };
 
-struct Clusters {
-  Features centres;                // At length 1. One may have no row, as among rows that are all alike.
-  std::vector<Neighbour> of_rows;  // Each row's nearest centre.
-};
-
 // The centres are fitted to a sample, from the starts of greedy k-means++. The session has one rank. The rows have
-// length 1 or 0, and are no fewer than the clusters.
-Clusters k_means(const Session& session, const Features& rows, const KMeansOptions& options);
+// length 1 or 0, and are no fewer than the clusters. A centre has length 1, and may have no row.
+Features k_means_centres(const Session& session, const Features& rows, const KMeansOptions& options);
+// Each row's nearest of those.
+std::vector<Neighbour> k_means(const Session& session, const Features& rows, const KMeansOptions& options);
 
 }  // namespace tacit

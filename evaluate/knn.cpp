@@ -22,12 +22,12 @@ constexpr int64_t voters_of_a_large_set = 10000;
 // Each rank searches its own rows, whose images are `indices`, and all merge the lists.
 std::vector<std::vector<Neighbour>> search_all_ranks(const Session& session, const Features& queries,
                                                      const DeviceRows& bank, const std::vector<int64_t>& indices,
-                                                     int64_t k) {
+                                                     int64_t k, std::string_view work = finding_neighbours) {
   const int64_t listed = std::clamp<int64_t>(std::ranges::max(gather(session.world, std::vector{bank.rows()})), 1, k);
   const DeviceRows asked(session, queries);
   Search search(session, asked, bank, listed);
   std::vector<std::vector<Neighbour>> result(queries.rows());
-  WorkMeter meter(session.observer, "finding the neighbours of images", queries.rows());
+  WorkMeter meter(session.observer, work, queries.rows());
   for (int64_t first = 0; first < queries.rows();) {
     const Search::Lists lists = search.run(first);
     std::vector<Neighbour> mine(lists.queries * listed);
@@ -43,7 +43,7 @@ std::vector<std::vector<Neighbour>> search_all_ranks(const Session& session, con
       nearest.resize(std::min(k, std::ssize(nearest)));
     }
     first += lists.queries;
-    meter.advance(lists.queries);
+    if (!work.empty()) meter.advance(lists.queries);
   }
   return result;
 }
@@ -126,8 +126,8 @@ Features select_rows(Features features, const std::function<bool(int64_t index)>
 }
 
 std::vector<std::vector<Neighbour>> nearest_neighbours(const Session& session, const Features& queries,
-                                                       const Features& bank, int64_t k) {
-  return search_all_ranks(session, queries, DeviceRows(session, bank), bank.indices, k);
+                                                       const Features& bank, int64_t k, std::string_view work) {
+  return search_all_ranks(session, queries, DeviceRows(session, bank), bank.indices, k, work);
 }
 
 // ImageNet's classes have from 732 to 1,300 images, and count as nearly even.

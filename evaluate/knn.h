@@ -23,10 +23,14 @@ std::vector<int64_t> class_sizes(const std::vector<int>& labels, size_t classes)
 // The rows whose image is kept. In place, as a bank may be most of the machine's memory.
 Features select_rows(Features features, const std::function<bool(int64_t index)>& keep);
 
+inline constexpr std::string_view finding_neighbours = "finding the neighbours of images";
+
 // For each query, the `k` most similar rows of all ranks' banks, nearest first. All ranks pass the same
-// queries. It works in blocks, so memory does not grow with queries times bank rows.
+// queries. It works in blocks, so memory does not grow with queries times bank rows. Its progress is shown as
+// `work`, unless that is empty.
 std::vector<std::vector<Neighbour>> nearest_neighbours(const Session& session, const Features& queries,
-                                                       const Features& bank, int64_t k);
+                                                       const Features& bank, int64_t k,
+                                                       std::string_view work = finding_neighbours);
 
 // Multiplies each class's votes, so that a class gains nothing by its size. All are 1 in a large and nearly even set,
 // as in the published protocols.

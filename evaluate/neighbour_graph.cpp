@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <unordered_map>
+#include <utility>
 
 #include "data/parallel.h"
 #include "data/permutation.h"
@@ -20,7 +21,7 @@ namespace {
 // Multiplications that take two cores, or a GPU, about ten seconds. They allow 50,000 rows of 384, or 700,000.
 constexpr double quick_on_a_cpu = 1e12, quick_on_a_gpu = 2e14;
 
-constexpr int64_t rows_for_recall = 500, nodes_at_a_time = 8192, nodes_per_cell = 1000, most_cells = 1024;
+constexpr int64_t rows_for_recall = 500, nodes_at_a_time = 8192, probed_cells = 8;
 constexpr double wanted_recall = 0.97;
 constexpr int least_effort = 32, most_effort = 512;
 constexpr int spare_candidates = 8;  // The index's 8 bits may misorder the last few.
@@ -34,25 +35,42 @@ NeighbourLists without_themselves(NeighbourLists lists, const std::vector<int64_
   return lists;
 }
 
+// Equal rows together, as a crowd of them would trap a walk.
+std::vector<std::vector<int64_t>> equal_rows(const Features& rows) {
+  std::vector<std::vector<int64_t>> sets;
+  std::unordered_map<std::string_view, size_t> by_bytes(rows.rows());
+  for (int64_t row = 0; row < rows.rows(); ++row) {
+    const std::string_view bytes(reinterpret_cast<const char*>(rows.row(row).data()), rows.row(row).size_bytes());
+    const auto [entry, is_new] = by_bytes.emplace(bytes, sets.size());
+    if (is_new) sets.emplace_back();
+    sets[entry->second].push_back(row);
+  }
+  return sets;
+}
+
+// FAISS's own insertion runs on one thread if it is to repeat, and splits clusters that lie far apart into islands. So
+// the links come from matrix products instead, which compare twenty times as many rows in the same time.
 class IndexedRows {
  public:
-  IndexedRows(const Session& session, const Features& rows, int threads) : rows_(rows), threads_(threads) {
+  IndexedRows(const Session& session, const Features& rows, int64_t links, int64_t rows_per_cell, int threads)
+      : rows_(rows), threads_(threads), rows_of_(equal_rows(rows)) {
     const auto make = reinterpret_cast<decltype(&tacit_make_hnsw_index)>(module_symbol(
         "tacit_hnsw", "tacit_make_hnsw_index", fmt::format("the neighbours of {} images need FAISS", rows.rows()),
         "Install FAISS, and run tools/build again."));
-    find_nodes(session);
-    index_.reset(make(nodes(), rows.width));
+    const Features centres =
+        k_means_centres(session, rows, {.clusters = ceil_div(nodes(), rows_per_cell), .rounds = 4});
+    const NeighbourLists cells = nearest_neighbours(session, rows, centres, probed_cells, "sorting images into cells");
+    // Each walk then finds the last one's rows in the processor's cache.
+    std::ranges::stable_sort(rows_of_, {}, [&](const std::vector<int64_t>& equal) { return cells[equal[0]][0].index; });
 
-    // Features share much of their direction, on which no bits should be spent.
-    const std::vector<float> centre = mean_row(rows);
-    WorkMeter meter(session.observer, "indexing images", nodes());
-    for (int64_t first = 0; first < nodes(); first += nodes_at_a_time) {
-      std::vector<float> centred;
-      for (int64_t node = first; node < std::min(first + nodes_at_a_time, nodes()); ++node) {
-        std::ranges::transform(rows.row(rows_of_[node].front()), centre, std::back_inserter(centred), std::minus());
-      }
-      index_->add(centred);
-      meter.advance(nodes_at_a_time);
+    std::vector<std::vector<int32_t>> linked = nearest_in_cells(session, cells, centres.rows(), links);
+    link_back(linked, links);
+    index_.reset(make(nodes(), rows.width, static_cast<int>(2 * links)));
+    const std::vector<float> centre = mean_row(rows);  // Features share much, on which no bits should be spent.
+    std::vector<float> centred(rows.width);
+    for (int64_t node = 0; node < nodes(); ++node) {
+      std::ranges::transform(rows.row(rows_of_[node].front()), centre, centred.begin(), std::minus());
+      index_->set(node, centred, linked[node]);
     }
   }
 
@@ -81,22 +99,59 @@ class IndexedRows {
   }
 
  private:
-  // Equal rows are one node, as a crowd of them would trap a search. Nodes come cell by cell of a k-means, so that each
-  // walk finds the last one's rows in the processor's cache. A random sixteenth comes first, and links the cells.
-  void find_nodes(const Session& session) {
-    std::unordered_map<std::string_view, int64_t> by_bytes(rows_.rows());
-    for (int64_t row = 0; row < rows_.rows(); ++row) {
-      const std::string_view bytes(reinterpret_cast<const char*>(rows_.row(row).data()), rows_.row(row).size_bytes());
-      const auto [entry, is_new] = by_bytes.emplace(bytes, nodes());
-      if (is_new) rows_of_.emplace_back();
-      rows_of_[entry->second].push_back(row);
+  Features features_of(std::span<const int64_t> nodes) const {
+    std::vector<int64_t> rows(nodes.size());
+    std::ranges::transform(nodes, rows.begin(), [&](int64_t node) { return rows_of_[node].front(); });
+    Features features = rows_.at(rows);
+    features.indices.assign(nodes.begin(), nodes.end());
+    return features;
+  }
+
+  // Each node's nearest among the members of its `cells`, which are listed by row.
+  std::vector<std::vector<int32_t>> nearest_in_cells(const Session& session, const NeighbourLists& cells, int64_t count,
+                                                     int64_t k) const {
+    std::vector<std::vector<int64_t>> members(count), visitors(count);
+    for (int64_t node = 0; node < nodes(); ++node) {
+      members[cells[rows_of_[node].front()].front().index].push_back(node);
+      for (const Neighbour cell : cells[rows_of_[node].front()]) visitors[cell.index].push_back(node);
     }
-    const int64_t cells = std::clamp<int64_t>(nodes() / nodes_per_cell, 1, most_cells);
-    const std::vector<Neighbour> cell = k_means(session, rows_, {.clusters = cells, .rounds = 3}).of_rows;
-    std::ranges::stable_sort(rows_of_, {}, [&](const std::vector<int64_t>& alike) {
-      const uint64_t draw = mix_bits(alike.front());
-      return draw % 16 == 0 ? -static_cast<int64_t>(draw / 2) - 1 : cell[alike.front()].index;
-    });
+    NeighbourLists nearest(nodes());
+    std::vector<Neighbour> both;
+    WorkMeter meter(session.observer, "linking cells of images", count);
+    for (int64_t cell = 0; cell < count; ++cell, meter.advance()) {
+      if (members[cell].empty()) continue;
+      const Features bank = features_of(members[cell]);
+      for (std::span waiting(visitors[cell]); !waiting.empty();) {
+        const Features asked = features_of(waiting.first(std::min(std::ssize(waiting), 4 * nodes_at_a_time)));
+        const NeighbourLists found = nearest_neighbours(session, asked, bank, k + 1, {});
+        for (int64_t i = 0; i < asked.rows(); ++i) {
+          std::vector<Neighbour>& best = nearest[asked.indices[i]];
+          both.clear();
+          std::ranges::merge(best, found[i], std::back_inserter(both), nearer);
+          best.assign(both.begin(), both.begin() + std::min(k + 1, std::ssize(both)));
+        }
+        waiting = waiting.subspan(asked.rows());
+      }
+    }
+    std::vector<std::vector<int32_t>> linked(nodes());
+    for (int64_t node = 0; node < nodes(); ++node) {
+      for (const Neighbour other : std::exchange(nearest[node], {})) {
+        if (other.index != node && std::ssize(linked[node]) < k)
+          linked[node].push_back(static_cast<int32_t>(other.index));
+      }
+    }
+    return linked;
+  }
+
+  // Up to as many links again, to those that link here, and first to those that do so soonest.
+  static void link_back(std::vector<std::vector<int32_t>>& linked, size_t k) {
+    for (size_t place = 0; place < k; ++place) {
+      for (int32_t node = 0; node < std::ssize(linked); ++node) {
+        if (place >= linked[node].size()) continue;
+        std::vector<int32_t>& back = linked[linked[node][place]];
+        if (back.size() < 2 * k && std::ranges::find(back, node) == back.end()) back.push_back(node);
+      }
+    }
   }
 
   const Features& rows_;
@@ -124,8 +179,9 @@ NeighbourLists exact_neighbours(const Session& session, const Features& rows, in
   return without_themselves(nearest_neighbours(session, rows, rows, k + 1), rows.indices, k);
 }
 
-NeighbourGraph approximate_neighbours(const Session& session, const Features& rows, int64_t k, int threads) {
-  IndexedRows index(session, rows, threads);
+NeighbourGraph approximate_neighbours(const Session& session, const Features& rows, int64_t k, int threads,
+                                      int64_t rows_per_cell) {
+  IndexedRows index(session, rows, k + spare_candidates, rows_per_cell, threads);
 
   std::vector<int32_t> nodes;
   std::vector<int64_t> sample;
@@ -141,7 +197,7 @@ NeighbourGraph approximate_neighbours(const Session& session, const Features& ro
     if (graph.recall >= wanted_recall || effort == most_effort) break;
   }
 
-  WorkMeter meter(session.observer, "finding the neighbours of images", index.nodes());
+  WorkMeter meter(session.observer, finding_neighbours, index.nodes());
   for (int64_t first = 0; first < index.nodes(); first += nodes_at_a_time) {
     nodes.resize(std::min(nodes_at_a_time, index.nodes() - first));
     std::iota(nodes.begin(), nodes.end(), first);

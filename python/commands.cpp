@@ -69,11 +69,11 @@ nb::list lists_of(const std::vector<std::vector<std::string>>& groups) {
 nb::tuple tuple_of(const Audit& found) {
   nb::list leaks, label_errors, outliers;
   for (const auto& [train, val] : found.leaks) leaks.append(nb::make_tuple(text_of(train), text_of(val)));
-  for (const auto& [path, label, suggested, score, likely] : found.label_errors) {
-    label_errors.append(nb::make_tuple(text_of(path), text_of(label), text_of(suggested), score, likely));
+  for (const auto& [path, label, suggested, score, flagged] : found.label_errors) {
+    label_errors.append(nb::make_tuple(text_of(path), text_of(label), text_of(suggested), score, flagged));
   }
-  for (const auto& [path, score, likely, blank] : found.outliers) {
-    outliers.append(nb::make_tuple(text_of(path), score, likely, blank));
+  for (const auto& [path, score, flagged, blank] : found.outliers) {
+    outliers.append(nb::make_tuple(text_of(path), score, flagged, blank));
   }
   return nb::make_tuple(found.images, found.skipped, lists_of(found.near_duplicates), leaks, label_errors, outliers,
                         lists_of(found.clusters), found.neighbour_recall, text_of(found.page), text_of(found.table));

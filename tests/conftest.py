@@ -12,6 +12,9 @@ from PIL import Image
 BUILD = Path(os.environ.get("TACIT_BUILD", Path(__file__).parents[1] / "build"))
 sys.path.insert(0, str(BUILD / "python"))
 
+# Features are computed anew, unless a test names a store. Otherwise two ways to an answer would share one.
+os.environ["TACIT_STORE_MIB"] = "0"
+
 # Open MPI 4 can be told to add nothing to standard error. Version 5 adds a banner when a rank fails, and log lines.
 os.environ["OMPI_MCA_orte_execute_quiet"] = "1"  # noqa: SIM112 (Open MPI spells it so)
 OPEN_MPIS_OWN_WORDS = re.compile(

@@ -26,7 +26,12 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("TACIT_BUILD", ROOT / "build")).resolve()
 PROGRAM = str(BUILD / "bin/tacit")
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(BUILD / "python"), "OMP_WAIT_POLICY": "passive", "HF_HUB_OFFLINE": "1"}
+ENVIRONMENT = os.environ | {
+    "PYTHONPATH": str(BUILD / "python"),
+    "OMP_WAIT_POLICY": "passive",
+    "HF_HUB_OFFLINE": "1",
+    "TACIT_STORE_MIB": "0",
+}
 
 # How a line starts. Those that name a file of the repository are checked to exist.
 NOT_RUN = (
@@ -150,10 +155,11 @@ INPUTS: dict[str, Callable[[Path], object]] = {
 
 
 def provide(words: list[str], folder: Path) -> None:
+    outputs = ("--logdir",) if "select" in words else ("--logdir", "--out")  # A reader sorts what `select` copies.
     for before, word in zip(["", *words], words, strict=False):
         name = word.split("=")[-1].rstrip("/")
         for pattern, make in INPUTS.items():
-            if re.fullmatch(pattern, name) and before not in ("--logdir", "--out") and not (folder / name).exists():
+            if re.fullmatch(pattern, name) and before not in outputs and not (folder / name).exists():
                 make(folder / name)
 
 
@@ -195,6 +201,8 @@ def run_line(line: str, folder: Path) -> None:
     words = shlex.split(line, comments=True)
     if "train" in words and "--init" not in words:
         words += ["--init", "dinov2-small"]  # The default, by the name for which there is a stand-in.
+    if {"audit", "select"} & set(words) and "--load" not in words and not any(word.endswith(".npy") for word in words):
+        words += ["--load", "dinov2-small"]
     provide(words, folder)
     at = words.index("tacit")
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", *words[1:at]] if at > 0 else []

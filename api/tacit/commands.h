@@ -52,22 +52,22 @@ struct Audit {
   struct LabelError {
     std::string path, label, suggested;
     double score = 0;  // A logarithm of odds, for the suggestion and against the label.
-    bool likely = false;
+    bool flagged = false;
   };
   struct Outlier {
     std::string path;
     double score = 0;  // From 0 to 2.
-    bool likely = false, blank = false;
+    bool flagged = false, blank = false;
   };
 
   int64_t images = 0, skipped = 0;
   std::vector<std::vector<std::string>> near_duplicates;  // In each group, the best to keep comes first.
   std::vector<Leak> leaks;
-  // The worst first: all that are likely, and in any case a tenth of the images.
+  // The worst first: all that are flagged, and in any case a tenth of the images.
   std::vector<LabelError> label_errors;
   std::vector<Outlier> outliers;
   std::vector<std::vector<std::string>> clusters;  // In each, the most typical comes first.
-  double neighbour_recall = 1;                     // Under 1 where the neighbours are approximate.
+  double neighbour_recall = 1;                     // In a large set, the share of true neighbours found.
   std::filesystem::path page, table;
 };
 TACIT_API Audit audit(const Settings& settings, const Context& context = {});

@@ -47,17 +47,19 @@ class AuditPage {
 
   std::string labels() const {
     return suspects(
-        "Doubtful labels", "The worst come first. Those in red are likely to be wrong.", audit_.doubtful,
-        [&](int64_t row) { return audit_.doubts[row].likely(); },
+        "Doubtful labels",
+        "The worst come first. Those in red are flagged: each is either mislabelled or hard to recognise.",
+        audit_.doubtful, [&](int64_t row) { return audit_.doubts[row].flagged(); },
         [&](int64_t row) {
-          return fmt::format("{}? {:.1f}", audit_.class_name(audit_.doubts[row].suggested), audit_.doubts[row].score);
+          return fmt::format("looks like {} ({:.1f})", audit_.class_name(audit_.doubts[row].suggested),
+                             audit_.doubts[row].score);
         });
   }
 
   std::string outliers() const {
     return suspects(
-        "Outliers", "The images least like any others come first. Those in red stand far apart.", audit_.odd,
-        [&](int64_t row) { return audit_.oddness[row].likely; },
+        "Outliers", "The images least like any others come first. Those in red are flagged, as they stand far apart.",
+        audit_.odd, [&](int64_t row) { return audit_.oddness[row].flagged; },
         [&](int64_t row) { return audit_.is_blank(row) ? "blank" : fmt::format("{:.2f}", audit_.oddness[row].score); });
   }
 
@@ -84,15 +86,15 @@ class AuditPage {
   }
 
   std::string suspects(std::string_view title, std::string_view lead, const std::vector<int64_t>& rows,
-                       const std::function<bool(int64_t)>& is_likely,
+                       const std::function<bool(int64_t)>& is_flagged,
                        const std::function<std::string(int64_t)>& headline) const {
-    const size_t likely = std::ranges::count_if(rows, is_likely);
+    const size_t flagged = std::ranges::count_if(rows, is_flagged);
     std::string figures;
-    for (const int64_t row : at_most(rows, std::clamp(likely, fewest_suspects_shown, most_suspects_shown))) {
-      figures += figure(row, headline(row), is_likely(row) ? "bad" : "");
+    for (const int64_t row : at_most(rows, std::clamp(flagged, fewest_suspects_shown, most_suspects_shown))) {
+      figures += figure(row, headline(row), is_flagged(row) ? "bad" : "");
     }
     if (figures.empty()) return "";
-    return html::section(title, lead, card(shelf(figures) + the_rest(likely, most_suspects_shown, "likely one")));
+    return html::section(title, lead, card(shelf(figures) + the_rest(flagged, most_suspects_shown, "flagged one")));
   }
 
   std::string figure(int64_t row, const std::string& headline, std::string_view tone = {}) const {
@@ -136,9 +138,9 @@ std::vector<AuditFindings::Count> AuditFindings::summary() const {
       {"images", audit.rows(), "in " + html::counted(std::ssize(audit.clusters), "cluster")},
       {"spare copies", copies, "in " + html::counted(std::ssize(audit.duplicates), "group")},
       {"leaks", std::ssize(leaks), "of " + html::counted(held_out, "held-out image")},
-      {"doubtful labels", std::ranges::count_if(audit.doubts, &LabelDoubt::likely),
+      {"doubtful labels", std::ranges::count_if(audit.doubts, &LabelDoubt::flagged),
        fmt::format("of {} checked", html::grouped(judged))},
-      {"outliers", std::ranges::count_if(audit.oddness, &Oddness::likely), "with " + html::counted(blanks, "blank")}};
+      {"outliers", std::ranges::count_if(audit.oddness, &Oddness::flagged), "with " + html::counted(blanks, "blank")}};
 }
 
 std::string audit_page(const AuditFindings& found, const std::string& data, const std::string& table,

@@ -1,4 +1,4 @@
-// FAISS builds and walks the graph. The rows are ours, in 8 bits: a walk is bound by the memory that it reads, and
+// FAISS holds and walks the graph. The rows are ours, in 8 bits: a walk is bound by the memory that it reads, and
 // Debian's FAISS has no vector instructions for them.
 #include <faiss/IndexHNSW.h>
 #include <faiss/impl/DistanceComputer.h>
@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 #include <stdexcept>
 
 #include "evaluate/hnsw_index.h"
@@ -15,7 +14,6 @@
 namespace tacit {
 namespace {
 
-constexpr int links = 16, building_effort = 64;  // M and efConstruction.
 constexpr int64_t lanes = 32;
 
 #ifdef __x86_64__
@@ -40,6 +38,8 @@ struct Codes {
   std::vector<Size> sizes;
 };
 
+[[noreturn]] void refuse_call() { throw std::logic_error("this index is only walked"); }
+
 // To FAISS a vector is one float, whose bits are a node's number.
 float vector_of(int32_t node) { return std::bit_cast<float>(node); }
 
@@ -47,44 +47,36 @@ class SquaredDistances final : public faiss::DistanceComputer {
  public:
   explicit SquaredDistances(const Codes& codes) : codes_(codes) {}
 
-  void set_query(const float* vector) override { widen(std::bit_cast<int32_t>(*vector), query_); }
-  float operator()(int64_t node) override { return between(query_, node); }
-  float symmetric_dis(int64_t a, int64_t b) override {
-    if (b != other_.node) widen(b, other_);  // FAISS compares one `b` with several in turn.
-    return between(other_, a);
+  void set_query(const float* vector) override {
+    const std::span levels = codes_.row(std::bit_cast<int32_t>(*vector));
+    query_.assign(levels.begin(), levels.end());
+    size_ = codes_.sizes[std::bit_cast<int32_t>(*vector)];
   }
+
+  float operator()(int64_t node) override {
+    const int32_t product = dot(query_.data(), codes_.row(node).data(), codes_.stride / lanes);
+    const auto [step, square] = codes_.sizes[node];
+    return size_.square + square - 2 * size_.step * step * static_cast<float>(product);
+  }
+
+  float symmetric_dis(int64_t /*a*/, int64_t /*b*/) override { refuse_call(); }
 
  private:
-  struct Wide {
-    int64_t node = -1;
-    std::vector<int16_t> levels;
-  };
-
-  void widen(int64_t node, Wide& wide) const {
-    wide.node = node;
-    wide.levels.assign(codes_.row(node).begin(), codes_.row(node).end());
-  }
-
-  float between(const Wide& wide, int64_t node) const {
-    const Codes::Size a = codes_.sizes[wide.node], b = codes_.sizes[node];
-    const int32_t product = dot(wide.levels.data(), codes_.row(node).data(), codes_.stride / lanes);
-    return a.square + b.square - 2 * a.step * b.step * static_cast<float>(product);
-  }
-
   const Codes& codes_;
-  Wide query_, other_;
+  std::vector<int16_t> query_;
+  Codes::Size size_{};
 };
 
 class Storage final : public faiss::Index {
  public:
   explicit Storage(const Codes& codes) : Index(1), codes_(codes) {}
 
-  void add(int64_t count, const float* /*vectors*/) override { ntotal += count; }
-  void reset() override { ntotal = 0; }
+  void add(int64_t /*count*/, const float* /*vectors*/) override { refuse_call(); }
+  void reset() override { refuse_call(); }
   faiss::DistanceComputer* get_distance_computer() const override { return new SquaredDistances(codes_); }
   void search(int64_t /*count*/, const float* /*vectors*/, int64_t /*k*/, float* /*distances*/, int64_t* /*nodes*/,
               const faiss::SearchParameters* /*parameters*/) const override {
-    throw std::logic_error("only the graph is searched");
+    refuse_call();
   }
 
  private:
@@ -105,19 +97,22 @@ class Threads {
 
 class FaissIndex final : public HnswIndex {
  public:
-  FaissIndex(int64_t rows, int64_t width) : width_(width), codes_{(width + lanes - 1) / lanes * lanes} {
-    codes_.levels.resize(rows * codes_.stride);
-    index_.hnsw.efConstruction = building_effort;
+  // The bottom layer has twice FAISS's M links.
+  FaissIndex(int64_t nodes, int64_t width, int links)
+      : codes_{(width + lanes - 1) / lanes * lanes}, index_(&storage_, links / 2) {
+    codes_.levels.resize(nodes * codes_.stride);
+    codes_.sizes.resize(nodes);
+    index_.ntotal = storage_.ntotal = nodes;
+    index_.hnsw.levels.assign(nodes, 1);
+    index_.hnsw.prepare_level_tab(nodes, true);
+    index_.hnsw.check_relative_distance = false;  // That check is slow, and seldom ends a walk sooner.
   }
 
-  void add(std::span<const float> rows) override {
-    std::vector<float> vectors;
-    for (; !rows.empty(); rows = rows.subspan(width_)) {
-      vectors.push_back(vector_of(static_cast<int32_t>(codes_.sizes.size())));
-      encode(rows.first(width_));
-    }
-    const Threads one(1);
-    index_.add(std::ssize(vectors), vectors.data());
+  void set(int64_t node, std::span<const float> row, std::span<const int32_t> links) override {
+    encode(node, row);
+    size_t begin = 0, end = 0;
+    index_.hnsw.neighbor_range(node, 0, &begin, &end);
+    std::copy_n(links.begin(), std::min(links.size(), end - begin), &index_.hnsw.neighbors[begin]);
   }
 
   std::vector<int64_t> nearest(std::span<const int32_t> nodes, int k, int effort, int threads) override {
@@ -132,26 +127,27 @@ class FaissIndex final : public HnswIndex {
   }
 
  private:
-  void encode(std::span<const float> row) {
+  void encode(int64_t node, std::span<const float> row) {
     float largest = 1e-20F, square = 0;
     for (const float value : row) largest = std::max(largest, std::abs(value));
     const float step = largest / INT8_MAX;
-    int8_t* level = &codes_.levels[codes_.sizes.size() * codes_.stride];
+    int8_t* level = &codes_.levels[node * codes_.stride];
     for (const float value : row) {
       const float rounded = std::nearbyint(value / step);
       *level++ = static_cast<int8_t>(rounded);
       square += rounded * rounded;
     }
-    codes_.sizes.push_back({step, square * step * step});
+    codes_.sizes[node] = {step, square * step * step};
   }
 
-  int64_t width_;
   Codes codes_;
   Storage storage_{codes_};
-  faiss::IndexHNSW index_{&storage_, links};
+  faiss::IndexHNSW index_;
 };
 
 }  // namespace
 }  // namespace tacit
 
-tacit::HnswIndex* tacit_make_hnsw_index(int64_t rows, int64_t width) { return new tacit::FaissIndex(rows, width); }
+tacit::HnswIndex* tacit_make_hnsw_index(int64_t nodes, int64_t width, int links) {
+  return new tacit::FaissIndex(nodes, width, links);
+}

@@ -44,7 +44,7 @@ class LabelError:
     label: str
     suggested: str
     score: float
-    likely: bool
+    flagged: bool
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Outlier:
 
     path: str
     score: float
-    likely: bool
+    flagged: bool
     blank: bool
 
 
@@ -62,7 +62,7 @@ class Audit:
     """What is amiss in a data set. If it has a page, a notebook shows that inline.
 
     Each group of `near_duplicates` starts with the best to keep, and `leaks` has (train, val) pairs. `label_errors` and
-    `outliers` have the worst first: all that are `likely`, and in any case a tenth of the images.
+    `outliers` have the worst first: all that are `flagged`, and in any case a tenth of the images.
     """
 
     images: int

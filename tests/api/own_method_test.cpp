@@ -109,7 +109,12 @@ TEST_CASE_METHOD(Folder, "a run of one's own method has a verdict, scores, predi
   const tacit::Predictions predictions = tacit::predict_images({query, tacit::Images{1, 5, 9, white}}, load);
   REQUIRE(predictions.rows.size() == 2);
   CHECK(predictions.rows[0].label + " " + predictions.rows[1].label == "dark bright");
-  CHECK(tacit::search_images({query}, with(load, {{"data", data}})).at(0).path == query);
+  const fs::path nearest = tacit::search_images({query}, with(load, {{"data", data}})).at(0).path;
+  CHECK((nearest != query && nearest.parent_path() == query.parent_path()));
+  const tacit::Audit audit = tacit::audit(with(load, {{"data", data}}));
+  CHECK((audit.page.empty() && audit.label_errors.at(0).suggested != audit.label_errors.at(0).label));
+  const std::vector<std::string> chosen = tacit::select(with(load, {{"data", data}, {"count", "2"}})).paths;
+  CHECK(fs::path(chosen.at(0)).parent_path() != fs::path(chosen.at(1)).parent_path());
   CHECK(tacit::export_model({{"load", run}, {"out", root / "trunk.onnx"}}).features == 32);
 
   std::vector<std::string> warnings;

@@ -120,7 +120,7 @@ def test_a_lone_query_is_scaled_as_the_images_that_it_is_compared_with(tacit, tr
             (tacit.folder / "known" / name).mkdir(parents=True, exist_ok=True)
             Image.fromarray(texture + np.uint16(offset + i)).save(tacit.folder / "known" / name / f"{i}.png")
     for name in ("cool", "warm"):
-        query = f"known/{name}/0.png"
+        query = shutil.copy(tacit.folder / f"known/{name}/0.png", tacit.folder / "query.png")
         found = tacit.run("search", "--load", trunk, "--data", "known", query, *CPU).stdout.splitlines()[1]
         assert found.endswith("1.000000") and f",known/{name}/" in found
         voted = tacit.json("predict", "--load", trunk, "--labeled", "known", "--data", query, "--top-k", 1, *CPU)

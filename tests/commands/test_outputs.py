@@ -143,5 +143,5 @@ def test_every_image_of_a_folder_gets_a_row(tacit, trunk, stripes):
     result = tacit.json("predict", *flags, "--labeled", stripes)
     assert (result["rows"], result["skipped"]) == (100, 0) and "data/test/" in result["predictions"][-1]["path"]
     assert tacit.json("embed", *flags, "--out", "z.npy")["rows"] == 100
-    found = tacit.json("search", *flags, "data/test/0.png", "--top-k", 2)["neighbours"]
-    assert {row["path"] for row in found} == {"data/test/0.png", "data/val/flat/0.png"}
+    found = tacit.json("search", *flags, "data/val/flat/0.png", "--top-k", 1)["neighbours"]
+    assert [row["path"] for row in found] == ["data/test/0.png"]

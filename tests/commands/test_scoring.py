@@ -140,8 +140,17 @@ def test_search_lists_the_nearest_of_both_splits(tacit, moco, swatches, embedded
     cosines = dict(zip(embedded.paths, cosine_similarity(embedded.features[[50]], embedded.features)[0], strict=True))
     assert len({row["path"] for row in rows}) == 20 and {row["path"].split("/")[-3] for row in rows} == {"train", "val"}
     for listed in ([float(row["similarity"]) for row in rows], [cosines[row["path"]] for row in rows]):
-        assert listed == pytest.approx(sorted(cosines.values(), reverse=True)[:20], abs=2e-6)
-    assert {row["query"] for row in rows} == {rows[0]["path"]} == {query}
+        assert listed == pytest.approx(sorted(cosines.values(), reverse=True)[1:21], abs=2e-6)
+    assert {row["query"] for row in rows} == {query} and query not in {row["path"] for row in rows}
+
+
+def test_search_takes_several_queries_and_knows_each_by_any_path(tacit, moco, swatches, embedded):
+    (tacit.folder / "linked").symlink_to(swatches)
+    queries = [embedded.paths[3], embedded.paths[50].replace(str(swatches), "linked"), "a, copy.png"]
+    shutil.copy(embedded.paths[7], tacit.folder / queries[2])
+    rows = rows_of(tacit.run("search", "--load", moco, "--data", swatches, *queries, "--top-k", 200, *CPU))
+    others = [{row["path"] for row in rows if row["query"] == query} for query in queries]
+    assert [set(embedded.paths) - found for found in others] == [{embedded.paths[3]}, {embedded.paths[50]}, set()]
 
 
 def descend(layer, features, labels, rates):

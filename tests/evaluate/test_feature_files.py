@@ -1,8 +1,9 @@
-"""`tacit knn` on features in files, against a plain vote in NumPy."""
+"""Features in files: `tacit knn` against a plain vote in NumPy, and every command against itself on the images."""
 
 import numpy as np
 import pytest
 from conftest import CPU
+from safetensors.numpy import load_file
 
 
 def store(folder, name, features, labels, header="label"):
@@ -108,3 +109,60 @@ def test_files_that_do_not_fit_are_named(tacit):
         (("absent.npy",), "cannot read absent.npy"),
     ]:
         assert message in tacit.refusal("knn", "--data", *flags, *CPU)
+
+
+@pytest.fixture
+def embedded(tacit, stripes, trunk):
+    for name, images in {"all": stripes, "train": stripes / "train", "val": stripes / "val"}.items():
+        tacit.run("embed", "--load", trunk, "--data", images, "--out", f"{name}.npy", *CPU)
+
+
+def rounded(entries):
+    return [{key: pytest.approx(value, abs=1e-4) for key, value in entry.items()} for entry in entries]
+
+
+def test_the_splits_of_one_file_are_those_of_its_paths(tacit, stripes, trunk, embedded):
+    assert tacit.json("knn", "--data", "all.npy", *CPU) == tacit.json("knn", "--load", trunk, "--data", stripes, *CPU)
+
+
+def test_a_search_of_rows_is_that_of_their_images(tacit, stripes, trunk, embedded):
+    queries = [stripes / "val/upright/3.jpg", stripes / "val/flat/0.png"]
+    expected = rounded(tacit.json("search", "--load", trunk, "--data", stripes, *queries, *CPU)["neighbours"])
+    assert tacit.json("search", "--data", "all.npy", *queries, *CPU, ranks=2)["neighbours"] == expected
+    assert tacit.json("search", "--load", trunk, "--data", "all.npy", *queries, *CPU)["neighbours"] == expected
+    of_all = tacit.json("search", "--data", "all.npy", "val.npy", *CPU)["neighbours"]
+    assert len(of_all) == 210 and of_all[:10] == expected[10:]
+
+    store(tacit.folder, "narrow", *clusters(8, 0))
+    for flags, message in [
+        (("--data", "train.npy", queries[0]), "is not among the rows of --data"),
+        (
+            ("--data", "narrow.npy", "--load", trunk, queries[0]),
+            "32 features in a row, and narrow.npy has 9",
+        ),
+    ]:
+        assert message in tacit.run("search", *flags, *CPU, status=2).stderr
+
+
+def test_rows_are_classified_as_their_images_are(tacit, stripes, trunk, embedded):
+    def predict(*flags, **options):
+        return tacit.json("predict", *flags, *CPU, **options)["predictions"]
+
+    by_vote = rounded(predict("--load", trunk, "--data", stripes / "val", "--labeled", stripes / "train"))
+    assert predict("--data", "val.npy", "--labeled", "train.npy", ranks=2) == by_vote
+    assert predict("--load", trunk, "--data", stripes / "val", "--labeled", "train.npy") == by_vote
+    run = trunk.parent / "run"
+    assert predict("--load", run, "--data", "val.npy") == rounded(predict("--load", run, "--data", stripes / "val"))
+    assert "Give --labeled" in tacit.refusal("predict", "--data", "val.npy")
+
+
+def test_a_probe_of_rows_is_that_of_their_images(tacit, stripes, trunk, embedded):
+    of_images = tacit.json("probe", "--fast", "--load", trunk, "--data", stripes, "--logdir", "whole", *CPU)
+    of_rows = tacit.json(
+        "probe", "--fast", "--data", "train.npy", "--val", "val.npy", "--logdir", "layer", *CPU, ranks=2
+    )
+    assert all(of_rows[key] == pytest.approx(of_images[key], abs=1e-3) for key in ("top1", "train_top1", "lr", "loss"))
+    layer, whole = (load_file(tacit.folder / result["checkpoint"]) for result in (of_rows, of_images))
+    np.testing.assert_allclose(layer["weight"], whole["encoder.classifier.weight"], atol=1e-3)
+    assert "only --fast can probe" in tacit.refusal("probe", "--data", "train.npy")
+    assert "--load is for images" in tacit.refusal("probe", "--fast", "--data", "train.npy", "--load", trunk)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -169,7 +170,7 @@ def test_the_commands_that_read_a_run_agree_with_it(tacit, scratch, vit, stripes
     right = [f"{row.split(',')[1]}/" in row.split(",")[0] for row in rows]
     assert 100 * np.mean(right) == pytest.approx(result["top1"], abs=0.01)
 
-    query = stripes / "val/flat/0.png"
+    query = shutil.copy(stripes / "val/flat/0.png", tacit.folder / "query.png")
     assert "flat/0.png,1" in tacit.run("search", "--load", vit, "--data", stripes / "val", query, *CPU).stdout
     tacit.run("report", run, "--out", "report.html", *CPU)
     assert "vit_tiny_patch4" in (tacit.folder / "report.html").read_text()

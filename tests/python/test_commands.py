@@ -1,7 +1,9 @@
 """The commands as Python functions: against the program's own results, and on images in memory."""
 
+import dataclasses
 import html
 import re
+import shutil
 import subprocess
 
 import numpy as np
@@ -224,3 +226,24 @@ def test_a_list_gets_an_answer_for_each_image_in_order_or_an_error(stripes, run,
     for command in (tacit.predict, lambda images, **more: tacit.search(images, data=stripes, **more)):
         with pytest.raises(tacit.InputError, match="bad.png"):
             command([*files * 10, tmp_path / "bad.png"], load=run)
+
+
+def test_audit_and_select_give_what_the_program_prints(program, run, stripes, tmp_path, monkeypatch):
+    data = shutil.copytree(stripes, tmp_path / "data")
+    shutil.copy(data / "train/flat/0.png", data / "val/flat/leak.png")
+    monkeypatch.chdir(tmp_path)
+    found = tacit.audit(data, load=run, **FP32)
+    assert found.page is None and found._repr_html_() is None and not list(tmp_path.glob("audit*"))
+    printed = program.json("audit", data, *flags(load=run))
+    assert found.leaks == [(leak["train"], leak["val"]) for leak in printed["leaks"]] != []
+    same = ("images", "skipped", "near_duplicates", "label_errors", "outliers", "clusters", "neighbour_recall")
+    assert {key: dataclasses.asdict(found)[key] for key in same} == {key: printed[key] for key in same}
+    assert "Near-duplicates" in tacit.audit(data, load=run, out="mine.html", **FP32)._repr_html_()
+
+    chosen = tacit.select(data, count=4, load=run, out="chosen", **FP32)
+    assert chosen.paths == program.json("select", *flags(data=data, count=4, load=run))["paths"]
+    assert [copy.parent.name for copy in chosen.copies] == ["chosen"] * 4
+
+    tacit.embed(data, load=run, out="rows.npy", **FP32)
+    queries = [data / "train/flat/0.png", data / "val/flat/leak.png"]
+    assert [row.path for row in tacit.search(queries, data="rows.npy", top_k=1)] == list(map(str, queries[::-1]))

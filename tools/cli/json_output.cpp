@@ -106,12 +106,12 @@ Json json_of(const SearchResult& result) {
 Json json_of(const AuditResult& result) {
   Json leaks = Json::array(), label_errors = Json::array(), outliers = Json::array();
   for (const auto& [train, val] : result.leaks) leaks.push_back({{"train", train}, {"val", val}});
-  for (const auto& [path, label, suggested, score, likely] : result.label_errors) {
+  for (const auto& [path, label, suggested, score, flagged] : result.label_errors) {
     label_errors.push_back(
-        {{"path", path}, {"label", label}, {"suggested", suggested}, {"score", score}, {"likely", likely}});
+        {{"path", path}, {"label", label}, {"suggested", suggested}, {"score", score}, {"flagged", flagged}});
   }
-  for (const auto& [path, score, likely, blank] : result.outliers) {
-    outliers.push_back({{"path", path}, {"score", score}, {"likely", likely}, {"blank", blank}});
+  for (const auto& [path, score, flagged, blank] : result.outliers) {
+    outliers.push_back({{"path", path}, {"score", score}, {"flagged", flagged}, {"blank", blank}});
   }
   return {{"images", result.images},
           {"skipped", result.skipped},
