@@ -31,7 +31,7 @@ dependencies:
   - libmd
   - libutf8proc
   - xxhash
-  - libfaiss=*=*cpu*
+  - libfaiss=*=*_cpu  # Without CUDA or MKL
   # The Python package
   - python>=3.10
   - pip

@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def with_other_hues(image: Image.Image, random: Random) -> Image.Image:
 
 def near_copy(image: Image.Image, kind: int, random: Random) -> tuple[Image.Image, int]:
     """One of eight kinds, and the quality to save it at."""
-    return [
+    kinds: list[Callable[[], tuple[Image.Image, int]]] = [
         lambda: (ImageOps.scale(image, random.uniform(0.25, 0.6)), 90),
         lambda: (image, int(random.integers(8, 35))),
         lambda: (cropped(image, random, 0.75), 90),
@@ -56,7 +57,8 @@ def near_copy(image: Image.Image, kind: int, random: Random) -> tuple[Image.Imag
         lambda: (with_other_hues(image, random), 90),
         lambda: (ImageOps.mirror(image.convert("L")), 90),
         lambda: (ImageOps.scale(jittered(cropped(image, random, 0.75), random), 0.6), 40),
-    ][kind % 8]()
+    ]
+    return kinds[kind % len(kinds)]()
 
 
 def classifier() -> LogisticRegression:

@@ -8,15 +8,23 @@ if(TACIT_BUNDLE)
   set_target_properties(tacit tacit_library PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/bundled")
   # The old kind of search path also serves the libraries' own libraries.
   target_link_options(tacit PRIVATE LINKER:--disable-new-dtags)
+  if(TARGET tacit_hnsw)
+    set_target_properties(tacit_hnsw PROPERTIES INSTALL_RPATH "$ORIGIN/bundled")
+    target_link_options(tacit_hnsw PRIVATE LINKER:--disable-new-dtags)
+  endif()
   target_link_options(tacit_library PRIVATE LINKER:--disable-new-dtags
     INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath-link=$<INSTALL_PREFIX>/lib/bundled>")
 endif()
 
 install(TARGETS tacit tacit_library EXPORT tacit ${dependencies}
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib PUBLIC_HEADER DESTINATION include/tacit)
-if(TACIT_MODULES)
-  install(TARGETS ${TACIT_MODULES} LIBRARY DESTINATION lib)  # MPI's and NVIDIA's libraries must be the machine's own.
-endif()
+foreach(module IN LISTS TACIT_MODULES)
+  if(module STREQUAL tacit_hnsw)
+    install(TARGETS ${module} ${dependencies} LIBRARY DESTINATION lib)
+  else()
+    install(TARGETS ${module} LIBRARY DESTINATION lib)  # MPI's and NVIDIA's libraries must be the machine's own.
+  endif()
+endforeach()
 install(EXPORT tacit NAMESPACE tacit:: FILE tacitConfig.cmake DESTINATION lib/cmake/tacit)
 write_basic_package_version_file("${PROJECT_BINARY_DIR}/tacitConfigVersion.cmake" COMPATIBILITY AnyNewerVersion)
 install(FILES "${PROJECT_BINARY_DIR}/tacitConfigVersion.cmake" DESTINATION lib/cmake/tacit)

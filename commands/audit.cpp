@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <set>
 #include <unordered_set>
 
 #include "commands/curating.h"
@@ -52,6 +53,8 @@ AuditedSets open_audited(Settings& settings, Communicator& world, Observer& obse
     throw Shared<InputError>("the images of --val are all among those of DATA. Leave it out, or name them apart.");
   }
   all.add(val, "val");
+  all.add(more.rest, "other");
+  if (more.val) observer.note(fmt::format("left out the {} training image(s) of --val", more.train->size()));
   return all;
 }
 
@@ -59,13 +62,35 @@ AuditedSets open_audited(Settings& settings, Communicator& world, Observer& obse
 std::vector<std::pair<int64_t, int64_t>> leaks_in(const Audit& audit, const std::vector<std::string_view>& splits) {
   const auto trains = [&](int64_t row) { return splits[audit.indices[row]] == "train"; };
   std::vector<std::pair<int64_t, int64_t>> leaks;
-  for (const std::vector<int64_t>& group : audit.duplicates) {
+  for (const std::vector<int64_t>& group : audit.duplicates.groups) {
     const auto source = std::ranges::find_if(group, trains);
     for (const int64_t row : group) {
       if (source != group.end() && !trains(row)) leaks.emplace_back(*source, row);
     }
   }
   return leaks;
+}
+
+// By row: the copies that could go. One of each label stays, as only a person can say which is right. So does a file
+// that is listed again.
+std::vector<bool> spare_copies(const Audit& audit) {
+  const auto entry_of = [&](int64_t row) {
+    std::error_code no_folder;
+    const fs::path path = fs::absolute(audit.name(row), no_folder);
+    return fs::weakly_canonical(path.parent_path(), no_folder) / path.filename();
+  };
+  std::vector<bool> spare(audit.rows());
+  for (const std::vector<int64_t>& group : audit.duplicates.groups) {
+    std::set<int> labels;
+    std::set<fs::path> kept;
+    for (const int64_t row : group) {
+      if (row == group.front() || (audit.labels[row] >= 0 && !labels.contains(audit.labels[row])))
+        kept.insert(entry_of(row));
+      labels.insert(audit.labels[row]);
+    }
+    for (const int64_t row : group) spare[row] = !kept.contains(entry_of(row));
+  }
+  return spare;
 }
 
 // For each row, the number from 1 of the list that it is in, or 0.
@@ -79,7 +104,7 @@ std::vector<int64_t> numbers_of(const std::vector<std::vector<int64_t>>& lists, 
 
 std::string audit_table(const AuditFindings& found) {
   const Audit& audit = found.audit;
-  const std::vector group = numbers_of(audit.duplicates, audit.rows()),
+  const std::vector group = numbers_of(audit.duplicates.groups, audit.rows()),
                     cluster = numbers_of(audit.clusters, audit.rows());
   std::vector<bool> leaks(audit.rows());
   for (const auto& [train, val] : found.leaks) leaks[val] = true;
@@ -93,19 +118,18 @@ std::string audit_table(const AuditFindings& found) {
       continue;
     }
     const LabelDoubt doubt = audit.doubts[row];
-    const auto [cosine, nearest] = audit.nearest[row];
+    const auto [cosine, nearest] = audit.duplicates.nearest[row];
     std::vector<std::string_view> findings;
     for (const auto& [holds, word] : {std::pair(group[row] > 0, "duplicate"),
                                       {leaks[row], "leak"},
                                       {doubt.flagged(), "label"},
                                       {audit.oddness[row].flagged, "outlier"},
-                                      {audit.is_blank(row), "blank"}}) {
+                                      {audit.looks.is_blank(row), "blank"}}) {
       if (holds) findings.emplace_back(word);
     }
-    const bool is_best = group[row] > 0 && audit.duplicates[group[row] - 1].front() == row;
     text += fmt::format(
         "{},{},{},{:.6f},{},{}\n", fmt::join(findings, " "),
-        group[row] > 0 ? fmt::format("{},{}", group[row], is_best ? "yes" : "no") : ",yes",
+        fmt::format("{},{}", group[row] > 0 ? std::to_string(group[row]) : "", found.spare[row] ? "no" : "yes"),
         doubt.suggested >= 0 ? fmt::format("{},{:.6f}", csv_text(audit.class_name(doubt.suggested)), doubt.score) : ",",
         audit.oddness[row].score, cluster[row],
         nearest >= 0 ? fmt::format("{},{:.6f}", csv_path(audit.name(nearest)), std::min(cosine, 1.F)) : ",");
@@ -122,7 +146,7 @@ AuditResult result_of_audit(const AuditFindings& found) {
     return names;
   };
   AuditResult result{.images = audit.rows(), .skipped = audit.images->size() - audit.rows()};
-  std::ranges::transform(audit.duplicates, std::back_inserter(result.near_duplicates), names_of);
+  std::ranges::transform(audit.duplicates.groups, std::back_inserter(result.near_duplicates), names_of);
   for (const auto& [train, val] : found.leaks) result.leaks.push_back({audit.name(train), audit.name(val)});
   for (const int64_t row : audit.doubtful) {
     const LabelDoubt doubt = audit.doubts[row];
@@ -131,10 +155,10 @@ AuditResult result_of_audit(const AuditFindings& found) {
   }
   for (const int64_t row : audit.odd) {
     const auto [score, flagged] = audit.oddness[row];
-    result.outliers.push_back({audit.name(row), six_decimals(score), flagged, audit.is_blank(row)});
+    result.outliers.push_back({audit.name(row), six_decimals(score), flagged, audit.looks.is_blank(row)});
   }
   std::ranges::transform(audit.clusters, std::back_inserter(result.clusters), names_of);
-  result.neighbour_recall = six_decimals(audit.recall.value_or(1));
+  result.neighbour_recall = six_decimals(audit.duplicates.recall.value_or(1));
   return result;
 }
 
@@ -150,14 +174,16 @@ std::vector<std::string> limits_of(const Audit& audit) {
                     html::counted(std::ranges::count(sizes, 1), "class is", "classes are"),
                     audit.class_name(static_cast<int>(lone - sizes.begin()))));
   }
-  if (const int64_t unseen = std::count(audit.looks.begin(), audit.looks.end(), nullptr); unseen > 0) {
+  if (const int64_t unseen = std::ranges::count_if(indices_between(0, audit.rows()),
+                                                   [&](int64_t row) { return audit.looks[row] == nullptr; });
+      unseen > 0) {
     limits.push_back(
         fmt::format("The pixels of {} are not at hand. Features alone find only close copies, and no blanks.",
                     html::counted(unseen, "image")));
   }
-  if (audit.recall) {
-    limits.push_back(
-        fmt::format("The neighbours are approximate: a sample has {:.1f}% of its true ones.", 100 * *audit.recall));
+  if (audit.duplicates.recall) {
+    limits.push_back(fmt::format("The neighbours are approximate: a sample has {:.1f}% of its true ones.",
+                                 100 * *audit.duplicates.recall));
   }
   if (const int64_t skipped = audit.images->size() - audit.rows(); skipped > 0) {
     limits.push_back(fmt::format("{} cannot be read. The table names them.", html::counted(skipped, "image")));
@@ -210,7 +236,8 @@ AuditResult run_audit(Settings& settings, Communicator& world, Observer& observe
   const LoneSession lone(settings, observer);
   const Audit audit(lone.session, concatenate(audited.sets), std::move(embedded.features[0]), embedded.pixels,
                     lone.threads);
-  const AuditFindings found{audit, audited.splits, leaks_in(audit, audited.splits), limits_of(audit)};
+  const AuditFindings found{audit, audited.splits, spare_copies(audit), leaks_in(audit, audited.splits),
+                            limits_of(audit)};
   for (const auto& [name, count, detail] : found.summary()) {
     observer.note(fmt::format("{:<16}{:>9}  {}", name, html::grouped(count), detail));
   }

@@ -6,6 +6,7 @@
 #include "data/codecs/png_encoder.h"
 #include "data/decoder.h"
 #include "engine/error.h"
+#include "evaluate/feature_file.h"
 #include "io/outputs.h"
 
 namespace tacit {
@@ -21,19 +22,31 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-ImageCopies::ImageCopies(std::string flag, const fs::path& folder, const fs::path& data) : flag_(std::move(flag)) {
+ImageCopies::ImageCopies(std::string flag, const fs::path& folder, const fs::path& data, DatasetPtr images)
+    : flag_(std::move(flag)), images_(std::move(images)) {
   if (lies_in(folder, data)) {
     throw InputError(
         fmt::format("{} {} lies in {}, where the copies would count as more of its images. Choose another {}.", flag_,
                     folder.string(), data.string(), flag_));
   }
+  if (ReusedBuffer buffer; as_feature_file(images_) != nullptr)
+    read(0, buffer);  // They may have come without pictures.
   folder_ = make_output_folder(flag_, folder);
 }
 
-fs::path ImageCopies::add(const Dataset& images, int64_t index) const try {
+StoredImage ImageCopies::read(int64_t index, ReusedBuffer& buffer) const try {
+  return images_->read(index, buffer);
+} catch (const BadImage& error) {
+  throw InputError(fmt::format("{} cannot be copied to {}: {}.", images_->name(index), flag_, error.what()));
+}
+
+fs::path ImageCopies::add(int64_t index) const {
   ReusedBuffer buffer;
-  const StoredImage image = images.read(index, buffer);
-  fs::path name = fs::path(images.name(index)).filename();
+  const StoredImage image = read(index, buffer);
+  fs::path name = fs::path(images_->name(index)).filename();
+  if (std::error_code absent; !fs::exists(images_->name(index), absent)) {
+    name = name.string().substr(name.string().find(':') + 1);  // A member of an archive is called ARCHIVE:NAME.
+  }
   std::string bytes(formats::as_text(image.bytes));
   if (image.bare_size.pixels() > 0) {
     Decoder decoder;
@@ -55,8 +68,6 @@ fs::path ImageCopies::add(const Dataset& images, int64_t index) const try {
     file.commit();
     return copy;
   }
-} catch (const BadImage& error) {
-  throw InputError(fmt::format("{} cannot be copied to {}: {}.", images.name(index), flag_, error.what()));
 }
 
 }  // namespace tacit

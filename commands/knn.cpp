@@ -15,9 +15,11 @@ namespace tacit {
 namespace {
 
 Splits open_scored(Settings& settings) {
-  if (!names_feature_file(settings.path("data"))) return open_data(settings);
-  refuse_network_settings(settings);
-  return open_labelled_feature_files(settings.path("data"), settings.path("val"));
+  const std::filesystem::path data = settings.path("data"), val = settings.path("val");
+  if (!names_feature_file(data) && !names_feature_file(val)) return open_data(settings);
+  Splits rows = open_labelled_feature_files(data, val, data_options(settings));
+  refuse_for_feature_files(embedder_settings(), settings);
+  return rows;
 }
 
 Splits labelled_part(const Splits& data, Settings& settings) {

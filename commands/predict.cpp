@@ -27,8 +27,9 @@ bool is_prediction_table(const std::filesystem::path& file) {
 
 DatasetPtr voting_images_or_features(Settings& settings, Communicator& world, Observer& observer) {
   if (!names_feature_file(settings.path("labeled"))) return open_voters(settings, world, observer);
-  const Splits rows =
-      open_on_all_ranks(world, "--labeled", [&] { return open_labelled_feature_files(settings.path("labeled")); });
+  const Splits rows = open_on_all_ranks(world, "--labeled", [&] {
+    return open_labelled_feature_files(settings.path("labeled"), {}, data_options(settings));
+  });
   for (const std::string& note : rows.notes) observer.note(note);
   return rows.train;
 }

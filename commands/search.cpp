@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "commands/asked_images.h"
 #include "commands/report/html.h"
@@ -27,36 +26,42 @@ fs::path real_path(const std::string& name) {
   return no_file ? fs::path(name) : path;
 }
 
-// The query's own entry goes, under whatever path. Its copies stay, as they are what a search is for.
+// The query's own entry goes, under whatever path. Its copies stay, as they are what a search is for. So does another
+// image of its name, as two files of features may each have a 0.png.
 void leave_out_query(std::vector<Neighbour>& nearest, const std::string& query, const Dataset& known, int64_t k) {
-  const fs::path here = fs::current_path(), own = (here / query).lexically_normal();
-  auto itself = std::ranges::find(nearest, own,
-                                  [&](Neighbour other) { return (here / known.name(other.index)).lexically_normal(); });
-  if (itself == nearest.end()) {
-    itself = std::ranges::find_if(nearest, [&](Neighbour other) {
-      return other.similarity > 0.999F && real_path(known.name(other.index)) == real_path(query);
-    });
+  const auto alike = std::ranges::subrange(
+      nearest.begin(), std::ranges::partition_point(nearest, [](Neighbour other) { return other.similarity > 0.99F; }));
+  auto itself = std::ranges::find(alike, query, [&](Neighbour other) { return known.name(other.index); });
+  if (itself == alike.end()) {
+    itself =
+        std::ranges::find(alike, real_path(query), [&](Neighbour other) { return real_path(known.name(other.index)); });
   }
-  if (itself != nearest.end()) nearest.erase(itself);
+  if (itself != alike.end()) nearest.erase(itself);
   nearest.resize(std::min(k, std::ssize(nearest)));
 }
 
-// Without a network, a query is a row of the file, named by its path.
+// Without a network, a query is a row of the file, named by its path or by that of a folder above it.
 std::vector<int64_t> rows_named(const std::vector<fs::path>& queries, const Dataset& known) {
   if (queries.empty()) throw Shared<InputError>("IMAGE is missing. Name a row of --data by its path, or a .npy file.");
-  const fs::path here = fs::current_path();
-  std::unordered_map<std::string, int64_t> by_path;
-  for (const fs::path& query : queries) by_path[(here / query).lexically_normal()] = -1;
-  for (int64_t index = 0; index < known.size(); ++index) {
-    const auto found = by_path.find((here / known.name(index)).lexically_normal());
-    if (found != by_path.end() && found->second < 0) found->second = index;
-  }
+  const auto place_of = [here = fs::current_path()](const fs::path& path) {
+    return (here / path / "").lexically_normal().string();
+  };
+  std::vector<std::string> places(known.size());
+  for (int64_t index = 0; index < known.size(); ++index) places[index] = place_of(known.name(index));
   std::vector<int64_t> rows;
   for (const fs::path& query : queries) {
-    if (rows.emplace_back(by_path.at((here / query).lexically_normal())) >= 0) continue;
-    throw Shared<InputError>(fmt::format(
-        "{} is not among the rows of --data. To search with a new image, give --load the network that made them.",
-        query.string()));
+    if (names_feature_file(query))
+      throw Shared<InputError>("the queries are both .npy files and paths. Give one kind.");
+    const std::string place = place_of(query);
+    const size_t before = rows.size();
+    for (int64_t index = 0; index < known.size(); ++index) {
+      if (places[index].starts_with(place)) rows.push_back(index);
+    }
+    if (rows.size() > before) continue;
+    throw Shared<InputError>(
+        fmt::format("{} is not among the rows of --data, such as {}. To search with a new image, give --load the "
+                    "network that made them.",
+                    query.string(), known.name(0)));
   }
   return rows;
 }

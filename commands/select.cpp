@@ -45,7 +45,8 @@ SelectResult run_select(Settings& settings, Communicator& world, Observer& obser
     lists.push_back(open_images_or_features(labelled, "--labeled", settings, world, observer).sets());
   std::optional<ImageCopies> copies;
   together(world, [&] {
-    if (world.ranks().rank == 0 && settings.given("out")) copies.emplace("--out", settings.path("out"), data);
+    if (world.ranks().rank == 0 && settings.given("out"))
+      copies.emplace("--out", settings.path("out"), data, splits.train);
   });
   Embeddings embedded = embed_on_all_ranks(lists, curating_weights({data, labelled}, settings, world, observer),
                                            settings, world, observer);
@@ -58,8 +59,11 @@ SelectResult run_select(Settings& settings, Communicator& world, Observer& obser
     if (!can_score({images})) observer.note("--labeled does not have two classes yet, so no image counts as uncertain");
   }
   const LoneSession lone(settings, observer);
-  const std::vector<int64_t> indices = select_images(lone.session, std::move(embedded.features[0]), std::move(chosen),
-                                                     count, settings.integer("seed", 0), lone.threads);
+  const auto seed = static_cast<uint64_t>(settings.integer("seed", 0));
+  const auto [indices, fillers] = select_images(
+      lone.session, {splits.train, std::move(embedded.features[0]), embedded.pixels, std::move(chosen), count, seed},
+      lone.threads);
+  if (fillers > 0) observer.note(fmt::format("the last {} are copies or blank, as there are no other images", fillers));
   if (std::ssize(indices) < count) {
     observer.note(fmt::format("--count is {}, and there are only {} image(s) to choose", count, indices.size()));
   }
@@ -67,7 +71,7 @@ SelectResult run_select(Settings& settings, Communicator& world, Observer& obser
   SelectResult result;
   for (const int64_t index : indices) result.paths.push_back(splits.train->name(index));
   if (!copies) return result;
-  for (const int64_t index : indices) result.copies.push_back(copies->add(*splits.train, index));
+  for (const int64_t index : indices) result.copies.push_back(copies->add(index));
   observer.note(
       fmt::format("copies of {0} image(s) are in {1}. Sort them there into a subfolder for each class, and give "
                   "`tacit train` that folder as --labeled.",

@@ -1,6 +1,7 @@
 #include "curate/audit.h"
 
 #include <cmath>
+#include <map>
 
 #include "evaluate/k_means.h"
 #include "evaluate/row_arithmetic.h"
@@ -15,6 +16,23 @@ std::vector<int64_t> worst_of(std::vector<int64_t> rows, int64_t images, const a
   const int64_t ranked = std::max({fewest_ranked, ceil_div(images, 10), std::ranges::count_if(rows, is_flagged)});
   rows.resize(std::min(ranked, std::ssize(rows)));
   return rows;
+}
+
+// A blank image has no class, and the copies of one label are one case.
+std::vector<LabelDoubt> doubt_pictures(const Session& session, const Features& rows, const Audit& audit) {
+  std::vector<int> labels = audit.labels;
+  std::vector<int64_t> case_of = rows.indices;
+  for (const std::vector<int64_t>& group : audit.duplicates.groups) {
+    std::map<int, int64_t> first_of_label;
+    for (const int64_t row : group) case_of[row] = first_of_label.emplace(labels[row], row).first->second;
+  }
+  for (const int64_t row : rows.indices) {
+    if (case_of[row] != row || audit.looks.is_blank(row)) labels[row] = -1;
+  }
+  std::vector<LabelDoubt> doubts =
+      doubt_labels(session, rows, audit.duplicates.others, labels, std::ssize(audit.images->classes()));
+  for (const int64_t row : rows.indices) doubts[row] = doubts[case_of[row]];
+  return doubts;
 }
 
 std::vector<std::vector<int64_t>> clusters_of(const Session& session, const Features& rows) {
@@ -36,24 +54,18 @@ std::vector<std::vector<int64_t>> clusters_of(const Session& session, const Feat
 Audit::Audit(const Session& session, DatasetPtr images, Features features, const PixelFormat& pixels, int threads)
     : images(std::move(images)),
       indices(features.number_rows()),
-      looks(look_at(*this->images, indices, pixels, threads, session.observer)) {
+      looks(this->images, indices, pixels, threads, session.observer),
+      duplicates(session, scale_to_unit_length(features), looks, threads) {
   for (const int64_t index : indices) labels.push_back(this->images->label(index));
-  scale_to_unit_length(features);
-  NeighbourGraph graph = neighbour_graph(session, features, curating_neighbours, threads);
-  recall = graph.recall;
-  for (const std::vector<Neighbour>& list : graph.lists) nearest.push_back(list.empty() ? Neighbour{0, -1} : list[0]);
 
-  duplicates = find_duplicates(graph.lists, looks, threads, session.observer);
-  const NeighbourLists others = without_copies(std::move(graph.lists), duplicates);
-
-  doubts = doubt_labels(session, features, others, labels, std::ssize(this->images->classes()));
+  doubts = doubt_pictures(session, features, *this);
   std::vector<int64_t> judged = features.indices;
   std::erase_if(judged, [&](int64_t row) { return doubts[row].suggested < 0; });
   doubtful = worst_of(
       std::move(judged), this->images->size(), [&](int64_t row) { return doubts[row].score; },
       [&](int64_t row) { return doubts[row].flagged(); });
 
-  oddness = find_outliers(others, looks);
+  oddness = find_outliers(duplicates, looks);
   odd = worst_of(
       features.indices, this->images->size(), [&](int64_t row) { return oddness[row].score; },
       [&](int64_t row) { return oddness[row].flagged; });

@@ -16,19 +16,16 @@ struct Audit {
   std::string name(int64_t row) const { return images->name(indices[row]); }
   // Empty for -1.
   std::string class_name(int label) const { return label < 0 ? "" : images->classes()[label]; }
-  bool is_blank(int64_t row) const { return looks[row] && looks[row]->blank; }
 
   DatasetPtr images;
   // By row:
   std::vector<int64_t> indices;
   std::vector<int> labels;
   Looks looks;
-  std::vector<Neighbour> nearest;  // Its index is -1 for a lone image.
+  Duplicates duplicates;
   std::vector<LabelDoubt> doubts;
   std::vector<Oddness> oddness;
 
-  std::optional<double> recall;  // Of the graph, unless that is exact.
-  DuplicateGroups duplicates;
   // Rows, the worst first: all that are flagged, and in any case a tenth.
   std::vector<int64_t> doubtful, odd;
   std::vector<std::vector<int64_t>> clusters;  // Rows. The largest comes first, and in each the most typical.

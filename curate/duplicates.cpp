@@ -1,118 +1,50 @@
 #include "curate/duplicates.h"
 
-#include <mutex>
 #include <variant>
 
-#include "curate/outliers.h"
-#include "curate/quantile.h"
+#include "curate/copy_judge.h"
+#include "curate/reach.h"
 #include "data/parallel.h"
-#include "data/permutation.h"
 #include "run/work_meter.h"
 
 namespace tacit {
 namespace {
 
 constexpr int most_misses = 3;  // An image's neighbours are tried in turn, until so many were no copies.
-constexpr float same_features = 0.99999F;
+constexpr int most_graphs = 3;
+constexpr int64_t smallest_crowd = curating_neighbours / 2;
 
-// Copies of a photograph have a likeness over 0.9, and other photographs under 0.65.
-constexpr float least_likeness = 0.85F, unmistakable_in_place = 0.985F;
-
-// Whether the images are framed alike, as products or letters are, so that even strangers have much the same edges.
-bool are_framed_alike(const NeighbourLists& neighbours, const Looks& looks) {
-  constexpr int64_t sampled = 300, fewest = 50;  // In a smaller set, even the farthest neighbours may be copies.
-  std::vector<float> of_strangers;
-  for (const int64_t row : draw_indices(std::ssize(looks), sampled, Random(0, "strangers"))) {
-    if (neighbours[row].empty()) continue;
-    const auto &own = looks[row], &other = looks[neighbours[row].back().index];
-    if (own && other) of_strangers.push_back(likeness(own->sketch, other->sketch));
-  }
-  return std::ssize(of_strangers) >= fewest && quantile_of(of_strangers, 0.8) > 0.6F;
-}
-
-class CopyTest {
+// Union and find.
+class Components {
  public:
-  CopyTest(const NeighbourLists& neighbours, const Looks& looks)
-      : neighbours_(neighbours),
-        looks_(looks),
-        framed_alike_(are_framed_alike(neighbours, looks)),
-        reach_(neighbours.size()),
-        strangers_(neighbours.size()) {
-    std::ranges::transform(neighbours, reach_.begin(), reach_of);
-    usual_reach_ = quantile_of(reach_, 0.5);
+  explicit Components(int64_t rows) : parent_(indices_between(0, rows)) {}
+
+  int64_t root_of(int64_t row) {
+    while (parent_[row] != row) row = parent_[row] = parent_[parent_[row]];
+    return row;
+  }
+  void join(int64_t a, int64_t b) {
+    const auto [lower, higher] = std::minmax({root_of(a), root_of(b)});
+    parent_[higher] = lower;
   }
 
-  // Threads may call it at once.
-  bool operator()(int64_t row, Neighbour other) {
-    if (!looks_[row] || !looks_[other.index]) return other.similarity >= same_features || stand_out(row, other);
-    const Look &a = *looks_[row], &b = *looks_[other.index];
-    if (other.similarity >= same_features && a.sketch.levels == b.sketch.levels) return true;
-    if (a.blank || b.blank) return false;
-    if (likeness_in_place(a.sketch, b.sketch) >= unmistakable_in_place) return true;
-    const float found = likeness(a.sketch, b.sketch);
-    const auto differ_far_less = [&](int64_t of) { return 3 * (1 - found) <= 1 - likeness_of_strangers(of); };
-    return found >= least_likeness && differ_far_less(row) && differ_far_less(other.index);
+  // Those of two rows or more, in the order of their lowest.
+  std::vector<std::vector<int64_t>> groups() {
+    std::vector<std::vector<int64_t>> all(parent_.size());
+    for (int64_t row = 0; row < std::ssize(parent_); ++row) all[root_of(row)].push_back(row);
+    std::erase_if(all, [](const std::vector<int64_t>& group) { return group.size() < 2; });
+    return all;
   }
 
  private:
-  struct Strangers {
-    std::once_flag measured;
-    float likeness = 0;
-  };
-
-  // The best of its farthest neighbours. Among photographs, those that are as alike as copies are copies.
-  float likeness_of_strangers(int64_t row) {
-    constexpr size_t compared = 4;
-    Strangers& strangers = strangers_[row];
-    std::call_once(strangers.measured, [&] {
-      for (const Neighbour other : std::span(neighbours_[row]).last(std::min(compared, neighbours_[row].size()))) {
-        const float found = looks_[other.index] ? likeness(looks_[row]->sketch, looks_[other.index]->sketch) : 0;
-        if (framed_alike_ || found < least_likeness) strangers.likeness = std::max(strangers.likeness, found);
-      }
-    });
-    return strangers.likeness;
-  }
-
-  // Without pixels, copies are far nearer to each other than to the rest. In a crowd of copies, the rest is out of
-  // sight, and the usual distance to it stands in.
-  bool stand_out(int64_t row, Neighbour other) const {
-    constexpr float least_cosine = 0.9F, most_of_reach = 0.2F, most_of_usual_reach = 0.03F;
-    const float reach = std::min(reach_[row], reach_[other.index]);
-    return other.similarity >= least_cosine &&
-           1 - other.similarity <= std::max(most_of_reach * reach, most_of_usual_reach * usual_reach_);
-  }
-
-  const NeighbourLists& neighbours_;
-  const Looks& looks_;
-  bool framed_alike_;
-  std::vector<float> reach_;
-  float usual_reach_;
-  std::vector<Strangers> strangers_;
+  std::vector<int64_t> parent_;
 };
 
-// Each row's group, as its lowest row, where links join groups.
-std::vector<int64_t> components_of(const std::vector<std::vector<int64_t>>& links) {
-  std::vector<int64_t> parent = indices_between(0, std::ssize(links));
-  const auto root_of = [&](int64_t row) {
-    while (parent[row] != row) row = parent[row] = parent[parent[row]];
-    return row;
-  };
-  for (int64_t row = 0; row < std::ssize(links); ++row) {
-    for (const int64_t other : links[row]) {
-      const int64_t a = root_of(row), b = root_of(other);
-      parent[std::max(a, b)] = std::min(a, b);
-    }
-  }
-  for (int64_t row = 0; row < std::ssize(links); ++row) parent[row] = root_of(row);
-  return parent;
-}
-
-}  // namespace
-
-DuplicateGroups find_duplicates(const NeighbourLists& neighbours, const Looks& looks, int threads, Observer& observer) {
+void join_copies(const NeighbourLists& neighbours, const Looks& looks, int threads, Observer& observer,
+                 Components& components) {
   const int64_t rows = std::ssize(neighbours);
-  CopyTest is_copy(neighbours, looks);
-  std::vector<std::vector<int64_t>> links(rows);
+  CopyJudge is_copy(neighbours, looks);
+  std::vector<std::vector<int64_t>> copies(rows);
   WorkMeter meter(observer, "comparing images", rows);
   visit_in_parallel<std::monostate>(
       rows, threads,
@@ -120,7 +52,7 @@ DuplicateGroups find_duplicates(const NeighbourLists& neighbours, const Looks& l
         int misses = 0;
         for (const Neighbour other : neighbours[row]) {
           if (is_copy(row, other)) {
-            links[row].push_back(other.index);
+            copies[row].push_back(other.index);
           } else if (++misses == most_misses) {
             break;
           }
@@ -128,30 +60,72 @@ DuplicateGroups find_duplicates(const NeighbourLists& neighbours, const Looks& l
         return true;
       },
       [&](int64_t done) { meter.advance(done); });
-
-  DuplicateGroups groups(rows);
-  const std::vector<int64_t> component = components_of(links);
-  for (int64_t row = 0; row < rows; ++row) groups[component[row]].push_back(row);
-  std::erase_if(groups, [](const std::vector<int64_t>& group) { return group.size() < 2; });
-  for (std::vector<int64_t>& group : groups) {
-    std::ranges::stable_sort(group, std::greater(), [&](int64_t row) {
-      return looks[row] ? std::pair(looks[row]->size.pixels(), looks[row]->bytes) : std::pair<int64_t, int64_t>();
-    });
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const int64_t other : copies[row]) components.join(row, other);
   }
-  std::ranges::stable_sort(groups, std::greater(), [](const std::vector<int64_t>& group) { return group.size(); });
-  return groups;
 }
 
-NeighbourLists without_copies(NeighbourLists neighbours, const DuplicateGroups& groups) {
-  std::vector<int64_t> group_of(neighbours.size(), -1);
-  for (int64_t group = 0; group < std::ssize(groups); ++group) {
-    for (const int64_t row : groups[group]) group_of[row] = group;
-    const auto is_copy = [&](Neighbour other) { return group_of[other.index] == group; };
-    for (const int64_t row : groups[group]) {
-      if (!std::ranges::all_of(neighbours[row], is_copy)) std::erase_if(neighbours[row], is_copy);
+// A file comes before a link to it, which would be worth nothing without it.
+void put_best_first(std::vector<int64_t>& group, const Looks& looks) {
+  std::vector<std::tuple<int64_t, int64_t, bool, int64_t>> faults;
+  for (const int64_t row : group) {
+    std::error_code no_file;
+    const Look* look = looks[row];
+    faults.emplace_back(look != nullptr ? -look->size.pixels() : 0, look != nullptr ? -look->bytes : 0,
+                        std::filesystem::is_symlink(looks.name(row), no_file), row);
+  }
+  std::ranges::sort(faults);
+  std::ranges::transform(faults, group.begin(), [](const auto& each) { return std::get<3>(each); });
+}
+
+// A list for every row, which is empty unless the row is among `some`.
+NeighbourLists neighbours_within(const Session& session, const Features& rows, const std::vector<int64_t>& some,
+                                 int threads) {
+  Features part = rows.at(some);
+  part.number_rows();
+  NeighbourLists found = neighbour_graph(session, part, curating_neighbours, threads).lists, all(rows.rows());
+  for (size_t i = 0; i < some.size(); ++i) {
+    for (Neighbour& other : found[i]) other.index = some[other.index];
+    all[some[i]] = std::move(found[i]);
+  }
+  return all;
+}
+
+}  // namespace
+
+// A crowd of copies or of blanks fills its members' lists, and those of images nearby. The graph is then made again
+// without blanks, and with one image for each group.
+Duplicates::Duplicates(const Session& session, const Features& rows, const Looks& looks, int threads)
+    : best(rows.indices) {
+  NeighbourGraph graph = neighbour_graph(session, rows, curating_neighbours, threads);
+  recall = graph.recall;
+  others = std::move(graph.lists);
+  for (const std::vector<Neighbour>& list : others) nearest.push_back(list.empty() ? Neighbour{0, -1} : list[0]);
+
+  Components components(rows.rows());
+  std::vector<int64_t> in_graph = rows.indices;
+  for (int graphs = 1;; ++graphs) {
+    join_copies(others, looks, threads, session.observer, components);
+    groups = components.groups();
+    for (std::vector<int64_t>& group : groups) {
+      put_best_first(group, looks);
+      for (const int64_t row : group) best[row] = group.front();
+    }
+
+    std::vector<int64_t> crowding(rows.rows() + 1);  // By the best of a group, and last the blanks.
+    for (const int64_t row : in_graph) ++crowding[looks.is_blank(row) ? rows.rows() : best[row]];
+    if (graphs == most_graphs || std::ranges::max(crowding) < smallest_crowd) break;
+    std::erase_if(in_graph, [&](int64_t row) { return best[row] != row || looks.is_blank(row); });
+    others = in_graph.size() > 1 ? neighbours_within(session, rows, in_graph, threads) : NeighbourLists(rows.rows());
+  }
+
+  for (const std::vector<int64_t>& group : groups) {
+    for (const int64_t row : group) {
+      std::erase_if(others[row], [&](Neighbour other) { return best[other.index] == group.front(); });
+      if (others[row].empty()) others[row] = others[group.front()];
     }
   }
-  return neighbours;
+  std::ranges::stable_sort(groups, std::greater(), [](const std::vector<int64_t>& group) { return group.size(); });
 }
 
 }  // namespace tacit

@@ -1,4 +1,4 @@
-// Groups of images that are copies of one picture. Features name the candidates, and pixels decide.
+// Groups of images that are copies of one picture, and each image's neighbours beyond its own group.
 #pragma once
 
 #include "curate/looks.h"
@@ -6,13 +6,19 @@
 
 namespace tacit {
 
-// Rows. Each group has two or more, the best to keep first: that with the most pixels, and then the largest file.
-// The largest groups come first.
-using DuplicateGroups = std::vector<std::vector<int64_t>>;
+struct Duplicates {
+  // The rows have length 1, and the session has one rank.
+  Duplicates(const Session& session, const Features& rows, const Looks& looks, int threads);
 
-DuplicateGroups find_duplicates(const NeighbourLists& neighbours, const Looks& looks, int threads, Observer& observer);
+  // Rows. Each group has two or more, the best to keep first: that with the most pixels, and then the largest file.
+  // The largest groups come first.
+  std::vector<std::vector<int64_t>> groups;
+  // By row:
+  std::vector<int64_t> best;       // The first of its group, or itself.
+  std::vector<Neighbour> nearest;  // Of all other rows. Its index is -1 for a lone image.
+  NeighbourLists others;           // A copy is no witness that an image is ordinary, or rightly labelled.
 
-// A copy is no witness that an image is ordinary, or rightly labelled. A list of nothing but copies stays as it is.
-NeighbourLists without_copies(NeighbourLists neighbours, const DuplicateGroups& groups);
+  std::optional<double> recall;  // Of the graph, unless that is exact.
+};
 
 }  // namespace tacit

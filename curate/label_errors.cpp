@@ -11,7 +11,7 @@
 namespace tacit {
 namespace {
 
-constexpr int64_t rows_for_the_scatter = 20000, rows_for_the_temperature = 2000;
+constexpr int64_t rows_for_the_scatter = 20000, rows_for_the_temperature = 2000, widest = 2048;
 constexpr float shrinkage = 0.5F;  // Of the mean variance, which is added in every direction.
 constexpr float vote_temperature = 0.1F, vote_floor = 0.02F, vote_weight = 1.5F;
 constexpr double assumed_errors = 0.05;
@@ -111,6 +111,17 @@ void add_vote(std::span<float> logits, const std::vector<Neighbour>& neighbours,
   for (const auto& [label, weight] : votes) logits[label] += vote_weight * std::log1p(weight / total / vote_floor);
 }
 
+// The discriminant's time grows with the cube of the width. Adding columns up with random signs keeps distances.
+Features folded(const Features& rows) {
+  Features narrow{widest, std::vector<float>(rows.rows() * widest), rows.indices};
+  for (int64_t row = 0; row < rows.rows(); ++row) {
+    for (int64_t d = 0; d < rows.width; ++d) {
+      narrow.row(row)[d % widest] += mix_bits(d) % 2 == 0 ? rows.row(row)[d] : -rows.row(row)[d];
+    }
+  }
+  return narrow;
+}
+
 }  // namespace
 
 std::vector<LabelDoubt> doubt_labels(const Session& session, const Features& rows, const NeighbourLists& neighbours,
@@ -118,6 +129,7 @@ std::vector<LabelDoubt> doubt_labels(const Session& session, const Features& row
   std::vector<LabelDoubt> doubts(rows.rows());
   const std::vector<int64_t> sizes = class_sizes(labels, classes);
   if (classes - std::ranges::count(sizes, 0) < 2) return doubts;
+  if (rows.width > widest) return doubt_labels(session, folded(rows), neighbours, labels, classes);
   std::vector<int64_t> labelled = rows.indices;
   std::erase_if(labelled, [&](int64_t row) { return labels[row] < 0; });
   const Discriminant discriminant(rows, labels, labelled, sizes);

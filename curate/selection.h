@@ -13,9 +13,21 @@ struct Chosen {
   std::vector<std::string> classes;
 };
 
-// The indices of `count` images of the pool, or of all that are not chosen yet. Those that stand for most come first.
+struct SelectionRequest {
+  DatasetPtr images;
+  Features features;  // Of all that are readable.
+  PixelFormat pixels;
+  Chosen chosen;
+  int64_t count;
+  uint64_t seed;
+};
+
+struct SelectedImages {
+  // `count` images, or all that are not chosen yet. Those that stand for most come first.
+  std::vector<int64_t> indices;
+  int64_t fillers = 0;  // So many at the end are copies or blanks, for want of other images.
+};
 // The session has one rank.
-std::vector<int64_t> select_images(const Session& session, Features pool, Chosen chosen, int64_t count, uint64_t seed,
-                                   int threads);
+SelectedImages select_images(const Session& session, SelectionRequest request, int threads);
 
 }  // namespace tacit

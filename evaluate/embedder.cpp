@@ -74,12 +74,12 @@ Checkpoint weights_for(bool has_only_files, Settings& settings, Communicator& wo
   if (settings.given("load") || !has_only_files) {
     return load_weights_on_all_ranks(settings.path("load"), "--load", world, observer);
   }
-  together(world, [&] { refuse_network_settings(settings); });
+  together(world, [&] { refuse_for_feature_files(embedder_settings(), settings); });
   return {};
 }
 
-void refuse_network_settings(const Settings& settings) {
-  for (const SettingSpec& spec : embedder_settings()) {
+void refuse_for_feature_files(const SettingSpecs& specs, const Settings& settings) {
+  for (const SettingSpec& spec : specs) {
     if (!settings.given(spec.name)) continue;
     throw InputError(fmt::format("--{} is for images, and --data names stored features. Leave it out.", spec.name));
   }
@@ -110,13 +110,12 @@ Embedder::Embedder(const Session& session, Settings& settings, Checkpoint weight
     const Head layers = head ? *head : chosen_head(model, settings);
     encoder_ = std::make_shared<FrozenEncoder>(*session.backend, session.precision, model, layers, weights_.tensors,
                                                head ? Tokens::pooled : chosen_tokens(model, settings));
-    files_need_head_ = !layers.empty() && !settings.given("features");
-    require_one_width(images, files_need_head_ ? model.feature_width() : shape().back());
+    files_have_head_ = settings.given("features");
+    require_one_width(images, files_have_head_ ? shape().back() : model.feature_width());
 
     if (!settings.knows("no-store") || settings.flag("no-store")) return;
     if (StoreFolder folder(session.observer); folder.is_on()) {
-      store_ =
-          std::make_shared<FeatureStore>(std::move(folder), network_key(session, weights_, layers), shape().back());
+      store_ = std::make_shared<FeatureStore>(std::move(folder), trunk_key(session, weights_), model.feature_width());
     }
   });
   weights_.tensors.clear();
@@ -133,9 +132,14 @@ FeatureExtractor Embedder::extractor(const DatasetPtr& data, const ViewRecipe& v
 Features Embedder::features_of(const DatasetPtr& data, int64_t first, int64_t end) const {
   Communicator& world = session_.world;
   const auto [own_first, own_end] = share_of(first, end, world.ranks());
-  if (const FeatureFile* file = as_feature_file(data)) return rows_of(*file, own_first, own_end);
+  if (const FeatureFile* file = as_feature_file(data)) {
+    Features rows;
+    together(world, [&] { rows = file->features(own_first, own_end, world.local_ranks().count); });
+    if (encoder_ && !files_have_head_) return after_trunk(std::move(rows));
+    return rows;
+  }
 
-  Features features = store_ ? store_->find(*data, own_first, own_end) : Features{.width = element_count(shape())};
+  Features features = store_ ? store_->find(*data, own_first, own_end) : Features{.width = model().feature_width()};
   std::vector<int64_t> missing;
   for (int64_t index = own_first; index < own_end; ++index) {
     if (!std::ranges::binary_search(features.indices, index)) missing.push_back(index);
@@ -144,8 +148,8 @@ Features Embedder::features_of(const DatasetPtr& data, int64_t first, int64_t en
   if (const int64_t stored = end - first - std::ssize(missing); stored > 0) {
     session_.observer.note(fmt::format("store   has the features of {} of {} image(s)", stored, end - first));
   }
-  if (!missing.empty()) features.merge(embedded(data, missing, data->size() - end));
-  return features;
+  if (!missing.empty()) features.merge(through_trunk(data, missing, data->size() - end));
+  return after_trunk(std::move(features));
 }
 
 Features Embedder::features_of(const std::vector<DatasetPtr>& sets) const {
@@ -162,7 +166,8 @@ Features Embedder::features_of(const std::vector<DatasetPtr>& sets) const {
 }
 
 int64_t Embedder::images_at_a_time(const DatasetPtr& data) const {
-  return ceil_div(int64_t{1} << 25, encoder_ ? element_count(shape()) : as_feature_file(data)->width());
+  return ceil_div(int64_t{1} << 25,
+                  encoder_ ? std::max(shape().back(), model().feature_width()) : as_feature_file(data)->width());
 }
 
 Features Embedder::features_on_first_rank(const std::vector<DatasetPtr>& sets) const {
@@ -182,12 +187,13 @@ Features Embedder::features_on_first_rank(const std::vector<DatasetPtr>& sets) c
   return all;
 }
 
-Features Embedder::embedded(const DatasetPtr& data, const std::vector<int64_t>& indices, int64_t to_come) const {
-  Features all{.width = element_count(shape())};
+Features Embedder::through_trunk(const DatasetPtr& data, const std::vector<int64_t>& indices, int64_t to_come) const {
+  const auto trunk = std::make_shared<FrozenEncoder>(encoder_->without_head());
+  Features all{.width = model().feature_width()};
   all.values.reserve((std::ssize(indices) / session_.world.ranks().count + rows_per_rank_) * all.width);
   const auto embed = [&](const DatasetPtr& images, const FeatureStore::Keep& keep) {
     const OtherImages others{data->size() - images->size(), to_come};
-    FeatureExtractor extractor(session_, encoder_, model().centre_view(), images, rows_per_rank_, true, {}, others);
+    FeatureExtractor extractor(session_, trunk, model().centre_view(), images, rows_per_rank_, true, {}, others);
     extractor.run([&](const Features& batch) {
       if (keep) keep(batch);
       all.append(batch);
@@ -199,10 +205,8 @@ Features Embedder::embedded(const DatasetPtr& data, const std::vector<int64_t>& 
   return all;
 }
 
-Features Embedder::rows_of(const FeatureFile& file, int64_t first, int64_t end) const {
-  Features rows;
-  together(session_.world, [&] { rows = file.features(first, end, session_.world.local_ranks().count); });
-  if (!files_need_head_) return rows;
+Features Embedder::after_trunk(Features rows) const {
+  if (!encoder_->has_head()) return rows;
   Features outputs{shape().back(), {}, rows.indices};
   for_outputs(
       session_, rows, [&](const Tensor& trunk) { return encoder_->after_trunk(trunk); }, {},

@@ -6,7 +6,6 @@
 
 namespace tacit {
 
-class FeatureFile;
 class FeatureStore;
 
 // `load_settings`, --features and --batch. Add `device_settings` and `loader_settings`.
@@ -19,8 +18,8 @@ Head chosen_head(const ModelSpec& model, Settings& settings);
 // Those that --load names. A command that `has_only_files` of features needs none. All ranks call it together.
 Checkpoint weights_for(bool has_only_files, Settings& settings, Communicator& world, Observer& observer);
 
-// For a command whose features all come from files. Throws InputError.
-void refuse_network_settings(const Settings& settings);
+// Throws InputError if any of these is given, to a command whose features all come from files.
+void refuse_for_feature_files(const SettingSpecs& specs, const Settings& settings);
 
 // All ranks call the constructors together. Errors are InputError, on all ranks.
 class Embedder {
@@ -44,8 +43,8 @@ class Embedder {
   FeatureExtractor extractor(const DatasetPtr& data, std::shared_ptr<Program> earlier = nullptr) const;
   FeatureExtractor extractor(const DatasetPtr& data, const ViewRecipe& view) const;
 
-  // This rank's share of the readable images, or of those from `first` up to `end`. Only those that the store lacks are
-  // embedded. A file's rows stand for the trunk's features, or for what --features names.
+  // Not for patches. This rank's share of the readable images, or of those from `first` up to `end`. Only those that
+  // the store lacks are embedded. A file's rows stand for the trunk's features, or for what --features names.
   Features features_of(const DatasetPtr& data) const { return features_of(data, 0, data->size()); }
   Features features_of(const DatasetPtr& data, int64_t first, int64_t end) const;
   // Of the sets one after the other, numbered as one.
@@ -56,14 +55,15 @@ class Embedder {
   int64_t images_at_a_time(const DatasetPtr& data) const;
 
  private:
-  Features rows_of(const FeatureFile& file, int64_t first, int64_t end) const;
-  Features embedded(const DatasetPtr& data, const std::vector<int64_t>& indices, int64_t to_come) const;
+  // The store holds the trunk's features, which serve every head on it.
+  Features through_trunk(const DatasetPtr& data, const std::vector<int64_t>& indices, int64_t to_come) const;
+  Features after_trunk(Features rows) const;
 
   const Session& session_;
   Checkpoint weights_;
   int64_t rows_per_rank_ = 0;
   std::shared_ptr<const FrozenEncoder> encoder_;
-  bool files_need_head_ = false;
+  bool files_have_head_ = false;
   std::shared_ptr<FeatureStore> store_;  // May be null.
 };
 

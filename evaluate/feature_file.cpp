@@ -74,16 +74,17 @@ class MatrixFile {
 }  // namespace
 
 struct FeatureFile::Whole {
-  explicit Whole(const fs::path& npy) try : path(npy), matrix(npy), table(npy, matrix.rows()) {
+  Whole(const fs::path& npy, const DataOptions& options) try
+      : path(npy), matrix(npy), table(npy, matrix.rows(), options) {
   } catch (const std::system_error& error) {
     refuse_unreadable(npy, error);
   }
 
-  // Those for training, those for validation, and the rest. Without the first two, all are for training.
+  // Those for training, those for validation, and the rest. If none is for training, all are.
   std::array<std::vector<int64_t>, 3> rows_by_split() const {
     const auto has = [&](Split split) { return std::ranges::count(table.splits, split) > 0; };
     const Split validation = has(Split::val) ? Split::val : Split::test;
-    const bool is_split = has(Split::train) && has(validation);
+    const bool is_split = has(Split::train);
     std::array<std::vector<int64_t>, 3> rows;
     for (int64_t row = 0; row < matrix.rows(); ++row) {
       rows[!is_split || table.splits[row] == Split::train ? 0 : table.splits[row] == validation ? 1 : 2].push_back(row);
@@ -177,12 +178,15 @@ bool names_feature_file(const fs::path& path) {
   return path.extension() == ".npy" && !fs::is_directory(path, absent);
 }
 
-Splits open_feature_files(const fs::path& data, const fs::path& val) {
+Splits open_feature_files(const fs::path& data, const fs::path& val, const DataOptions& options) {
+  if (!names_feature_file(data)) {
+    throw InputError("--val names stored features, so --data must too. Write them with `tacit embed`.");
+  }
   if (!val.empty() && !names_feature_file(val)) {
     throw InputError("--data names stored features, so --val must too. Write them with `tacit embed`.");
   }
-  const auto known = std::make_shared<const FeatureFile::Whole>(data);
-  const auto asked = val.empty() ? known : std::make_shared<const FeatureFile::Whole>(val);
+  const auto known = std::make_shared<const FeatureFile::Whole>(data, options);
+  const auto asked = val.empty() ? known : std::make_shared<const FeatureFile::Whole>(val, options);
   std::array rows = known->rows_by_split();
   Splits splits{.notes = known->table.notes};
   std::set<std::string> names(known->table.labels.begin(), known->table.labels.end());
@@ -203,8 +207,8 @@ Splits open_feature_files(const fs::path& data, const fs::path& val) {
   return splits;
 }
 
-Splits open_labelled_feature_files(const fs::path& data, const fs::path& val) {
-  Splits splits = open_feature_files(data, val);
+Splits open_labelled_feature_files(const fs::path& data, const fs::path& val, const DataOptions& options) {
+  Splits splits = open_feature_files(data, val, options);
   as_feature_file(splits.train)->require_classes(2);
   if (!val.empty()) as_feature_file(splits.val)->require_classes(1);
   if (splits.rest) splits.notes.push_back(fmt::format("left out {} row(s) of other splits", splits.rest->size()));

@@ -45,8 +45,10 @@ inline const FeatureFile* as_feature_file(const DatasetPtr& set) { return dynami
 
 // As `open_every_image` would give the images. `val`, if not empty, replaces their validation split.
 // Both throw InputError.
-Splits open_feature_files(const std::filesystem::path& data, const std::filesystem::path& val = {});
+Splits open_feature_files(const std::filesystem::path& data, const std::filesystem::path& val,
+                          const DataOptions& options);
 // To learn from and to score on: `data` must have two classes, `val` labels, and there is no `rest`.
-Splits open_labelled_feature_files(const std::filesystem::path& data, const std::filesystem::path& val = {});
+Splits open_labelled_feature_files(const std::filesystem::path& data, const std::filesystem::path& val,
+                                   const DataOptions& options);
 
 }  // namespace tacit

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "data/sources/cells.h"
 #include "data/sources/names.h"
+#include "data/sources/table_headings.h"
 #include "engine/error.h"
 #include "io/text.h"
 #include "io/unicode.h"
@@ -24,19 +26,35 @@ struct TableHeader {
   size_t columns, row, path, label, split;
 };
 
-// Nothing for a title above it.
-std::optional<TableHeader> read_header(std::string_view line) {
+// Nothing for a title above it. A flag's column is named, or numbered from 1.
+std::optional<TableHeader> read_header(std::string_view line, const DataOptions& options, const fs::path& csv) {
+  using sources::table::Heading;
   const size_t cut = line.find_first_of(",;\t");
   const char separator = cut == std::string_view::npos ? ',' : line[cut];
   sources::Cells names;
   sources::split(line, separator, names);
-  const auto column = [&](std::string_view wanted) -> size_t {
-    return std::ranges::find(names, wanted,
-                             [](const std::string& name) { return sources::lowercase(sources::clean(name)); }) -
-           names.begin();
+  for (std::string& name : names) name = sources::lowercase(sources::clean(name));
+  const auto called = [&](const std::string& name) -> size_t { return std::ranges::find(names, name) - names.begin(); };
+  const auto column = [&](const std::string& given, const std::string& usual, Heading meaning) -> size_t {
+    if (given.empty() && called(usual) < names.size()) return called(usual);
+    if (given.empty()) return std::ranges::find(names, meaning, sources::table::meaning_of) - names.begin();
+    const size_t number = std::strtoul(given.c_str(), nullptr, 10);
+    return number > 0 && sources::is_whole_number(given) ? number - 1 : called(sources::lowercase(given));
   };
-  const TableHeader header{separator, names.size(), column("row"), column("path"), column("label"), column("split")};
-  return header.has(header.path) || header.has(header.label) ? std::optional(header) : std::nullopt;
+  const TableHeader header{separator,
+                           names.size(),
+                           called("row"),
+                           column(options.path_column, "path", Heading::path),
+                           column(options.label_column, "label", Heading::label),
+                           column(options.split_column, "split", Heading::split)};
+  if (!header.has(header.path) && !header.has(header.label)) return std::nullopt;
+  for (const auto& [flag, given, found] : {std::tuple("--path-column", options.path_column, header.path),
+                                           {"--label-column", options.label_column, header.label},
+                                           {"--split-column", options.split_column, header.split}}) {
+    if (given.empty() || given == "none" || header.has(found)) continue;
+    throw InputError(fmt::format("{} is \"{}\", and {} has no such column.", flag, given, csv.string()));
+  }
+  return header;
 }
 
 // A quoted cell goes on in the next line if a file's name has a line break.
@@ -50,7 +68,7 @@ bool ends_inside_quotes(std::string_view text, char separator) {
   return inside;
 }
 
-void read_lines(const fs::path& csv, FeatureTable& table) {
+void read_lines(const fs::path& csv, const DataOptions& options, int64_t rows, FeatureTable& table) {
   constexpr size_t longest_record = 1 << 16;
   const sources::TextFile file(csv, "a table");
   table.notes = file.notes();
@@ -58,9 +76,8 @@ void read_lines(const fs::path& csv, FeatureTable& table) {
   sources::Cells fields;
   double last_row = -1;
   for (sources::Line line; file.next(line);) {
-    if (line.text.empty()) continue;
     if (!header) {
-      header = read_header(line.text);
+      if (!line.text.empty()) header = read_header(line.text, options, csv);
       continue;
     }
     std::string text(line.text);
@@ -68,19 +85,38 @@ void read_lines(const fs::path& csv, FeatureTable& table) {
       (text += '\n') += line.text;
     }
     sources::split(text, header->separator, fields);
-    if (fields.empty()) continue;
+    if (fields.empty() && (header->columns > 1 || !header->has(header->label))) continue;
     const bool too_long = fields.size() > header->columns;
     fields.resize(header->columns);
     const double row = header->has(header->row) ? std::strtod(fields[header->row].c_str(), nullptr) : last_row + 1;
     if (too_long || row <= std::exchange(last_row, row)) {
-      throw InputError(fmt::format("{}, line {}, {}. Give each row one line, in the rows' order.", csv.string(),
-                                   line.number, too_long ? "has more columns than the header" : "is out of order"));
+      throw InputError(
+          fmt::format("{}, line {}, {}. Give each row one line, in the rows' order.", csv.string(), line.number,
+                      too_long ? "has more columns than the header" : "is out of order by the column `row`"));
     }
     if (header->has(header->path)) table.paths.push_back(fields[header->path]);
-    if (header->has(header->split)) table.splits.push_back(sources::split_named(fields[header->split]));
+    if (header->has(header->split)) table.splits.push_back(sources::table::split_in_cell(fields[header->split]));
     if (header->has(header->label)) table.labels.emplace_back(sources::clean(fields[header->label]));
   }
   if (!header) throw InputError(fmt::format("{} names no column `label` or `path`. Add a header.", csv.string()));
+  if (header->columns > 1) return;
+  // In a lone column of labels, an empty line is a row without one, unless the count shows that it is only a gap.
+  std::vector<std::string>& labels = table.labels;
+  while (std::ssize(labels) > rows && labels.back().empty()) labels.pop_back();
+  if (std::ssize(labels) != rows) std::erase(labels, "");
+}
+
+// Paths as another system or another working folder would have them.
+void adapt_paths(const fs::path& csv, std::vector<std::string>& paths) {
+  const auto is_from_windows = [](const std::string& path) {
+    return path.find('/') == std::string::npos && path.find('\\') != std::string::npos;
+  };
+  if (std::ranges::all_of(paths, is_from_windows)) {
+    for (std::string& path : paths) std::ranges::replace(path, '\\', '/');
+  }
+  std::error_code absent;
+  if (fs::exists(paths.front(), absent) || !fs::is_regular_file(csv.parent_path() / paths.front(), absent)) return;
+  for (std::string& path : paths) path = (csv.parent_path() / path).string();
 }
 
 // Each path's folder, from the deepest one that they all lie in. It is empty, or ends in a slash.
@@ -111,11 +147,12 @@ std::vector<Split> take_splits(std::vector<std::string_view>& folders) {
   return splits;
 }
 
-void read_folders(const fs::path& csv, FeatureTable& table) {
+void read_folders(const fs::path& csv, const DataOptions& options, FeatureTable& table) {
   std::vector<std::string_view> folders = differing_folders(table.paths);
-  const bool all_in_one = std::ranges::all_of(folders, &std::string_view::empty);
-  if (std::vector<Split> splits = take_splits(folders); table.splits.empty()) table.splits = std::move(splits);
+  std::vector<Split> splits = take_splits(folders);
+  if (table.splits.empty() && options.split_column != "none") table.splits = std::move(splits);
   if (!table.labels.empty()) return;
+  if (options.label_column == "none" || options.subfolders == "none") return table.labels.resize(folders.size());
   for (size_t row = 0; row < folders.size(); ++row) {
     if (std::ranges::count(folders[row], '/') > 1) {
       table.why_no_labels = fmt::format(
@@ -124,8 +161,7 @@ void read_folders(const fs::path& csv, FeatureTable& table) {
           csv.string(), printable(table.paths[row]));
       return table.labels.clear();
     }
-    const bool has_class = all_in_one || !folders[row].empty();
-    table.labels.push_back(has_class ? fs::path(table.paths[row]).parent_path().filename().string() : "");
+    table.labels.emplace_back(folders[row].substr(0, folders[row].find('/')));
   }
   if (std::ranges::all_of(folders, &std::string_view::empty)) return;
   table.notes.push_back(
@@ -134,20 +170,31 @@ void read_folders(const fs::path& csv, FeatureTable& table) {
 
 }  // namespace
 
-FeatureTable::FeatureTable(const fs::path& npy, int64_t rows) {
+FeatureTable::FeatureTable(const fs::path& npy, int64_t rows, const DataOptions& options) {
   const fs::path csv = paths_beside(npy);
   if (std::error_code absent; !fs::exists(csv, absent)) {
     why_no_labels = fmt::format("{} has no {} beside it. Write one with a column `label`, and a line for each row.",
                                 npy.string(), csv.filename().string());
     return;
   }
-  read_lines(csv, *this);
+  read_lines(csv, options, rows, *this);
   if (const int64_t lines = std::max(std::ssize(paths), std::ssize(labels)); lines != rows) {
     throw InputError(fmt::format("{} has {} rows, and {} lists {}. They must match, line for row.", npy.string(), rows,
                                  csv.string(), lines));
   }
   const bool by_column = !labels.empty();
-  if (!paths.empty()) read_folders(csv, *this);
+  if (!paths.empty()) {
+    adapt_paths(csv, paths);
+    read_folders(csv, options, *this);
+  }
+  if (!splits.empty() && std::ranges::count(splits, Split::train) == 0) {
+    // A column may mark only the rows that are held out.
+    std::ranges::replace(splits, Split::unknown, Split::train);
+    if (const int64_t training = std::ranges::count(splits, Split::train); training == 0 || training == rows) {
+      notes.push_back(fmt::format("the splits of {} do not set rows apart for training, so all are", csv.string()));
+      splits.clear();
+    }
+  }
   for (std::string& label : labels) label = by_column ? sources::normal_label(composed(label)) : composed(label);
 }
 

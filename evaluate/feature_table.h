@@ -16,7 +16,7 @@ inline std::filesystem::path paths_beside(std::filesystem::path npy) { return np
 // in the paths, where those lie as in a data set's folder.
 struct FeatureTable {
   // Throws InputError. There need be no table.
-  FeatureTable(const std::filesystem::path& npy, int64_t rows);
+  FeatureTable(const std::filesystem::path& npy, int64_t rows, const DataOptions& options);
 
   std::vector<std::string> paths;
   std::vector<std::string> labels;  // "" for none.

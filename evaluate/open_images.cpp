@@ -40,7 +40,8 @@ Splits open_all_images(const std::filesystem::path& path, const std::string& wha
 Splits open_images_or_features(const std::filesystem::path& path, const std::string& what, Settings& settings,
                                Communicator& world, Observer& observer) {
   if (!names_feature_file(path)) return open_all_images(path, what, settings, world, observer);
-  return open_with([&] { return open_feature_files(path); }, path, what, world, observer);
+  const DataOptions options = data_options(settings);
+  return open_with([&] { return open_feature_files(path, {}, options); }, path, what, world, observer);
 }
 
 DatasetPtr open_voters(Settings& settings, Communicator& world, Observer& observer) {

@@ -35,13 +35,14 @@ inline std::vector<float> mean_row(const Features& features) {
 }
 
 // A row of zeros stays. Anyone's features may be too large or too small to square in single precision.
-inline void scale_to_unit_length(Features& features) {
+inline Features& scale_to_unit_length(Features& features) {
   for (int64_t row = 0; row < features.rows(); ++row) {
     double square = 0;
     for (const double value : features.row(row)) square += value * value;
     const double scale = square > 0 ? 1 / std::sqrt(square) : 0;
     for (float& value : features.row(row)) value = static_cast<float>(value * scale);
   }
+  return features;
 }
 
 }  // namespace tacit

@@ -62,18 +62,26 @@ FrozenEncoder::FrozenEncoder(Backend& backend, DType precision, Model model, Hea
     : model_(std::move(model)),
       head_(std::move(head)),
       tokens_(tokens),
-      state_(backend),
-      parameters_(state_, "encoder", precision) {
+      state_(std::make_shared<State>(backend)),
+      parameters_(*state_, "encoder", precision) {
   Graph declares;
   const Tensor one = (*this)(model_.input(declares, 1));
   shape_.assign(one.shape().begin() + 1, one.shape().end());
-  state_.write(folded_weights(parameters_, weights));
-  state_.freeze();
+  state_->write(folded_weights(parameters_, weights));
+  state_->freeze();
 }
 
 Tensor FrozenEncoder::operator()(const Tensor& images) const {
   const Scope scope(images.graph(), parameters_, {.training = false, .folded = true});
   return tokens_ == Tokens::patches ? model_.patches(scope, images) : after_trunk(model_.features(scope, images));
+}
+
+FrozenEncoder FrozenEncoder::without_head() const {
+  FrozenEncoder trunk = *this;
+  trunk.head_ = {};
+  trunk.tokens_ = Tokens::pooled;
+  trunk.shape_ = {model_.feature_width()};
+  return trunk;
 }
 
 Tensor FrozenEncoder::after_trunk(const Tensor& features) const {

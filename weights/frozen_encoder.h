@@ -21,13 +21,16 @@ class FrozenEncoder {
   Tensor operator()(const Tensor& images) const;
   // The trunk's features [N, F] -> [N, shape...]
   Tensor after_trunk(const Tensor& features) const;
+  bool has_head() const { return !head_.empty(); }
+  // Its pooled trunk, on the same weights.
+  FrozenEncoder without_head() const;
 
  private:
   Model model_;
   Head head_;
   Tokens tokens_;
   Shape shape_;
-  State state_;
+  std::shared_ptr<State> state_;
   Parameters parameters_;
 };
 

@@ -25,15 +25,16 @@ class AuditPage {
 
   std::string duplicates() const {
     std::string cards;
-    for (const std::vector<int64_t>& group : at_most(audit_.duplicates, most_groups_shown)) {
+    for (const std::vector<int64_t>& group : at_most(audit_.duplicates.groups, most_groups_shown)) {
       std::string figures;
       for (const int64_t row : at_most(group, most_of_a_group)) {
-        figures += row == group[0] ? figure(row, "keep" + size_of(row), "good") : figure(row, "copy" + size_of(row));
+        figures += found_.spare[row] ? figure(row, "copy" + size_of(row)) : figure(row, "keep" + size_of(row), "good");
       }
       cards += card(shelf(figures) + the_rest(group.size(), most_of_a_group, "image"));
     }
-    return groups("Near-duplicates", "Each group is one picture. The largest copy is marked as the one to keep.", cards,
-                  the_rest(audit_.duplicates.size(), most_groups_shown, "group"));
+    return groups("Near-duplicates",
+                  "Each group is one picture. The largest copy is marked to keep, and so is one of each other label.",
+                  cards, the_rest(audit_.duplicates.groups.size(), most_groups_shown, "group"));
   }
 
   std::string leaks() const {
@@ -60,7 +61,9 @@ class AuditPage {
     return suspects(
         "Outliers", "The images least like any others come first. Those in red are flagged, as they stand far apart.",
         audit_.odd, [&](int64_t row) { return audit_.oddness[row].flagged; },
-        [&](int64_t row) { return audit_.is_blank(row) ? "blank" : fmt::format("{:.2f}", audit_.oddness[row].score); });
+        [&](int64_t row) {
+          return audit_.looks.is_blank(row) ? "blank" : fmt::format("{:.2f}", audit_.oddness[row].score);
+        });
   }
 
   std::string clusters() const {
@@ -103,7 +106,7 @@ class AuditPage {
   }
 
   std::string size_of(int64_t row) const {
-    if (!audit_.looks[row]) return "";
+    if (audit_.looks[row] == nullptr) return "";
     return fmt::format(" · {}×{}", audit_.looks[row]->size.width, audit_.looks[row]->size.height);
   }
 
@@ -129,14 +132,14 @@ class AuditPage {
 }  // namespace
 
 std::vector<AuditFindings::Count> AuditFindings::summary() const {
-  int64_t copies = 0, blanks = 0;
-  for (const std::vector<int64_t>& group : audit.duplicates) copies += std::ssize(group) - 1;
-  for (int64_t row = 0; row < audit.rows(); ++row) blanks += audit.is_blank(row) ? 1 : 0;
+  int64_t blanks = 0;
+  for (int64_t row = 0; row < audit.rows(); ++row) blanks += audit.looks.is_blank(row) ? 1 : 0;
   const int64_t judged = std::ranges::count_if(audit.doubts, [](LabelDoubt doubt) { return doubt.suggested >= 0; });
   const int64_t held_out = std::ssize(splits) - std::ranges::count(splits, "train");
   return {
       {"images", audit.rows(), "in " + html::counted(std::ssize(audit.clusters), "cluster")},
-      {"spare copies", copies, "in " + html::counted(std::ssize(audit.duplicates), "group")},
+      {"spare copies", std::count(spare.begin(), spare.end(), true),
+       "in " + html::counted(std::ssize(audit.duplicates.groups), "group")},
       {"leaks", std::ssize(leaks), "of " + html::counted(held_out, "held-out image")},
       {"doubtful labels", std::ranges::count_if(audit.doubts, &LabelDoubt::flagged),
        fmt::format("of {} checked", html::grouped(judged))},

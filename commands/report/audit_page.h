@@ -15,6 +15,7 @@ struct AuditFindings {
 
   const Audit& audit;
   const std::vector<std::string_view>& splits;     // For each image.
+  std::vector<bool> spare;                         // By row: a copy that could go.
   std::vector<std::pair<int64_t, int64_t>> leaks;  // The rows of a training image, and of a held-out copy.
   std::vector<std::string> limits;                 // Sentences.
 };

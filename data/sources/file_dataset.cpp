@@ -119,9 +119,9 @@ class FileDataset final : public Dataset {
     struct stat file {};
     if (stat(path.c_str(), &file) != 0) return {};
     if (const time_t changed = file.st_ctim.tv_sec; changed < year_2000 || changed >= now - coarsest_tick) return {};
-    return fmt::format("{} {} {}.{} {}.{} {} {} {} {}", file.st_ino, file.st_size, file.st_mtim.tv_sec,
-                       file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec, entry.offset, max_megapixels_,
-                       path.starts_with('/') ? "" : working_folder_.native(), path);
+    return fmt::format("{} {} {}.{} {}.{} {}+{} {} {} {}", file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                       file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec, entry.offset, entry.bytes,
+                       max_megapixels_, path.starts_with('/') ? "" : working_folder_.native(), path);
   }
 
   const DatasetPtr& queries() const { return queries_; }

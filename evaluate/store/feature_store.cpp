@@ -79,11 +79,10 @@ SettingSpec store_setting() {
           "Neither use nor keep features in the cache folder"};
 }
 
-StoreKey network_key(const Session& session, const Checkpoint& weights, const Head& head) {
+StoreKey trunk_key(const Session& session, const Checkpoint& weights) {
   ModelSpec model = weights.model;
   const Head all_heads = model.head.then(model.predictor).then(model.classifier);
-  model.head = head;
-  model.predictor = model.classifier = {};
+  model.head = model.predictor = model.classifier = {};
   model.output = ModelSpec::Output::trunk;
   StoreKey key = StoreKey().then(
       fmt::format("{} {} {} {}", source_digest(), session.backend->name(), session.precision_name, model.to_json()));
@@ -92,8 +91,7 @@ StoreKey network_key(const Session& session, const Checkpoint& weights, const He
     const auto owns_it = [&](const HeadLayer& layer) {
       return tensor.first.starts_with("encoder." + layer.name + ".");
     };
-    if (!name.starts_with("encoder.")) continue;
-    if (std::ranges::any_of(all_heads.layers, owns_it) && std::ranges::none_of(head.layers, owns_it)) continue;
+    if (!name.starts_with("encoder.") || std::ranges::any_of(all_heads.layers, owns_it)) continue;
     key = key.then(fmt::format("{} {} {}", name, name_of(array.dtype), to_string(array.shape))).then(array.bytes);
   }
   return key;

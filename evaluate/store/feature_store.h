@@ -13,8 +13,8 @@ namespace tacit {
 // --no-store. Only commands that offer it use the store.
 SettingSpec store_setting();
 
-// Of all that decides on an image's features but the image. Layers that follow `head` have no bearing.
-StoreKey network_key(const Session& session, const Checkpoint& weights, const Head& head);
+// Of all that decides on the trunk's features of an image, but the image.
+StoreKey trunk_key(const Session& session, const Checkpoint& weights);
 
 // Each rank has its own, which uses the folder of its machine.
 class FeatureStore {

@@ -90,8 +90,9 @@ bool StoreFolder::add(const std::string& kind, std::span<const std::byte> conten
     return false;
   };
   try {
-    // Features tell much about private pictures.
-    if (fs::create_directories(path_)) fs::permissions(path_, fs::perms::owner_all);
+    std::error_code
+        no_modes;  // Features tell much about private pictures, but not every file system can keep others out.
+    if (fs::create_directories(path_)) fs::permissions(path_, fs::perms::owner_all, no_modes);
     int64_t growth = std::ssize(contents);
     for (const Segment& segment : replaced) growth -= segment.bytes;
     if (!make_room(growth)) {
@@ -104,6 +105,7 @@ bool StoreFolder::add(const std::string& kind, std::span<const std::byte> conten
     std::random_device random;
     const fs::path segment = path_ / fmt::format("{}-{:08x}{:08x}{}", kind, random(), random(), segment_suffix);
     AtomicFile file(segment);
+    fs::permissions(fs::path(segment) += partial_suffix, fs::perms::owner_read | fs::perms::owner_write, no_modes);
     file.write(contents);
     file.commit();
     mark_used(segment);

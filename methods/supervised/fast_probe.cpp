@@ -143,12 +143,12 @@ TrainingResult probe_feature_file(Settings& settings, Communicator& world, Obser
   const std::filesystem::path folder = settings.path("logdir"), layer = folder / "layer.safetensors";
   std::optional<Outputs> out;
   const Splits data = open_on_all_ranks(world, "--data", [&] {
+    Splits rows = open_labelled_feature_files(settings.path("data"), settings.path("val"), data_options(settings));
     if (!settings.flag("fast")) throw InputError("--data names stored features, which only --fast can probe. Add it.");
-    for (const SettingSpec& spec : joined({load_settings(), model_settings(), label_settings()})) {
-      if (!settings.given(spec.name)) continue;
-      throw InputError(fmt::format("--{} is for images, and --data names stored features. Leave it out.", spec.name));
-    }
-    return open_labelled_feature_files(settings.path("data"), settings.path("val"));
+    refuse_for_feature_files(
+        joined({load_settings(), model_settings(), label_settings(), {{"fake"}, {"max-steps"}, {"profile"}}}),
+        settings);
+    return rows;
   });
   for (const std::string& note : data.notes) observer.note(note);
   const DatasetPtr labelled = as_feature_file(data.train)->labelled_rows();

@@ -58,7 +58,7 @@ TrainingResult with_protocol(TrainingResult result, bool fast) {
 
 TrainingResult run_probe(const Method& method, Settings& settings, Watchdog& world, Observer& observer) {
   take_labeled_for_data(settings);
-  if (names_feature_file(settings.path("data")))
+  if (names_feature_file(settings.path("data")) || names_feature_file(settings.path("val")))
     return with_protocol(probe_feature_file(settings, world, observer), true);
   if (settings.given("load") || !(settings.flag("fake") || adopt_logdir(method, settings, world))) {
     adopt_load(settings, world, observer);

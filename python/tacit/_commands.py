@@ -29,7 +29,7 @@ from ._results import (
 
 
 def _reading(texts: dict[str, str]) -> _images.Reading:
-    return _images.Reading(lambda: _core.recorded_input(texts["load"]), texts)
+    return _images.Reading(lambda: _core.recorded_input(texts.get("load", "")), texts)
 
 
 def predict(

@@ -8,8 +8,9 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import pytest
 from conftest import CPU
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 
 def scene(seed):
@@ -96,6 +97,80 @@ def test_shapes_that_are_framed_alike_are_no_copies(tacit):
     assert [set(group) for group in tacit.json("audit", "rows.npy", *CPU)["near_duplicates"]] == [{"7.png", "80.png"}]
 
 
+def form(seed):
+    random, page = np.random.default_rng(seed), Image.new("L", (600, 800), 255)
+    draw = ImageDraw.Draw(page)
+    draw.rectangle((60, 90, 540, 170), fill=60)
+    for top in range(200, 700, 40):
+        draw.rectangle((70, top, 530, top + 40), outline=0, width=3)
+        draw.text((90, top + 12), f"item {random.integers(10**5, 10**6)}", fill=0, font_size=16)
+    return page
+
+
+@pytest.mark.parametrize("count", [4, 60])
+def test_forms_of_one_layout_are_no_copies(tacit, count):
+    for seed in range(count):
+        form(seed).save(tacit.folder / f"{seed}.png")
+    form(1).save(tacit.folder / "1.jpg", quality=30)
+    form(2).resize((300, 400)).save(tacit.folder / "2.jpg")
+    features = np.random.default_rng(0).normal(1, 0.1, (count, 16))
+    paths = [*(f"{seed}.png" for seed in range(count)), "1.jpg", "2.jpg"]
+    save_rows(tacit.folder, np.r_[features, features[1:3] + 0.02], path=paths)
+    groups = tacit.json("audit", "rows.npy", *CPU)["near_duplicates"]
+    assert list(map(sorted, groups)) == [["1.jpg", "1.png"], ["2.jpg", "2.png"]]
+
+
+def test_crowds_of_copies_and_blanks_hide_nothing(tacit):
+    features, labels = clusters(60, classes=3)
+    paths = [f"{seed}.png" for seed in range(60)]
+    for seed, path in enumerate(paths):
+        scene(seed).save(tacit.folder / path)
+    scene(0).save(tacit.folder / "again.jpg")
+    Image.new("L", (30, 30)).save(tacit.folder / "black.png")
+    for name, source, row in (
+        ("a", "0.png", features[0]),
+        ("b", "again.jpg", features[0] + 0.1),
+        ("c", "black.png", np.ones(48)),
+    ):
+        paths += [shutil.copy(tacit.folder / source, tacit.folder / f"{name}{i}.png").name for i in range(70)]
+        features = np.r_[features, np.tile(row, (70, 1))]
+    splits = ["val" if path.startswith("b") else "train" for path in paths]
+    save_rows(tacit.folder, features, path=paths, label=[1, *labels[1:], *[1] * 210], split=splits)
+    found = tacit.json("audit", "rows.npy", *CPU)
+    assert [len(group) for group in found["near_duplicates"]] == [141, 70] and len(found["leaks"]) == 70
+    assert {error["path"] for error in found["label_errors"] if error["score"] > 0} == set(found["near_duplicates"][0])
+    assert sum(outlier["flagged"] and not outlier["blank"] for outlier in found["outliers"]) < 6
+
+
+def test_no_picture_is_lost_by_deleting_the_spare_copies(tacit):
+    for name, seed in (("ok/real", 0), ("ok/part", 1), ("bad/part", 1), ("ok/twice", 2)):
+        (tacit.folder / name).parent.mkdir(exist_ok=True)
+        scene(seed).save(tacit.folder / f"{name}.png")
+    (tacit.folder / "ok/link.png").symlink_to("real.png")
+    names = ("ok/link", "ok/real", "ok/part", "bad/part", "ok/twice", "bad/../ok/twice")
+    save_rows(tacit.folder, np.eye(3).repeat(2, 0), path=[f"{name}.png" for name in names], label=[0, 0, 0, 1, 0, 0])
+    assert len(tacit.json("audit", "rows.npy", *CPU)["near_duplicates"]) == 3
+    assert [path for path, row in table_of(tacit.folder / "audit.csv").items() if row["keep"] == "no"] == [
+        "ok/link.png"
+    ]
+
+
+def test_a_dim_deep_image_and_one_with_empty_bands_are_not_blank(tacit, trunk):
+    (tacit.folder / "data").mkdir()
+    for seed, gains in enumerate([[250] * 5] * 8 + [[3] * 5, [0, 0, 0, 250, 250], [0] * 5]):
+        first, *rest = (Image.fromarray(np.asarray(scene(seed).convert("L"), np.uint16) * gain) for gain in gains)
+        first.save(tacit.folder / f"data/{seed}.tif", save_all=True, append_images=rest)
+    found = tacit.json("audit", "data", "--load", trunk, *CPU)
+    assert [outlier["path"] for outlier in found["outliers"] if outlier["blank"]] == ["data/10.tif"]
+
+
+def test_very_wide_features_are_judged_too(tacit):
+    features, labels = clusters(40, classes=2, width=9000)
+    labels[5] ^= 1
+    save_rows(tacit.folder, features, label=labels)
+    assert tacit.json("audit", "rows.npy", *CPU)["label_errors"][0]["path"] == "rows.npy[5]"
+
+
 def test_a_folder_with_every_fault(tacit, stripes, trunk):
     data = shutil.copytree(stripes, tacit.folder / "data")
     Image.open(data / "train/slanted/0.png").save(data / "val/slanted/leak.jpg", quality=95)
@@ -131,6 +206,9 @@ def test_a_folder_with_every_fault(tacit, stripes, trunk):
 
     apart = tacit.json("audit", "data/train", "--val", "data/val", "--load", trunk, "--out", "apart", *CPU, ranks=2)
     assert (apart["leaks"], apart["page"]) == (found["leaks"], "apart/audit.html")
+    held = shutil.copytree(stripes, tacit.folder / "held")
+    shutil.copytree(stripes / "train/upright", held / "test/upright")
+    assert len(tacit.json("audit", "data/train", "--val", held, "--load", trunk, *CPU)["leaks"]) >= 24
     assert "are all among those of DATA" in tacit.refusal("audit", "data", "--val", "data/val", "--load", trunk)
 
 
@@ -191,16 +269,10 @@ def test_sets_too_small_or_too_plain_to_judge(tacit, stripes, trunk):
     assert not any(outlier["flagged"] for outlier in found["outliers"])
     assert all(np.isfinite(error["score"]) for error in found["label_errors"])
 
-    data = shutil.copytree(stripes / "val", tacit.folder / "lone")
-    (data / "rare").mkdir()
-    shutil.copy(stripes / "train/flat/0.png", data / "rare")
-    found, said = audit("lone")
-    assert "the first is rare" in said
-    assert {error["label"] for error in found["label_errors"]} == {
-        "flat",
-        "slanted",
-        "upright",
-    }
+    features, labels = clusters(21, classes=2)
+    save_rows(tacit.folder, features, label=["rare", *labels[1:]])
+    assert "the first is rare" in tacit.run("audit", "rows.npy", *CPU).stderr
+    assert {error["label"] for error in tacit.json("audit", "rows.npy", *CPU)["label_errors"]} == {"0", "1"}
 
     np.save(tacit.folder / "zeros.npy", np.zeros((30, 4), np.float16))
     assert tacit.json("audit", "zeros.npy", *CPU)["images"] == 30

@@ -1,6 +1,7 @@
 """`tacit select`: which images it chooses, and the folder that it leaves to be sorted."""
 
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,20 @@ def test_the_copies_are_sorted_and_trained_on(tacit, stripes, trunk):
     assert len({*first["paths"], *later[0], *later[1]}) == 27
     trained = tacit.json("train", stripes, "--labeled", "sorted", "--init", trunk, "--minutes", 0.01, *CPU)
     assert trained["top1"] > 80
+
+
+def test_blanks_and_copies_come_only_when_nothing_else_is_left(tacit, stripes, trunk):
+    with zipfile.ZipFile(tacit.folder / "pool.zip", "w") as archive:
+        Image.new("RGB", (40, 40)).save(tacit.folder / "black.png")
+        for i in range(20):
+            archive.write(tacit.folder / "black.png", f"blank{i}.png")
+            archive.write(stripes / "train/flat/0.png", f"copy{i}.png")
+        for name in ("slanted", "upright"):
+            archive.write(stripes / f"train/{name}/0.png", f"{name}.png")
+    select = ("select", "--load", trunk, "--data", "pool.zip", *CPU)
+    copies = tacit.json(*select, "--count", 3, "--out", "out")["copies"]
+    assert sorted(copies) == ["out/copy0.png", "out/slanted.png", "out/upright.png"]
+    assert "the last 2 are copies or blank" in tacit.run(*select, "--count", 5).stderr
 
 
 def test_names_that_collide_and_bare_pixels_are_copied_whole(tacit, stripes, trunk):

@@ -1,5 +1,7 @@
 """Features in files: `tacit knn` against a plain vote in NumPy, and every command against itself on the images."""
 
+import shutil
+
 import numpy as np
 import pytest
 from conftest import CPU
@@ -67,6 +69,54 @@ def test_labels_are_read_as_those_of_a_list_are(tacit):
     assert tacit.json("knn", "--data", "saved.npy", *CPU) == tacit.json("knn", "--data", "plain.npy", *CPU)
 
 
+def test_columns_are_known_by_their_usual_names_or_by_flags(tacit):
+    features, labels = clusters(40, 0)
+    store(tacit.folder, "bank", features[:28], labels[:28])
+    store(tacit.folder, "asked", features[28:], labels[28:])
+    expected = tacit.json("knn", "--data", "bank.npy", "--val", "asked.npy", *CPU)
+    split = ["train"] * 28 + ["test"] * 12
+    for header, line, *flags in [
+        ("filename,Class,split", lambda row: f"x/{row}.jpg,{labels[row]},{split[row]}"),
+        ("label,split", lambda row: f"{labels[row]},{split[row].replace('train', '')}"),
+        ("path", lambda row: f"C:\\data\\{split[row]}\\{labels[row]}\\{row}.jpg"),
+        (
+            "label,breed,part",
+            lambda row: f"x,{labels[row]},{split[row]}",
+            "--label-column",
+            "breed",
+            "--split-column",
+            3,
+        ),
+    ]:
+        store(tacit.folder, "all", features, map(line, range(40)), header)
+        assert tacit.json("knn", "--data", "all.npy", *flags, *CPU) == expected
+
+
+def test_an_empty_line_of_a_lone_column_is_a_row_without_a_label_or_else_a_gap(tacit):
+    features, labels = clusters(40, 0)
+    store(tacit.folder, "plain", features[2:], labels[2:])
+    store(tacit.folder, "missing", features, ["", '""', *labels[2:], ""])
+    store(tacit.folder, "spaced", features[2:], [f"{label}\n" for label in labels[2:]])
+    plain, *others = (tacit.json("knn", "--data", f"{name}.npy", *CPU) for name in ("plain", "missing", "spaced"))
+    assert others == [plain, plain]
+
+
+def test_another_image_of_the_same_name_is_not_the_query(tacit):
+    for name, rows in {"bank": np.eye(3), "asked": np.eye(3) + 0.2}.items():
+        store(tacit.folder, name, rows, ["0.png", "1.png", "2.png"], "path")
+    found = tacit.json("search", "--data", "bank.npy", "asked.npy", "--top-k", 1, *CPU)["neighbours"]
+    assert [row["path"] for row in found] == ["0.png", "1.png", "2.png"]
+
+
+def test_paths_are_also_taken_from_the_tables_folder(tacit, stripes, trunk):
+    shutil.copytree(stripes / "val", tacit.folder / "there/val")
+    tacit.folder /= "there"
+    tacit.run("embed", "--load", trunk, "--data", "val", "--out", "rows.npy", *CPU)
+    tacit.folder = tacit.folder.parent
+    found = tacit.json("search", "--data", "there/rows.npy", "there/val/flat", "--top-k", 1, *CPU)["neighbours"]
+    assert len(found) == 7 and all((tacit.folder / row["path"]).exists() for row in found)
+
+
 def test_faint_votes_still_order_the_top_five(tacit):
     """At this temperature all but the nearest class weigh less than the smallest float."""
     store(tacit.folder, "bank", np.eye(8, dtype=np.float32), range(8))
@@ -89,7 +139,7 @@ def test_files_that_do_not_fit_are_named(tacit):
     store(tacit.folder, "narrow", features[:, :5], labels)
     store(tacit.folder, "flat", features[:, 0], labels)
     store(tacit.folder, "spoilt", np.where(np.arange(8)[:, None] == 6, np.nan, features), labels)
-    store(tacit.folder, "unnamed", features, labels, "class")
+    store(tacit.folder, "unnamed", features, labels, "breed")
     store(tacit.folder, "sorted", features, [f"{7 - row},{label}" for row, label in enumerate(labels)], "row,label")
     store(tacit.folder, "nested", features, [f"{label}/2023/{row}.jpg" for row, label in enumerate(labels)], "path")
     store(tacit.folder, "unsorted", features, [f"photos/{row}.jpg" for row in range(8)], "path")
@@ -106,6 +156,9 @@ def test_files_that_do_not_fit_are_named(tacit):
         (("nested.npy",), "not in class folders side by side, as 0/2023/0.jpg shows"),
         (("unsorted.npy",), "unsorted.csv names fewer than two classes"),
         (("alone.npy",), "has no alone.csv beside it"),
+        (("good.npy", "--val", "unsorted.npy"), "unsorted.csv names no class"),
+        (("good.npy", "--label-column", "breed"), "good.csv names no column"),
+        (("sorted.npy", "--split-column", "fold"), "sorted.csv has no such column"),
         (("absent.npy",), "cannot read absent.npy"),
     ]:
         assert message in tacit.refusal("knn", "--data", *flags, *CPU)
@@ -164,5 +217,6 @@ def test_a_probe_of_rows_is_that_of_their_images(tacit, stripes, trunk, embedded
     assert all(of_rows[key] == pytest.approx(of_images[key], abs=1e-3) for key in ("top1", "train_top1", "lr", "loss"))
     layer, whole = (load_file(tacit.folder / result["checkpoint"]) for result in (of_rows, of_images))
     np.testing.assert_allclose(layer["weight"], whole["encoder.classifier.weight"], atol=1e-3)
+    assert "so --data must too" in tacit.refusal("probe", "--fast", "--data", stripes, "--val", "val.npy")
     assert "only --fast can probe" in tacit.refusal("probe", "--data", "train.npy")
     assert "--load is for images" in tacit.refusal("probe", "--fast", "--data", "train.npy", "--load", trunk)

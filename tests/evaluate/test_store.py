@@ -40,6 +40,11 @@ def cosines(done):
     return {line.split(",")[1]: float(line.split(",")[2]) for line in done.stdout.splitlines()[1:]}
 
 
+def cells(done):
+    """Batches of other sizes may round a number otherwise."""
+    return [float(cell) if re.fullmatch(r"[\d.]+", cell) else cell for cell in re.split(r"[,\n]", done.stdout)]
+
+
 def check_fresh(tacit, weights, *more, ranks=1, **where):
     """Returns how many features came from the store, once the answer has proved to be that without it."""
     done = search(tacit, weights, *more, ranks=ranks, **where)
@@ -60,22 +65,24 @@ def size_of(store):
 def test_every_command_reuses_what_another_has_computed(tacit, store, stripes, trunk):
     tacit.run("audit", stripes, "--load", trunk, *CPU)
     assert store.stat().st_mode & 0o777 == 0o700
+    assert {file.stat().st_mode & 0o777 for file in store.iterdir()} == {0o600}
     for images, *command in [
         (93, "audit", stripes),
-        (93, "knn", "--data", stripes),
+        (93, "knn", "--data", stripes, "--json"),
         (93, "predict", "--data", stripes / "val", "--labeled", stripes / "train"),
         (94, "search", "--data", stripes, stripes / "val/flat/0.png"),
         (72, "select", "--data", stripes, "--count", 5),
     ]:
         with_it, without = (tacit.run(*command, "--load", trunk, *CPU, *more) for more in ((), ("--no-store",)))
         assert (reused(with_it), reused(without)) == (images, 0)
-        rounded = [re.sub(r"(\.\d{3})\d+", "", done.stdout) for done in (with_it, without)]
-        assert rounded[0] == rounded[1]
+        assert cells(with_it) == pytest.approx(cells(without), abs=1e-5)
 
     probe = ("probe", "--fast", "--load", trunk, "--data", stripes, "--json", *CPU)
     assert reused(tacit.run(*probe, "--logdir", "probe")) == 93
-    # A classifier's outputs are not the trunk's features.
-    assert [reused(tacit.run("predict", "--load", "probe", "--data", stripes, *CPU)) for _ in range(2)] == [0, 93]
+    with_it, without = (
+        tacit.run("predict", "--load", "probe", "--data", stripes, *CPU, *more) for more in ((), ("--no-store",))
+    )
+    assert reused(with_it) == 93 and cells(with_it) == pytest.approx(cells(without), abs=1e-5)
     assert check_fresh(tacit, "probe", data=stripes, query=stripes / "val/flat/0.png") == 94
 
 
