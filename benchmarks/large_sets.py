@@ -33,10 +33,14 @@ def time_search(program: Path, folder: Path, count: int) -> None:
     # The network sees few pixels only so that the first search ends in minutes.
     search = ("search", "--load", "dinov2-small", "--image-size", 28, "--data", "images", "images/0/0.jpg")
     first, found = timed(program, folder, *search)
-    later = [timed(program, folder, *search) for _ in range(5)]
-    if any(again != found for _, again in later):
-        raise SystemExit("the stored features gave another answer")
-    print(f"search of {count} images: {first:.0f} s at first, then", *(f"{seconds:.2f}" for seconds, _ in later), "s")
+    later = []
+    for _ in range(5):
+        Image.fromarray(random.integers(0, 256, (32, 32, 3), np.uint8)).save(folder / "new.jpg")
+        seconds, again = timed(program, folder, *search, "new.jpg")
+        if [row["path"] for row in again["neighbours"][:10]] != [row["path"] for row in found["neighbours"]]:
+            raise SystemExit("the stored features gave another answer")
+        later.append(f"{seconds:.2f}")
+    print(f"search of {count} images: {first:.0f} s at first, and then with a new query", *later, "s")
 
 
 def made_up_features(rows: int, clusters: int, decay: float) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,8 @@
 namespace tacit {
 namespace {
 
-constexpr int64_t rows_for_the_scatter = 20000, rows_for_the_temperature = 2000, widest = 2048;
+constexpr int64_t rows_for_the_scatter = 20000, most_rows_that_sway = 5000, rows_for_the_temperature = 2000,
+                  widest = 2048;
 constexpr float shrinkage = 0.5F;  // Of the mean variance, which is added in every direction.
 constexpr float vote_temperature = 0.1F, vote_floor = 0.02F, vote_weight = 1.5F;
 constexpr double assumed_errors = 0.05;
@@ -43,6 +44,10 @@ class Discriminant {
     const Matrix precision = solve_ridge(covariance, shrinkage * variance / static_cast<float>(width_), identity);
     const Matrix weights = product(means, precision);
     for (int64_t c = 0; c < means.rows; ++c) squares_.push_back(dot_product(means[c], weights[c]));
+    if (std::ssize(labelled) <= most_rows_that_sway) {
+      between_means_ = product(means, weights, {.b = true});
+      share_of_a_row_ = 1 / static_cast<float>(labelled.size());
+    }
     std::vector<float> both = precision.values;
     both.insert(both.end(), weights.values.begin(), weights.values.end());
     map_ = Matrix(width_, std::move(both)).array();
@@ -61,16 +66,31 @@ class Discriminant {
       const int own = labels[rows.indices[row]];
       if (own < 0 || sizes_[own] < 2) return;
       const float stretch = 1 + 1 / static_cast<float>(sizes_[own] - 1);
+      if (share_of_a_row_ > 0) leave_out_of_covariance(logits, own, stretch * share_of_a_row_);
       logits[own] *= stretch * stretch;
       take(rows.indices[row], logits);
     });
   }
 
  private:
+  // Among few rows, a mislabelled one widens the covariance enough to excuse itself. Sherman and Morrison's formula
+  // takes it out again, but for a quarter: without that, images that are merely unusual outrank the wrong ones.
+  void leave_out_of_covariance(std::span<float> logits, int own, float share) const {
+    const float taken = 0.75F * share, to_own = -2 * logits[own], gain = taken / std::max(1 - taken * to_own, 0.25F);
+    for (int c = 0; c < std::ssize(logits); ++c) {
+      if (sizes_[c] == 0) continue;
+      const float apart = squares_[c] + squares_[own] - 2 * between_means_[own][c];
+      const float along = (-2 * logits[c] + to_own - apart) / 2;  // (x - mean_c)' P (x - mean_own)
+      logits[c] -= gain * along * along / 2;
+    }
+  }
+
   const std::vector<int64_t>& sizes_;
   int64_t width_;
   Array map_;                   // [width + classes, width]: the precision P, and then P times each class's mean.
-  std::vector<float> squares_;  // Each mean's own product with that.
+  std::vector<float> squares_;  // Each mean's own product with that,
+  Matrix between_means_;        // and in a small set, its product with every other's.
+  float share_of_a_row_ = 0;
 };
 
 // Features are not Gaussian, so the logits are too sure. This is the divisor under which the labels are likeliest.

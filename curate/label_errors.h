@@ -9,7 +9,7 @@ struct LabelDoubt {
   int suggested = -1;  // The likeliest other class. -1 where there is no label, or no other image has it.
   float score = 0;     // How much likelier that is than the label, as a logarithm of odds.
 
-  // With a twentieth of the labels changed, about nine in ten of these were.
+  // Over four in five changed labels are, and under one in a hundred others.
   bool flagged() const { return suggested >= 0 && score > 8; }
 };
 

@@ -47,10 +47,12 @@ class AuditPage {
   }
 
   std::string labels() const {
+    std::vector<int64_t> doubted = audit_.doubtful;
+    std::erase_if(doubted, [&](int64_t row) { return audit_.doubts[row].score <= 0; });
     return suspects(
         "Doubtful labels",
-        "The worst come first. Those in red are flagged: each is either mislabelled or hard to recognise.",
-        audit_.doubtful, [&](int64_t row) { return audit_.doubts[row].flagged(); },
+        "The worst come first. Those in red are flagged: each is either mislabelled or hard to recognise.", doubted,
+        [&](int64_t row) { return audit_.doubts[row].flagged(); },
         [&](int64_t row) {
           return fmt::format("looks like {} ({:.1f})", audit_.class_name(audit_.doubts[row].suggested),
                              audit_.doubts[row].score);

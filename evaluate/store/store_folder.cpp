@@ -20,7 +20,7 @@ constexpr int64_t disk_reserve = 512 << 20;  // A cache must not take the last o
 constexpr std::string_view segment_suffix = ".tacit-rows";
 
 fs::path store_in_environment() {
-  if (const std::string named = first_variable({"TACIT_STORE"}); !named.empty()) return named;
+  if (std::string named = first_variable({"TACIT_STORE"}); !named.empty()) return named;
   const std::string home = first_variable({"HOME"});
   const std::string cache = first_variable({"XDG_CACHE_HOME"}, home.empty() ? "" : home + "/.cache");
   return cache.empty() ? fs::path() : fs::path(cache) / "tacit" / "features";

@@ -138,7 +138,8 @@ def test_crowds_of_copies_and_blanks_hide_nothing(tacit):
     save_rows(tacit.folder, features, path=paths, label=[1, *labels[1:], *[1] * 210], split=splits)
     found = tacit.json("audit", "rows.npy", *CPU)
     assert [len(group) for group in found["near_duplicates"]] == [141, 70] and len(found["leaks"]) == 70
-    assert {error["path"] for error in found["label_errors"] if error["score"] > 0} == set(found["near_duplicates"][0])
+    doubted = {path for path, row in table_of(tacit.folder / "audit.csv").items() if float(row["label_score"] or 0) > 0}
+    assert doubted == set(found["near_duplicates"][0])
     assert sum(outlier["flagged"] and not outlier["blank"] for outlier in found["outliers"]) < 6
 
 
@@ -231,8 +232,7 @@ def test_planted_faults_among_features_alone(tacit):
     assert {row_of(error["path"]): int(error["suggested"]) for error in errors[:30]} == {
         row: truth[row] for row in range(100, 130)
     }
-    assert all(error["flagged"] == (error["score"] > 8) for error in errors)
-    assert errors[15]["flagged"] and errors[29]["score"] > 0 > errors[30]["score"]
+    assert [error["flagged"] for error in errors] == [True] * 30 + [False] * (len(errors) - 30)
     assert {row_of(outlier["path"]) for outlier in found["outliers"][:6]} == set(range(200, 206))
     for ranked in (found["label_errors"], found["outliers"]):
         scores = [entry["score"] for entry in ranked]

@@ -42,6 +42,7 @@ TEST_CASE("the approximate graph has nearly all true neighbours, knows how many,
   double hits = 0, wanted = 0, worst_error = 0;
   for (int64_t row = 0; row < distinct; row += 17) {
     std::vector<double> cosines;
+    cosines.reserve(rows.rows());
     for (int64_t other = 0; other < rows.rows(); ++other)
       cosines.push_back(other == row ? -1 : plain_cosine(rows, row, other));
     std::ranges::nth_element(cosines, cosines.begin() + k - 1, std::greater());
