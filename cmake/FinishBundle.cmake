@@ -1,6 +1,10 @@
 # At install time: gives each bundled library the name that it is loaded by, as a wheel cannot hold links, and copies
 # its licence where Debian's packages say which that is.
 set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
+file(GLOB alternatives "${root}/lib/bundled/*-linux-gnu")  # Debian's further links to its BLAS.
+if(alternatives)
+  file(REMOVE ${alternatives})
+endif()
 file(GLOB libraries "${root}/lib/bundled/*")
 foreach(library IN LISTS libraries)
   cmake_path(GET library FILENAME name)

@@ -18,7 +18,7 @@
 namespace tacit {
 namespace {
 
-// Multiplications that take two cores, or a GPU, about ten seconds. They allow 50,000 rows of 384, or 700,000.
+// In multiplications, which allow 50,000 rows of 384, or 700,000. The first take two cores about fifteen seconds.
 constexpr double quick_on_a_cpu = 1e12, quick_on_a_gpu = 2e14;
 
 constexpr int64_t rows_for_recall = 500, nodes_at_a_time = 8192, probed_cells = 8;
@@ -49,7 +49,7 @@ std::vector<std::vector<int64_t>> equal_rows(const Features& rows) {
 }
 
 // FAISS's own insertion runs on one thread if it is to repeat, and splits clusters that lie far apart into islands. So
-// the links come from matrix products instead, which compare twenty times as many rows in the same time.
+// the links come from matrix products instead, which use every thread or the GPU.
 class IndexedRows {
  public:
   IndexedRows(const Session& session, const Features& rows, int64_t links, int64_t rows_per_cell, int threads)

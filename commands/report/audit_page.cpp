@@ -133,21 +133,6 @@ class AuditPage {
 
 }  // namespace
 
-std::vector<AuditFindings::Count> AuditFindings::summary() const {
-  int64_t blanks = 0;
-  for (int64_t row = 0; row < audit.rows(); ++row) blanks += audit.looks.is_blank(row) ? 1 : 0;
-  const int64_t judged = std::ranges::count_if(audit.doubts, [](LabelDoubt doubt) { return doubt.suggested >= 0; });
-  const int64_t held_out = std::ssize(splits) - std::ranges::count(splits, "train");
-  return {
-      {"images", audit.rows(), "in " + html::counted(std::ssize(audit.clusters), "cluster")},
-      {"spare copies", std::count(spare.begin(), spare.end(), true),
-       "in " + html::counted(std::ssize(audit.duplicates.groups), "group")},
-      {"leaks", std::ssize(leaks), "of " + html::counted(held_out, "held-out image")},
-      {"doubtful labels", std::ranges::count_if(audit.doubts, &LabelDoubt::flagged),
-       fmt::format("of {} checked", html::grouped(judged))},
-      {"outliers", std::ranges::count_if(audit.oddness, &Oddness::flagged), "with " + html::counted(blanks, "blank")}};
-}
-
 std::string audit_page(const AuditFindings& found, const std::string& data, const std::string& table,
                        const PixelFormat& pixels) {
   std::string body = "<div class=tiles>";

@@ -1,4 +1,4 @@
-// A folder of rows of bytes, each under a key, within a limit on its size. docs/store.md has the format.
+// A folder of rows of bytes, each under a key, within a limit on its size. docs/features.md has the format.
 //
 // Rows go into segments: files that appear whole, by a rename, and never change. So it needs no lock, and a kill loses
 // only the rows that were waiting. It is a cache: a row that is damaged or gone is not found, and is computed again.
