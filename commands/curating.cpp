@@ -3,7 +3,7 @@
 #include "dist/cores.h"
 #include "dist/together.h"
 #include "evaluate/feature_file.h"
-#include "evaluate/store/feature_store.h"
+#include "evaluate/feature_store.h"
 
 namespace tacit {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "dist/together.h"
 #include "evaluate/feature_file.h"
+#include "evaluate/feature_store.h"
 #include "evaluate/knn.h"
-#include "evaluate/store/feature_store.h"
 #include "run/same_data.h"
 #include "run/scores.h"
 

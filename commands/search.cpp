@@ -9,8 +9,8 @@
 #include "commands/report/pictures.h"
 #include "dist/together.h"
 #include "evaluate/feature_file.h"
+#include "evaluate/feature_store.h"
 #include "evaluate/neighbour_graph.h"
-#include "evaluate/store/feature_store.h"
 #include "io/csv.h"
 
 namespace tacit {

@@ -7,7 +7,7 @@
 #include "dist/together.h"
 #include "evaluate/device_rows.h"
 #include "evaluate/feature_file.h"
-#include "evaluate/store/feature_store.h"
+#include "evaluate/feature_store.h"
 #include "weights/pixel_choice.h"
 
 namespace tacit {

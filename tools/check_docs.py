@@ -175,7 +175,7 @@ def shrunk(words: list[str]) -> list[str]:
         return words
     brings_a_model = {"--load", "--init", "snn_fine_tune"} & set(words)
     small = SMALL | SMALL_BY_COMMAND.get(command, {})
-    if "--arch" in flags_of(command) and not brings_a_model:
+    if "--arch" in flags_of(command) and not brings_a_model and not any(word.endswith(".npy") for word in words):
         small |= {flag: value for flag, value in SMALL_MODEL.items() if flag == "--width" or flag not in words}
     if command == "train":
         del small["--max-steps"]  # It would ask for one training, in place of the ladder.

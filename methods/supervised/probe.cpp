@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "evaluate/feature_file.h"
-#include "evaluate/store/feature_store.h"
+#include "evaluate/feature_store.h"
 #include "methods/common/batch.h"
 #include "methods/common/words.h"
 #include "methods/inherit.h"

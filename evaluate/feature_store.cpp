@@ -1,4 +1,4 @@
-#include "evaluate/store/feature_store.h"
+#include "evaluate/feature_store.h"
 
 #include <fmt/core.h>
 
