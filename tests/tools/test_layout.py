@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = re.findall(
-    r"\w+", "kernels engine models objectives dist io data run weights evaluate train methods commands"
+    r"\w+", "kernels engine models objectives dist io data run weights evaluate curate train methods commands"
 )
 FOLDERS += ["api", "python", "tools", "tests", "benchmarks"]
 SOURCES = [
