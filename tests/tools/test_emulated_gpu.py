@@ -183,3 +183,18 @@ def test_retrieval_and_the_fast_probe_follow_the_cpus(tacit, stripes, trunk):
     probe = ("probe", "--fast", "--load", trunk, *small, "--steps", 20, "--batch", 16, "--lr", 0.01)
     cpu, gpu = (tacit.json(*probe, "--device", device, "--logdir", device) for device in ("cpu", "cuda"))
     assert gpu["loss"] == pytest.approx(cpu["loss"], rel=2e-2)
+
+
+def test_an_audit_and_a_selection_of_rows_are_the_cpus(tacit):
+    random = np.random.default_rng(0)
+    labels = np.arange(45) % 3
+    np.save(tacit.folder / "rows.npy", random.normal(2 * np.eye(3, 12)[labels], 0.4))
+    labels[7] = 0
+    (tacit.folder / "rows.csv").write_text("label\n" + "".join(f"{label}\n" for label in labels))
+    tacit.env = {"TACIT_MODULE_PATH": str(EMULATED)}
+    cpu, gpu = (tacit.json("audit", "rows.npy", "--device", device) for device in ("cpu", "cuda"))
+    assert gpu["label_errors"][0]["path"] == "rows.npy[7]" and gpu["clusters"] == cpu["clusters"]
+    for ranked in ("label_errors", "outliers"):
+        assert gpu[ranked] == [pytest.approx(entry, abs=1e-3) for entry in cpu[ranked]]
+    select = ("select", "--data", "rows.npy", "--count", 3, "--device")
+    assert tacit.json(*select, "cuda") == tacit.json(*select, "cpu")
