@@ -281,7 +281,7 @@ class Loader::Workers {
     const int64_t images = dataset_->size() + options_.images_elsewhere;
     const auto limit =
         std::max(static_cast<int64_t>(share * static_cast<double>(images)), share > 0 ? tolerated_unreadable : 0);
-    if (std::ssize(unreadable_) <= limit) return;
+    if (std::ssize(unreadable_) + options_.unreadable_elsewhere <= limit) return;
     throw InputError(fmt::format(
         "more than {:g}% of the {} images cannot be read; the latest is {}: {}. `tacit check` lists them all. "
         "Repair or remove them, or raise --max-unreadable.",

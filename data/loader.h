@@ -38,7 +38,8 @@ struct LoaderOptions {
   // `next` throws InputError once more than this share of the data set has proved unreadable. Unless
   // the share is 0, ten such images are always let pass.
   double max_unreadable_share = 0.1;
-  int64_t images_elsewhere = 0;  // Of the same data set, which count as readable, as their features are stored.
+  // Where these are only some of the data set's images: how many more it has, and how many of those proved unreadable.
+  int64_t images_elsewhere = 0, unreadable_elsewhere = 0;
 
   // Leaves the rendering to op::RenderViews, so that the workers only decode and draw.
   bool plans_only = false;

@@ -97,11 +97,8 @@ Classifier::Classifier(const Session& session, Settings& settings, Checkpoint ru
 
 std::vector<Prediction> Classifier::predict(const DatasetPtr& images, const TakeChances& take) const {
   const Session& session = embedder_.session();
-  const int64_t piece = embedder_.images_at_a_time(images);
   std::vector<Prediction> predictions;
-  for (int64_t first = 0; first < images->size(); first += piece) {
-    const int64_t end = std::min(first + piece, images->size());
-    const Features all = gather_features(session.world, embedder_.features_of(images, first, end));
+  embedder_.for_pieces(images, [&](const Features& all) {
     for (int64_t row = 0; row < all.rows() && !voters_; ++row) {
       const std::vector<double> chances = chances_by_logits(all.row(row));
       if (take) take(chances);
@@ -111,7 +108,7 @@ std::vector<Prediction> Classifier::predict(const DatasetPtr& images, const Take
       const Features queries = all.at(indices_between(row, std::min(row + queries_at_a_time, all.rows())));
       std::ranges::copy(vote(session, queries, *voters_, readout_.voting, take), std::back_inserter(predictions));
     }
-  }
+  });
   return predictions;
 }
 

@@ -129,7 +129,7 @@ FeatureExtractor Embedder::extractor(const DatasetPtr& data, const ViewRecipe& v
   return {session_, encoder_, view, data, rows_per_rank_, true};
 }
 
-Features Embedder::features_of(const DatasetPtr& data, int64_t first, int64_t end) const {
+Features Embedder::features_between(const DatasetPtr& data, int64_t first, int64_t end, int64_t unreadable) const {
   Communicator& world = session_.world;
   const auto [own_first, own_end] = share_of(first, end, world.ranks());
   if (const FeatureFile* file = as_feature_file(data)) {
@@ -148,7 +148,8 @@ Features Embedder::features_of(const DatasetPtr& data, int64_t first, int64_t en
   if (const int64_t stored = end - first - std::ssize(missing); stored > 0) {
     session_.observer.note(fmt::format("store   has the features of {} of {} image(s)", stored, end - first));
   }
-  if (!missing.empty()) features.merge(through_trunk(data, missing, data->size() - end));
+  const OtherImages others{data->size() - std::ssize(missing), data->size() - end, unreadable};
+  if (!missing.empty()) features.merge(through_trunk(data, missing, others));
   return after_trunk(std::move(features));
 }
 
@@ -165,9 +166,15 @@ Features Embedder::features_of(const std::vector<DatasetPtr>& sets) const {
   return all;
 }
 
-int64_t Embedder::images_at_a_time(const DatasetPtr& data) const {
-  return ceil_div(int64_t{1} << 25,
-                  encoder_ ? std::max(shape().back(), model().feature_width()) : as_feature_file(data)->width());
+void Embedder::for_pieces(const DatasetPtr& data, const std::function<void(Features)>& take) const {
+  const int64_t width = encoder_ ? std::max(shape().back(), model().feature_width()) : as_feature_file(data)->width();
+  const int64_t images = ceil_div(int64_t{1} << 25, width);
+  for (int64_t first = 0, readable = 0; first < data->size(); first += images) {
+    const int64_t end = std::min(first + images, data->size());
+    Features piece = gather_features(session_.world, features_between(data, first, end, first - readable));
+    readable += piece.rows();
+    take(std::move(piece));
+  }
 }
 
 Features Embedder::features_on_first_rank(const std::vector<DatasetPtr>& sets) const {
@@ -175,24 +182,22 @@ Features Embedder::features_on_first_rank(const std::vector<DatasetPtr>& sets) c
   if (world.ranks().count == 1) return features_of(sets);
   Features all;
   for (int64_t before = 0; const DatasetPtr& set : sets) {
-    for (int64_t first = 0; first < set->size(); first += images_at_a_time(set)) {
-      const int64_t end = std::min(first + images_at_a_time(set), set->size());
-      Features some = gather_features(world, features_of(set, first, end));
+    for_pieces(set, [&](Features some) {
       for (int64_t& index : some.indices) index += before;
       all.width = some.width;
       if (world.ranks().rank == 0) all.append(some);
-    }
+    });
     before += set->size();
   }
   return all;
 }
 
-Features Embedder::through_trunk(const DatasetPtr& data, const std::vector<int64_t>& indices, int64_t to_come) const {
+Features Embedder::through_trunk(const DatasetPtr& data, const std::vector<int64_t>& indices,
+                                 OtherImages others) const {
   const auto trunk = std::make_shared<FrozenEncoder>(encoder_->without_head());
   Features all{.width = model().feature_width()};
   all.values.reserve((std::ssize(indices) / session_.world.ranks().count + rows_per_rank_) * all.width);
   const auto embed = [&](const DatasetPtr& images, const FeatureStore::Keep& keep) {
-    const OtherImages others{data->size() - images->size(), to_come};
     FeatureExtractor extractor(session_, trunk, model().centre_view(), images, rows_per_rank_, true, {}, others);
     extractor.run([&](const Features& batch) {
       if (keep) keep(batch);

@@ -43,20 +43,21 @@ class Embedder {
   FeatureExtractor extractor(const DatasetPtr& data, std::shared_ptr<Program> earlier = nullptr) const;
   FeatureExtractor extractor(const DatasetPtr& data, const ViewRecipe& view) const;
 
-  // Not for patches. This rank's share of the readable images, or of those from `first` up to `end`. Only those that
-  // the store lacks are embedded. A file's rows stand for the trunk's features, or for what --features names.
-  Features features_of(const DatasetPtr& data) const { return features_of(data, 0, data->size()); }
-  Features features_of(const DatasetPtr& data, int64_t first, int64_t end) const;
+  // Not for patches. This rank's share of the readable images. Only those that the store lacks are embedded. A file's
+  // rows stand for the trunk's features, or for what --features names.
+  Features features_of(const DatasetPtr& data) const { return features_between(data, 0, data->size(), 0); }
   // Of the sets one after the other, numbered as one.
   Features features_of(const std::vector<DatasetPtr>& sets) const;
   // The same, with every rank's rows on rank 0, and none on the others.
   Features features_on_first_rank(const std::vector<DatasetPtr>& sets) const;
-  // For that and other gatherings: so many images have 128 MB of features.
-  int64_t images_at_a_time(const DatasetPtr& data) const;
+  // Gives every rank all the rows of one set, in order, some 128 MB at a time.
+  void for_pieces(const DatasetPtr& data, const std::function<void(Features piece)>& take) const;
 
  private:
+  // Of the images from `first` up to `end`. So many of those before were `unreadable`.
+  Features features_between(const DatasetPtr& data, int64_t first, int64_t end, int64_t unreadable) const;
   // The store holds the trunk's features, which serve every head on it.
-  Features through_trunk(const DatasetPtr& data, const std::vector<int64_t>& indices, int64_t to_come) const;
+  Features through_trunk(const DatasetPtr& data, const std::vector<int64_t>& indices, OtherImages others) const;
   Features after_trunk(Features rows) const;
 
   const Session& session_;

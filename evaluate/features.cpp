@@ -24,6 +24,7 @@ LoaderOptions in_order(LoaderOptions options, const ViewRecipe& view, int64_t ba
   options.training = false;
   options.cache_bytes = 0;  // Each image is seen once.
   options.images_elsewhere = others.all;
+  options.unreadable_elsewhere = others.unreadable;
   return options;
 }
 

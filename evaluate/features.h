@@ -30,9 +30,10 @@ struct Features {
 // `first` to `end` - 1.
 std::vector<int64_t> indices_between(int64_t first, int64_t end);
 
-// Where the images are only some of a data set: how many more it has, and how many of those are still to come.
+// Where the images are only some of a data set: how many more it has, how many of those are still to come, and
+// how many have proved unreadable.
 struct OtherImages {
-  int64_t all = 0, to_come = 0;
+  int64_t all = 0, to_come = 0, unreadable = 0;
 };
 
 // All ranks make one together. It throws InputError if their images differ.
