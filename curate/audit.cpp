@@ -38,14 +38,10 @@ std::vector<LabelDoubt> doubt_pictures(const Session& session, const Features& r
 std::vector<std::vector<int64_t>> clusters_of(const Session& session, const Features& rows) {
   const int64_t count = std::clamp<int64_t>(std::llround(std::sqrt(rows.rows() / 2)), 1, most_clusters);
   const std::vector<Neighbour> centres = k_means(session, rows, {.clusters = count, .attempts = 2});
-  std::vector<std::vector<int64_t>> clusters(count);
-  for (int64_t row = 0; row < rows.rows(); ++row) clusters[centres[row].index].push_back(row);
-  std::erase(clusters, std::vector<int64_t>());
+  std::vector<std::vector<int64_t>> clusters = members_of_clusters(centres, count);
   for (std::vector<int64_t>& members : clusters) {
     std::ranges::stable_sort(members, std::greater(), [&](int64_t row) { return centres[row].similarity; });
   }
-  std::ranges::stable_sort(clusters, std::greater(),
-                           [](const std::vector<int64_t>& members) { return members.size(); });
   return clusters;
 }
 

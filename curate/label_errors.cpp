@@ -148,7 +148,7 @@ std::vector<LabelDoubt> doubt_labels(const Session& session, const Features& row
                                      const std::vector<int>& labels, int64_t classes) {
   std::vector<LabelDoubt> doubts(rows.rows());
   const std::vector<int64_t> sizes = class_sizes(labels, classes);
-  if (classes - std::ranges::count(sizes, 0) < 2) return doubts;
+  if (classes_present(sizes) < 2) return doubts;
   if (rows.width > widest) return doubt_labels(session, folded(rows), neighbours, labels, classes);
   std::vector<int64_t> labelled = rows.indices;
   std::erase_if(labelled, [&](int64_t row) { return labels[row] < 0; });

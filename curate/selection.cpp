@@ -24,8 +24,7 @@ std::vector<bool> already_chosen(const Session& session, const Features& rows, c
 
 // From near 0 to 1, by the rank of the gap between the two likeliest classes. Empty without two classes.
 std::vector<float> uncertainty_of(const Session& session, const Features& pool, Chosen chosen) {
-  const std::vector<int64_t> sizes = class_sizes(chosen.labels, chosen.classes.size());
-  if (std::ssize(sizes) - std::ranges::count(sizes, 0) < 2) return {};
+  if (classes_present(class_sizes(chosen.labels, chosen.classes.size())) < 2) return {};
   const Voters voters(session, std::move(chosen.features), std::move(chosen.labels), std::move(chosen.classes));
   const std::vector<Prediction> votes = vote(session, pool, voters, {.k = Voting::everyone});
   std::vector<int64_t> order = indices_between(0, pool.rows());
@@ -53,15 +52,10 @@ std::vector<int64_t> one_for_each_cluster(const Session& session, const Features
     const float doubt = options.weights.empty() ? 0 : options.weights[row];
     return centres[row].similarity - reach_of(neighbours[pool.indices[row]]) + worth_of_doubt * doubt;
   };
-  std::vector<std::vector<int64_t>> members(count);
-  for (int64_t row = 0; row < pool.rows(); ++row) {
-    if (centres[row].index < count) members[centres[row].index].push_back(row);
-  }
-  std::ranges::stable_sort(members, std::greater(), [](const std::vector<int64_t>& rows) { return rows.size(); });
   std::vector<int64_t> selected;
   std::vector<bool> is_selected(pool.rows());
-  for (const std::vector<int64_t>& rows : members) {
-    if (!rows.empty()) is_selected[selected.emplace_back(std::ranges::max(rows, {}, merit))] = true;
+  for (const std::vector<int64_t>& rows : members_of_clusters(centres, count)) {
+    is_selected[selected.emplace_back(std::ranges::max(rows, {}, merit))] = true;
   }
 
   // For clusters that came out empty: the images that are farthest from any.

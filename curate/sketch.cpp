@@ -7,6 +7,8 @@
 #include <numeric>
 #include <vector>
 
+#include "evaluate/row_arithmetic.h"
+
 namespace tacit {
 namespace {
 
@@ -27,20 +29,8 @@ constexpr Span middle{0.1F, 0.9F};
 template <int Side>
 using Grid = std::array<float, static_cast<size_t>(Side) * Side>;
 
-template <size_t Count>
-float sum_of_products(const std::array<float, Count>& a, const std::array<float, Count>& b) {
-  static_assert(Count % 8 == 0);
-  std::array<float, 8> sums{};  // Apart, so that the compiler uses vectors.
-  for (size_t i = 0; i < Count; i += 8) {
-#pragma GCC unroll 8
-    for (size_t lane = 0; lane < 8; ++lane) sums[lane] += a[i + lane] * b[i + lane];
-  }
-  return std::reduce(sums.begin(), sums.end());
-}
-
-template <size_t Count>
-float cosine_of(const std::array<float, Count>& a, const std::array<float, Count>& b) {
-  return sum_of_products(a, b) / std::sqrt(sum_of_products(a, a) * sum_of_products(b, b) + 1e-12F);
+float cosine_of(std::span<const float> a, std::span<const float> b) {
+  return dot_product(a, b) / std::sqrt(dot_product(a, a) * dot_product(b, b) + 1e-12F);
 }
 
 // A summed-area table, which gives the mean level of any cell, whole pixels or not.
@@ -128,7 +118,7 @@ auto edges_in(const AreaSums& sums, const Window& window) {
       edges[count + x * Side + y] = column[y + 1] - column[y - 1];
     }
   }
-  const float floor = 1 + faint_edge * faint_edge * sum_of_products(edges, edges) / count;
+  const float floor = 1 + faint_edge * faint_edge * dot_product(edges, edges) / count;
   for (int i = 0; i < count; ++i) {
     const float scale = 1 / std::sqrt(floor + edges[i] * edges[i] + edges[count + i] * edges[count + i]);
     edges[i] *= scale;
@@ -177,17 +167,17 @@ void add_coarse_placings(const AreaSums& part, const AreaSums& whole, std::vecto
   std::array<Placing, 2> ways{Placing{&part, &whole, false}, Placing{&part, &whole, true}};
   const std::array wanted{pattern_of(levels_in<coarse>(part, ways[0].own_window())),
                           pattern_of(levels_in<coarse>(part, ways[1].own_window()))};
-  const float own_square = sum_of_products(wanted[0], wanted[0]);
+  const float own_square = dot_product(wanted[0], wanted[0]);
   for (const Span down : spans) {
     const auto strips = whole.strips<coarse>(down);
     for (const Span across : spans) {
       const float aspect = (down.to - down.from) / (across.to - across.from);
       if (std::max(aspect, 1 / aspect) > 1.7F) continue;
       const Grid<coarse> found = pattern_of(AreaSums::cells<coarse>(strips, {down, across}));
-      const float scale = 1 / std::sqrt(own_square * sum_of_products(found, found) + 1e-12F);
+      const float scale = 1 / std::sqrt(own_square * dot_product(found, found) + 1e-12F);
       for (Placing& way : ways) {
         way.window = {down, across};
-        way.score = scale * sum_of_products(wanted[way.mirrored ? 1 : 0], found);
+        way.score = scale * dot_product(wanted[way.mirrored ? 1 : 0], found);
         placings.push_back(way);
       }
     }

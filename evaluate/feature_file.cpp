@@ -80,14 +80,13 @@ struct FeatureFile::Whole {
     refuse_unreadable(npy, error);
   }
 
-  // Those for training, those for validation, and the rest. If none is for training, all are.
+  // Those for training, those for validation, and the rest.
   std::array<std::vector<int64_t>, 3> rows_by_split() const {
-    const auto has = [&](Split split) { return std::ranges::count(table.splits, split) > 0; };
-    const Split validation = has(Split::val) ? Split::val : Split::test;
-    const bool is_split = has(Split::train);
+    const Split validation = std::ranges::count(table.splits, Split::val) > 0 ? Split::val : Split::test;
     std::array<std::vector<int64_t>, 3> rows;
     for (int64_t row = 0; row < matrix.rows(); ++row) {
-      rows[!is_split || table.splits[row] == Split::train ? 0 : table.splits[row] == validation ? 1 : 2].push_back(row);
+      const Split split = table.splits.empty() ? Split::train : table.splits[row];
+      rows[split == Split::train ? 0 : split == validation ? 1 : 2].push_back(row);
     }
     return rows;
   }

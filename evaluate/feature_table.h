@@ -19,9 +19,9 @@ struct FeatureTable {
   FeatureTable(const std::filesystem::path& npy, int64_t rows, const DataOptions& options);
 
   std::vector<std::string> paths;
-  std::vector<std::string> labels;  // "" for none.
-  std::vector<sources::Split> splits;
-  std::string why_no_labels;  // A message, where `labels` is empty.
+  std::vector<std::string> labels;     // "" for none.
+  std::vector<sources::Split> splits;  // If there are any, some are for training.
+  std::string why_no_labels;           // A message, where `labels` is empty.
   std::vector<std::string> notes;
 };
 

@@ -123,4 +123,14 @@ std::vector<Neighbour> k_means(const Session& session, const Features& rows, con
   return nearest_centres(session, rows, k_means_centres(session, rows, options));
 }
 
+std::vector<std::vector<int64_t>> members_of_clusters(const std::vector<Neighbour>& centres, int64_t clusters) {
+  std::vector<std::vector<int64_t>> members(clusters);
+  for (int64_t row = 0; row < std::ssize(centres); ++row) {
+    if (centres[row].index < clusters) members[centres[row].index].push_back(row);
+  }
+  std::erase(members, std::vector<int64_t>());
+  std::ranges::stable_sort(members, std::greater(), [](const std::vector<int64_t>& rows) { return rows.size(); });
+  return members;
+}
+
 }  // namespace tacit

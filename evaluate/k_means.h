@@ -20,4 +20,7 @@ Features k_means_centres(const Session& session, const Features& rows, const KMe
 // Each row's nearest of those.
 std::vector<Neighbour> k_means(const Session& session, const Features& rows, const KMeansOptions& options);
 
+// From that, the rows of each of the first so many clusters that has any, the largest first.
+std::vector<std::vector<int64_t>> members_of_clusters(const std::vector<Neighbour>& centres, int64_t clusters);
+
 }  // namespace tacit

@@ -191,7 +191,7 @@ std::vector<Prediction> vote(const Session& session, const Features& queries, co
 
 Voting voting_among(const Dataset& images) {
   const std::vector<int64_t> sizes = class_sizes(labels_of(images), images.classes().size());
-  const int64_t present = std::ssize(sizes) - std::ranges::count(sizes, 0);
+  const int64_t present = classes_present(sizes);
   const int64_t half_a_class = ceil_div(std::reduce(sizes.begin(), sizes.end()), 2 * std::max<int64_t>(present, 1));
   return {.k = std::min(Voting().k, half_a_class), .leave_one_out = true};
 }

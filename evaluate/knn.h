@@ -19,6 +19,9 @@ inline bool nearer(const Neighbour& a, const Neighbour& b) {
 std::vector<int> labels_of(const Dataset& images);
 // How many of the labels each class has. -1 is none's.
 std::vector<int64_t> class_sizes(const std::vector<int>& labels, size_t classes);
+inline int64_t classes_present(const std::vector<int64_t>& sizes) {
+  return std::ssize(sizes) - std::ranges::count(sizes, 0);
+}
 
 // The rows whose image is kept. In place, as a bank may be most of the machine's memory.
 Features select_rows(Features features, const std::function<bool(int64_t index)>& keep);

@@ -50,7 +50,7 @@ std::vector<bool> spare_copies(const Audit& audit) {
 std::vector<std::string> limits_of(const Audit& audit) {
   std::vector<std::string> limits;
   const std::vector<int64_t> sizes = class_sizes(audit.labels, audit.images->classes().size());
-  if (std::ssize(sizes) - std::ranges::count(sizes, 0) < 2) {
+  if (classes_present(sizes) < 2) {
     limits.emplace_back("No label is checked, as the images are not in two classes or more.");
   } else if (const auto lone = std::ranges::find(sizes, 1); lone != sizes.end()) {
     limits.push_back(
