@@ -130,7 +130,7 @@ CustomPlan::CustomPlan(Method given, tacit::Settings& settings, const Model& mod
           .model = model,
           .batch = batch,
           .bn_groups = resolve_bn_groups(settings, batch, 0)} {  // One, as groups would give away which rows are pairs.
-  task.descent = resolve_descent(settings, task.model, "sgd");
+  task.descent = resolve_descent(settings, task.model, {"sgd"});
   if (method.teacher) task.descent.teacher = resolve_teacher(settings);
   for (auto& [name, value] : method.parameters) value = settings.real(name, value);
 }

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-VIT_WORKLOADS = ["embed-vits14", "finetune-vits14", "distill-r18"]
+VIT_WORKLOADS = ["embed-vits14", "finetune-vits14", "dino-vits16", "distill-r18"]
 WORKLOADS = ["moco-r18-32", "paws-wrn-32", "moco-r50-224", "infonce", *VIT_WORKLOADS]
 RUNTIMES = {"torch": "PyTorch", "onnx": "ONNX Runtime", "openvino": "OpenVINO"}
 CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32

@@ -13,6 +13,7 @@
 #include "commands/train/rungs.h"
 #include "dist/together.h"
 #include "methods/ladder/runs.h"
+#include "methods/network_choice.h"
 #include "methods/registry.h"
 #include "run/config_file.h"
 #include "run/scores.h"
@@ -38,7 +39,7 @@ void require_room_for_results(const fs::path& run) {
   const Outputs claimed("--logdir", results);
 }
 
-// ---- One training: MoCo or PAWS ----
+// ---- One training: SimCLR, MoCo or PAWS ----
 
 void embed_all(Settings settings, Communicator& world, Observer& observer, const fs::path& run, const Splits& data) {
   observer.note("embedding the images");
@@ -62,8 +63,25 @@ std::string start_of_run(const fs::path& run, const Method& method, Communicator
   return start;
 }
 
+// A run that has begun keeps its method.
+std::string method_for(Settings flags, const Splits& data, Communicator& world) {
+  if (learns_from_labels(flags)) return "paws";
+  std::string begun;
+  together(world, [&] {
+    if (world.ranks().rank != 0) return;
+    for (const char* name : {"simclr", "moco"}) {
+      if (settings_in_config(flags.path("logdir") / "config.json", training_settings(listed_method(name))))
+        begun = name;
+    }
+  });
+  broadcast(world, begun);
+  if (!begun.empty()) return begun;
+  if (flags.given("init") || flags.given("queue")) return "moco";
+  return affords_a_resnet(*data.train, budget_of_request(flags, world)) ? "moco" : "simclr";
+}
+
 AutomaticResult train_once(Settings& flags, const Splits& data, Watchdog& world, Observer& observer) {
-  const Method method = listed_method(learns_from_labels(flags) ? "paws" : "moco");
+  const Method method = listed_method(method_for(flags, data, world));
   Settings settings(training_settings(method));
   flags.pass_to(settings);
   if (flags.flag("small")) observer.note("small   there is no student, as this run has no pretrained teacher");

@@ -111,7 +111,8 @@ void draw_effect(const Blur& blur, Random& random, ViewPlan& plan) {
 
 void draw_effect(const Solarize& solarize, Random& random, ViewPlan& plan) {
   // A real threshold in (0, 256) leaves from 0 to 255 levels at or above it, each count equally likely.
-  if (random.chance(solarize.probability)) plan.solarized_levels = static_cast<int32_t>(random.below(256));
+  if (!random.chance(solarize.probability)) return;
+  plan.solarized_levels = solarize.threshold ? 256 - *solarize.threshold : static_cast<int32_t>(random.below(256));
 }
 
 void draw_effect(const Equalize& equalize, Random& random, ViewPlan& plan) {

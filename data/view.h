@@ -44,9 +44,10 @@ struct Blur {
   double probability, min_sigma = 0.1, max_sigma = 2;
 };
 
-// Inverts every value at or above a uniform threshold.
+// Inverts every value at or above a threshold, which is uniform unless it is given.
 struct Solarize {
   double probability;
+  std::optional<uint8_t> threshold{};
 };
 
 // Flattens each channel's histogram.

@@ -16,7 +16,7 @@ Initializer start_of(const ConvOptions& options, const Tensor& x) {
 
 Tensor filtered(const Scope& scope, const Tensor& x, const ConvOptions& options) {
   const Shape shape{options.channels, options.size, options.size, x.size(-1)};
-  return conv2d(x, scope.weight("weight", shape, start_of(options, x)), options.stride);
+  return conv2d(x, scope.weight("weight", shape, options.start.value_or(start_of(options, x))), options.stride);
 }
 
 Tensor conv_bias(const Scope& scope, const Tensor& x, const ConvOptions& options) {
@@ -47,8 +47,12 @@ Tensor conv(const Scope& scope, const Tensor& x, const ConvOptions& options, con
 Tensor batch_norm(const Scope& scope, const Tensor& x, const NormOptions& options) {
   const Shape channels{x.size(-1)};
   const Mode& mode = scope.mode();
-  BatchNormArgs args{.gamma = scope.parameter("weight", channels, Initializer::constant(1), Variable::Role::norm),
-                     .beta = scope.parameter("bias", channels, Initializer::constant(0), Variable::Role::norm),
+  const auto trained_from = [&](const char* name, double start) {
+    return options.affine ? scope.parameter(name, channels, Initializer::constant(start), Variable::Role::norm)
+                          : full(x.graph(), channels, start);
+  };
+  BatchNormArgs args{.gamma = trained_from("weight", 1),
+                     .beta = trained_from("bias", 0),
                      .running_mean = running_mean(scope, x.size(-1)),
                      .running_var = scope.statistic("running_var", channels, Initializer::constant(1)),
                      .residual = options.residual,
@@ -89,8 +93,8 @@ Tensor linear(const Scope& scope, const Tensor& x, int64_t features, const Linea
   const Initializer start = options.weight.value_or(by_fan_in(x.size(-1)));
   const Tensor weight = options.fp32 ? scope.parameter("weight", shape, start, Variable::Role::weight)
                                      : scope.weight("weight", shape, start);
-  const Tensor bias = scope.parameter("bias", {features}, options.bias.value_or(by_fan_in(x.size(-1))));
-  return matmul(cast(x, weight.dtype()), weight, {.b = true}) + bias;
+  const Tensor y = matmul(cast(x, weight.dtype()), weight, {.b = true});
+  return options.biased ? y + scope.parameter("bias", {features}, options.bias.value_or(by_fan_in(x.size(-1)))) : y;
 }
 
 Tensor layer_norm(const Scope& scope, const Tensor& x, double epsilon, DType dtype) {

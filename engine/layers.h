@@ -20,6 +20,7 @@ struct ConvOptions {
   // With a bias, the layer starts as torch.nn.Conv2d does; without, from He's normal. Only batch norms may read what
   // the bias reaches: over a batch they cancel it, so its gradient is zero and is not computed.
   bool bias = false;
+  std::optional<Initializer> start{};  // Of the filters, in place of those.
 };
 // Plus `residual`, if given.
 Tensor conv(const Scope& scope, const Tensor& x, const ConvOptions& options, const Tensor& residual = {});
@@ -28,6 +29,7 @@ struct NormOptions {
   Tensor residual;
   bool relu = false;
   double momentum = 0.1;  // How far the running statistics move towards the batch's.
+  bool affine = true;     // Otherwise it has no gamma or beta.
 };
 Tensor batch_norm(const Scope& scope, const Tensor& x, const NormOptions& options = {});
 
@@ -40,8 +42,9 @@ Tensor conv_norm(const Scope& conv_scope, const Scope& norm_scope, const Tensor&
 struct LinearOptions {
   std::optional<Initializer> weight, bias;  // By default uniform, up to 1 / sqrt(in).
   bool fp32 = false;                        // Multiply in fp32, whatever the activations' precision.
+  bool biased = true;
 };
-// [N, in] -> fp32 [N, features], with a bias.
+// [N, in] -> fp32 [N, features]
 Tensor linear(const Scope& scope, const Tensor& x, int64_t features, const LinearOptions& options = {});
 
 // Over the last axis of the fp32 `x`. The result has the type `dtype`.

@@ -12,6 +12,7 @@
 #include "kernels/ops/bias.h"
 #include "kernels/ops/contrastive.h"
 #include "kernels/ops/dense.h"
+#include "kernels/ops/dino.h"
 #include "kernels/ops/embeddings.h"
 #include "kernels/ops/gelu.h"
 #include "kernels/ops/gpu_fusions.h"
@@ -68,7 +69,7 @@ using Op =
                  op::MeanPoolGrad, op::BatchNormMoments, op::BatchNorm, op::BatchNormGradSums, op::BatchNormGrad,
                  op::L2Normalize, op::L2NormalizeGrad, op::InfoNce, op::Assign, op::QueuePush, op::AllFinite, op::Bias,
                  op::BiasGrad, op::SoftAssign, op::SoftAssignGrad, op::Sharpen, op::SharpenGrad, op::CrossEntropy,
-                 op::CrossEntropyGrad, op::MeMax, op::MeMaxGrad, op::TrustRatios, op::Optimize, op::Prelu,
+                 op::CrossEntropyGrad, op::MeMax, op::MeMaxGrad, op::DinoLoss, op::TrustRatios, op::Optimize, op::Prelu,
                  op::PreluGrad, op::MarginSums, op::MarginLoss, op::MarginGrad, op::LookUpRows, op::AddToRows,
                  op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad,
                  op::DenseGeodesic, op::DenseGeodesicGrad, op::TopK, op::CountRivals, op::AddNorm, op::AddNormGrad,

@@ -189,6 +189,21 @@ Tensor probability_cross_entropy(const Tensor& p, const Tensor& targets);
 // and positive; without it this is minus m's entropy. All ranks must give the result one weight in their losses.
 Tensor me_max(const Tensor& p, const Tensor& prior = {});
 
+// ---- Self-distillation ----
+
+// DINO's loss (kernels/ops/dino.h), between a student's logits [views, N, K] and a teacher's of the first two views.
+// Only the student's have a gradient.
+struct DinoArgs {
+  Tensor centre;               // [K]
+  Tensor teacher_temperature;  // A scalar.
+  double student_temperature;
+};
+struct DinoRows {
+  Tensor loss;     // [views, N]: the sum of the view's cross-entropies with the teacher's other views
+  Tensor targets;  // [2, N, K]: the teacher's probabilities
+};
+DinoRows dino_cross_entropy(const Tensor& student, const Tensor& teacher, const DinoArgs& args);
+
 // ---- Labelled embeddings. Rows are this rank's, [N, D], and their labels i32 [N]. ----
 
 // [N, 1]: each row's length, with a finite gradient at 0.

@@ -50,9 +50,9 @@ void check(const FlatStep& step, const OptimizerOptions& options) {
     require(flat.dtype() == DType::f32 && flat.count() == count, "minimize", "fp32 arrays of one length",
             {step.w, flat});
   }
-  const auto& [rate, decay, ema_rate] = step.scheduled;
+  const auto& [rate, decay, ema_rate, late_rate] = step.scheduled;
   require(rate && (ema_rate || !step.ema), "minimize", "a rate, and another for a moving average", {step.w});
-  for (const Tensor& number : {rate, decay, ema_rate}) {
+  for (const Tensor& number : {rate, decay, ema_rate, late_rate}) {
     require(!number || (number.dtype() == DType::f32 && number.count() == 1), "minimize",
             "one fp32 number for each that is scheduled", {number ? number : rate});
   }
@@ -82,26 +82,29 @@ Update apply_gradient(const FlatStep& step, const OptimizerOptions& options) {
   check(step, options);
   Graph& graph = step.w.graph();
   const op::Chunks chunks = chunks_of(graph, step.spans);
-  std::vector<double> rule_rows, trust;
+  std::vector<double> rule_rows, late_rows, trust;
   bool any_lars = false, any_shard = false;
   for (const auto& [count, rule, sharded] : step.spans) {
     rule_rows.insert(rule_rows.end(), {rule.rate, 1, rule.weight_decay});
+    late_rows.insert(late_rows.end(), {rule.late ? 1. : 0., 0, 0});
     trust.push_back(rule.lars ? options.trust : 0);
     any_lars |= rule.lars;
     any_shard |= sharded;
   }
-  const Tensor rules = table(graph, rule_rows);
+  Tensor rules = table(graph, rule_rows);
+  if (step.scheduled.late_rate) rules = rules * (table(graph, late_rows) * (step.scheduled.late_rate - 1) + 1);
+  const double clip_each = options.clip_each ? options.clip_norm : 0;
 
   // The norms cost a pass of their own, which is pruned where nobody reads its results.
   const auto trust_ratios = [&](const Tensor& gradient_scale) {
     const Tensor scaled = rules.like(), summary = graph.make(DType::f32, {4});
     graph.emit(op::TrustRatios{chunks, step.w, step.gradient, gradient_scale, step.scheduled.decay, rules,
-                               table(graph, trust), scaled, summary});
+                               table(graph, trust), scaled, summary, clip_each});
     return std::pair(scaled, summary);
   };
   const auto entry = [](const Tensor& summary, int64_t i) { return slice(summary, 0, i, 1).reshaped({}); };
   Tensor gradient_scale = step.gradient_scale;
-  if (options.clip_norm > 0) {
+  if (options.clip_norm > 0 && !options.clip_each) {
     const Tensor factor = clipping_factor(entry(trust_ratios(gradient_scale).second, 0), options.clip_norm);
     gradient_scale = gradient_scale ? gradient_scale * factor : factor;
   }
@@ -117,7 +120,7 @@ Update apply_gradient(const FlatStep& step, const OptimizerOptions& options) {
                           .gradient = step.gradient,
                           .gradient_scale = gradient_scale,
                           .decay_scale = step.scheduled.decay,
-                          .rules = any_lars ? scaled_rules : rules,
+                          .rules = any_lars || clip_each > 0 ? scaled_rules : rules,
                           .rate = step.scheduled.rate,
                           .ema_rate = step.scheduled.ema_rate,
                           .steps = step.steps,

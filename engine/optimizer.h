@@ -14,6 +14,7 @@ struct VariableRule {
   double rate = 1;          // Multiplies the step's rate. At 0 the variable never moves.
   double weight_decay = 0;  // g = gradient + weight_decay * w. AdamW shrinks w by rate * weight_decay instead.
   bool lars = false;        // Scales g by trust * |w| / (|gradient| + weight_decay * |w|), the trust ratio.
+  bool late = false;        // Its rate is also multiplied by the step's `late_rate`.
 };
 using RuleOf = std::function<VariableRule(const Variable&)>;
 
@@ -31,15 +32,17 @@ struct OptimizerOptions {
   bool nesterov = false;                           // SGD only.
   double second_momentum = 0.999, epsilon = 1e-8;  // Adam and AdamW only.
   double trust = 0.001;                            // LARS only.
-  double clip_norm = 0;        // If not 0, a longer gradient is scaled to this length, taken over all variables.
+  double clip_norm = 0;        // If not 0, a longer gradient is scaled to this length, taken over all variables,
+  bool clip_each = false;      // or over each by itself.
   RuleOf rule = decay_all(0);  // Asked about each trained variable when a step is traced.
 };
 
 // What may change from step to step. Each is one fp32 number.
 struct Scheduled {
   Tensor rate;
-  Tensor decay;     // Optional: multiplies every rule's weight decay.
-  Tensor ema_rate;  // With a moving average: 1 - its momentum, of which fp32 holds more digits.
+  Tensor decay;      // Optional: multiplies every rule's weight decay.
+  Tensor ema_rate;   // With a moving average: 1 - its momentum, of which fp32 holds more digits.
+  Tensor late_rate;  // Optional.
 };
 
 // Scalars that are the same on all ranks. Those that nobody reads cost nothing.

@@ -9,11 +9,11 @@ VariableGroup* working_copy(State& state, const VariableGroup& weights, const st
 
 }  // namespace
 
-Parameters::Parameters(State& state, const std::string& name, DType precision)
+Parameters::Parameters(State& state, const std::string& name, DType precision, const std::string& statistics_name)
     : state(&state),
       weights(&state.add(name, DType::f32)),
       copy(working_copy(state, *weights, name, precision)),
-      statistics(&state.add(name, DType::f32)),
+      statistics(&state.add(statistics_name.empty() ? name : statistics_name, DType::f32)),
       precision(precision) {}
 
 Parameters Parameters::ema(State& state, const std::string& name) const {
@@ -21,6 +21,7 @@ Parameters Parameters::ema(State& state, const std::string& name) const {
   other.weights = &state.mirror(*weights, name, DType::f32, VariableGroup::Role::ema);
   other.copy = working_copy(state, *other.weights, name, precision);
   other.statistics = nullptr;
+  other.trainable = false;
   return other;
 }
 
@@ -45,7 +46,7 @@ Scope Scope::with_frozen_statistics() const {
 Tensor Scope::trained(VariableGroup& group, const std::string& name, const Shape& shape, Initializer initializer,
                       Variable::Role role) const {
   return graph_->variable(group, group.declare(prefix_ + name, shape, initializer, role, stage_))
-      .with_gradient(mode_.training && parameters_.trainable());
+      .with_gradient(mode_.training && parameters_.trainable);
 }
 
 Tensor Scope::parameter(const std::string& name, const Shape& shape, Initializer initializer,

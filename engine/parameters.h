@@ -13,12 +13,12 @@ struct Parameters {
   VariableGroup* copy;        // The weights at the activations' precision; null for fp32.
   VariableGroup* statistics;  // Batch norm's running values; null for a moving average.
   DType precision;
+  bool trainable = true;
 
-  Parameters(State& state, const std::string& name, DType precision);
+  // The statistics go by `name` too, unless they are given another.
+  Parameters(State& state, const std::string& name, DType precision, const std::string& statistics_name = "");
   // For an exponential moving average (EMA) of these weights. It starts equal to them, and receives no gradient.
   Parameters ema(State& state, const std::string& name) const;
-
-  bool trainable() const { return statistics != nullptr; }
 };
 
 struct Mode {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "engine/error.h"
-#include "engine/random.h"
 
 namespace tacit {
 namespace {
@@ -59,26 +58,6 @@ void gather_runs(Backend& backend, Communicator& world, const std::byte* run, si
       std::memcpy(&whole[at], &all[rank * mine.size()], std::min(mine.size(), whole.size() - at));
     }
   }
-}
-
-Array draw(const Variable& variable, uint64_t seed) {
-  const auto [kind, scale] = variable.initializer;
-  Random random(seed, variable.name);
-  std::vector<float> values(element_count(saved_shape(variable)), static_cast<float>(scale));
-  if (kind == Initializer::Kind::uniform) {
-    for (float& value : values) value *= static_cast<float>(random.uniform(-1, 1));
-  } else if (kind != Initializer::Kind::constant) {
-    for (float& value : values) value *= random.normal();
-  }
-  if (kind == Initializer::Kind::unit_rows) {
-    for (size_t start = 0; start < values.size(); start += variable.shape.back()) {
-      const std::span row(&values[start], variable.shape.back());
-      double squares = 0;
-      for (const float value : row) squares += double{value} * value;
-      for (float& value : row) value = static_cast<float>(value / std::sqrt(squares));
-    }
-  }
-  return Array::of(saved_shape(variable), values);
 }
 
 }  // namespace
@@ -152,6 +131,14 @@ const VariableGroup* State::find(const std::string& name) const {
   return found == groups_.end() ? nullptr : &*found;
 }
 
+std::vector<const VariableGroup*> State::origins_of(const std::string& name) const {
+  std::vector<const VariableGroup*> origins;
+  for (const VariableGroup& group : groups_) {
+    if (group.name_ == name && group.saved()) origins.push_back(group.source_ ? group.source_ : &group);
+  }
+  return origins;
+}
+
 size_t State::bytes() const {
   size_t total = 0;
   for (const VariableGroup& group : groups_) total += group.layout_->size * size_of(backend_.storage(group.dtype_));
@@ -173,7 +160,7 @@ NamedArrays State::initial_values(uint64_t seed, NamedArrays given) const {
       Array& array = arrays[name];
       switch (group.role_) {
         case VariableGroup::Role::own:
-          array = given.contains(name) ? std::move(given.at(name)) : draw(variable, seed);
+          array = given.contains(name) ? std::move(given.at(name)) : initial_value(variable, seed);
           break;
         case VariableGroup::Role::ema: array = arrays.at(group.source_->name_ + "." + variable.name); break;
         default: array = Array(saved_type(group.dtype_), saved_shape(variable));

@@ -14,7 +14,7 @@ namespace tacit {
 
 // How a variable starts. Draws are keyed by the seed and the variable's name.
 struct Initializer {
-  enum class Kind : uint8_t { constant, normal, uniform, unit_rows };
+  enum class Kind : uint8_t { constant, normal, uniform, unit_rows, sine_positions, cosine_filters };
   Kind kind = Kind::constant;
   double scale = 0;
 
@@ -23,6 +23,10 @@ struct Initializer {
   static Initializer uniform(double bound) { return {Kind::uniform, bound}; }
   // Gaussian rows, scaled to length 1.
   static Initializer unit_rows() { return {Kind::unit_rows, 1}; }
+  // For filters: the discrete cosine basis over their pixels and channels, smoothest first, each with both signs.
+  static Initializer cosine_filters() { return {Kind::cosine_filters, 1}; }
+  // For [1, 1 + patches, dim]: zeros, and then the sines and cosines of each patch's row and of its column.
+  static Initializer sine_positions(int64_t columns) { return {Kind::sine_positions, static_cast<double>(columns)}; }
 };
 
 struct Variable {
@@ -45,6 +49,8 @@ struct Variable {
 
 // As it is outside the device: see State.
 Shape saved_shape(const Variable& variable);
+// Of that shape.
+Array initial_value(const Variable& variable, uint64_t seed);
 
 // Variables of one type in one flat buffer, so that a single kernel or collective covers them all.
 // The gaps that align them hold zeros.
@@ -112,6 +118,9 @@ class State {
   const std::deque<VariableGroup>& groups() const { return groups_; }
   // The first group of that name, or null.
   const VariableGroup* find(const std::string& name) const;
+
+  // The groups that a network's tensors start from: those of that name, or for a moving average its source.
+  std::vector<const VariableGroup*> origins_of(const std::string& name) const;
 
   // Device memory that the groups need.
   size_t bytes() const;

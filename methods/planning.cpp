@@ -21,6 +21,13 @@ void Planning::say(std::string_view topic, const std::string& reason) {
   reasons_.push_back(fmt::format("{:8}{}: {}", reasons_.empty() ? "plan" : "", topic, reason));
 }
 
+void Planning::say_method(std::string_view name) {
+  say("method",
+      fmt::format("{}, as {}", name,
+                  images.classes().empty() ? "there are no labels"
+                                           : "there is no --labeled; the data's own labels only score the result"));
+}
+
 std::string Planning::because(const std::string& name, const std::string& value, const std::string& reason) const {
   return fmt::format("{}, {}", value, chosen_.contains(name) ? reason : "as given");
 }

@@ -33,6 +33,8 @@ class Planning {
   void choose(const std::string& name, const SettingValue& value);
   // Adds a line for the user.
   void say(std::string_view topic, const std::string& reason);
+  // For one that learns without labels.
+  void say_method(std::string_view name);
   // The value with its reason, which holds only if the plan chose it.
   std::string because(const std::string& name, const std::string& value, const std::string& reason) const;
 

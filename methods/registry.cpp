@@ -9,6 +9,9 @@
 #define TACIT_METHODS(X) \
   X(moco)                \
   X(simclr)              \
+  X(byol)                \
+  X(mocov3)              \
+  X(dino)                \
   X(distill)             \
   X(paws)                \
   X(identity)            \

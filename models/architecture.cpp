@@ -10,6 +10,7 @@
 #define TACIT_ARCHITECTURES(X) \
   X(resnet)                    \
   X(wide_resnet)               \
+  X(quick_net)                 \
   X(sphere_net)                \
   X(vit)
 

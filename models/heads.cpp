@@ -1,5 +1,7 @@
 #include "models/heads.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "engine/layers.h"
@@ -14,10 +16,17 @@ HeadLayer linear_layer(const std::string& name, int64_t width, bool relu = false
 HeadLayer norm_layer(const std::string& name, bool relu) { return {HeadLayer::Kind::batch_norm, name, 0, relu}; }
 
 Tensor through(const HeadLayer& layer, const Scope& s, const Tensor& x) {
-  if (layer.kind == HeadLayer::Kind::batch_norm) return batch_norm(s, x, {.relu = layer.relu});
-  const LinearOptions logits{Initializer::normal(layer.deviation), Initializer::constant(0), true};
-  const Tensor y = linear(s, x, layer.width, layer.kind == HeadLayer::Kind::logits ? logits : LinearOptions());
-  return layer.relu ? relu(y) : y;
+  if (layer.kind == HeadLayer::Kind::batch_norm) {
+    const Tensor y = batch_norm(s, x, {.relu = layer.relu, .affine = !layer.bare});
+    return layer.gelu ? gelu(y) : y;
+  }
+  LinearOptions options{.fp32 = layer.kind == HeadLayer::Kind::logits, .biased = !layer.bare};
+  if (layer.deviation > 0) {
+    options.weight = Initializer::normal(layer.deviation);
+    options.bias = Initializer::constant(0);
+  }
+  const Tensor y = linear(s, x, layer.width, options);
+  return layer.relu ? relu(y) : layer.gelu ? gelu(y) : y;
 }
 
 struct LinearSize {
@@ -60,6 +69,33 @@ Head projection_head(int64_t features, int64_t width) {
 Head prediction_head(int64_t width) {
   return {{norm_layer("pred.bn1", false), linear_layer("pred.fc1", std::max<int64_t>(1, width / 4)),
            norm_layer("pred.bn2", true), linear_layer("pred.fc2", width)}};
+}
+
+Head normalised_mlp(const std::string& name, const MlpOptions& options) {
+  using enum HeadLayer::Kind;
+  Head head;
+  for (int i = 1; i <= options.hidden_layers + 1; ++i) {
+    const bool last = i > options.hidden_layers;
+    head.layers.push_back({.kind = linear,
+                           .name = fmt::format("{}.fc{}", name, i),
+                           .width = last ? options.width : options.hidden,
+                           .bare = !options.biased});
+    if (last && !options.standardised) break;
+    head.layers.push_back({.kind = batch_norm, .name = fmt::format("{}.bn{}", name, i), .relu = !last, .bare = last});
+  }
+  return head;
+}
+
+Head dino_head(int64_t hidden, int64_t bottleneck, bool normalised) {
+  Head head;
+  for (const int i : {1, 2}) {
+    head.layers.push_back(linear_layer(fmt::format("dino_head.fc{}", i), hidden));
+    if (normalised) head.layers.push_back(norm_layer(fmt::format("dino_head.bn{}", i), false));
+    head.layers.back().gelu = true;
+  }
+  head.layers.push_back(linear_layer("dino_head.fc3", bottleneck));
+  for (HeadLayer& layer : head.layers) layer.deviation = 0.02;
+  return head;
 }
 
 Head embedding_head(int64_t width) {

@@ -12,13 +12,15 @@ struct HeadLayer {
   enum class Kind : uint8_t {
     linear,
     batch_norm,
-    logits,  // A linear layer in fp32 at every precision, whose bias starts at zero.
+    logits,  // A linear layer in fp32 at every precision.
   };
   Kind kind;
-  std::string name;         // Of its variables, within the network.
-  int64_t width = 0;        // Of its output. Batch norm keeps its input's.
-  bool relu = false;        // Follows it.
-  double deviation = 0.01;  // Of the logits' initial weights.
+  std::string name;      // Of its variables, within the network.
+  int64_t width = 0;     // Of its output. Batch norm keeps its input's.
+  bool relu = false;     // Follows it.
+  double deviation = 0;  // If not 0, the weights start normal with this, and the bias at zero.
+  bool bare = false;     // A linear layer has no bias, and batch norm no gamma or beta.
+  bool gelu = false;     // Follows it.
 };
 
 struct Head {
@@ -43,6 +45,16 @@ Head hidden_layer(int64_t features);
 Head projection_head(int64_t features, int64_t width);
 // PAWS's optional second head, through a quarter of the width.
 Head prediction_head(int64_t width);
+// BYOL's and MoCo v3's: layers NAME.fc1 and so on, where each hidden one has batch norm and a ReLU.
+struct MlpOptions {
+  int64_t hidden, width;
+  int hidden_layers = 1;
+  bool biased = true;
+  bool standardised = false;  // It ends in batch norm, without gamma or beta.
+};
+Head normalised_mlp(const std::string& name, const MlpOptions& options);
+// DINO's, as far as its bottleneck: two hidden layers with GELU, and for a ResNet with batch norm too.
+Head dino_head(int64_t hidden, int64_t bottleneck, bool normalised);
 // For telling identities apart: a linear layer, and batch norm.
 Head embedding_head(int64_t width);
 Head classifier_head(int64_t classes, double deviation = 0.01);

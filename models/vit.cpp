@@ -18,12 +18,17 @@ Grid grid_of(const Vit& vit, const Tensor& images) {
                                images.size(1), images.size(2), vit.patch));
 }
 
+// The class token's, and then the patches'. Its first use decides how it starts.
+Tensor position_table(const Vit& vit, const Scope& s, Initializer start) {
+  return s.parameter("pos_embed", {1, 1 + vit.grid.count(), vit.dim}, start);
+}
+
 // [N, H, W, channels] -> fp32 [N, 1 + registers + patches, dim]. Registers have no position.
 Tensor embedded(const Vit& vit, const Scope& s, const Tensor& images) {
   const int64_t batch = images.size(0), dim = vit.dim;
   const Grid grid = grid_of(vit, images);
   Tensor prefix = s.parameter("cls_token", {1, 1, dim}, Initializer::normal(1e-6));
-  const Tensor table = s.parameter("pos_embed", {1, 1 + vit.grid.count(), dim}, Initializer::normal(0.02));
+  const Tensor table = position_table(vit, s, Initializer::normal(0.02));
   prefix = prefix + slice(table, 1, 0, 1);
   if (vit.registers > 0) {
     prefix = concat(prefix, s.parameter("reg_token", {1, vit.registers, dim}, Initializer::normal(1e-6)), 1);
@@ -109,6 +114,10 @@ Architecture vit_architecture() {
   return {.names = "vit_tiny_patch16, or small, base, large or giant, with patches of 8, 14 or 16",
           .named = vit_trunk,
           .has_details = true};
+}
+
+void Vit::declare_sine_positions(const Scope& scope) const {
+  position_table(*this, scope.in_stage(0), Initializer::sine_positions(grid.columns));
 }
 
 Tensor Vit::operator()(const Scope& scope, const Tensor& images) const {

@@ -26,6 +26,9 @@ struct Vit {
   std::string details() const { return details(name(), 1); }
   std::string details(std::string_view as_name, double width) const;
 
+  // Before its first pass: makes the positions start as sine waves, and not at random.
+  void declare_sine_positions(const Scope& scope) const;
+
   // Standardised images [N, H, W, 3] -> the class token after the last norm, fp32 [N, dim].
   Tensor operator()(const Scope& scope, const Tensor& images) const;
   // The same -> the patches' tokens after that norm, fp32 [N, H / patch, W / patch, dim].

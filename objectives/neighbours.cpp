@@ -49,6 +49,12 @@ std::vector<int32_t> SupportLayout::labels(const std::vector<Tensor>& views) con
   return result;
 }
 
+Tensor row_numbers(Graph& graph, int64_t count) {
+  std::vector<float> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0.F);
+  return graph.constant(Array::of({count, 1}, numbers));
+}
+
 Embeddings EmbeddingNetwork::operator()(const Scope& scope, const std::vector<Tensor>& views) const {
   Tensor images;
   for (const Tensor& view : views) images = images ? concat(images, view, 0) : view;

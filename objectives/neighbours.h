@@ -18,6 +18,9 @@ struct SupportLayout {
   std::vector<int32_t> labels(const std::vector<Tensor>& views) const;
 };
 
+// fp32 [count, 1]: 0, 1, 2 and so on, to make masks of with `equal`.
+Tensor row_numbers(Graph& graph, int64_t count);
+
 struct Embeddings {
   Tensor h, z;  // [rows, D]: after the projection head, and after the prediction head.
 };

@@ -103,7 +103,7 @@ void forget_preprocessing_of(const ModelSpec& start, Settings& settings) {
 }
 
 void upgrade_health_row(std::vector<std::string_view>& cells) {
-  if (cells.size() == 8) cells.resize(11);
+  if (cells.size() == 8 || cells.size() == 11) cells.resize(12);
 }
 
 std::filesystem::path scoring_record(const std::filesystem::path& run) { return run / "config.json"; }

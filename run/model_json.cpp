@@ -35,6 +35,8 @@ Json json_of_head(const Head& head) {
         layers.emplace_back(Json{{"layer", layer_names[static_cast<size_t>(layer.kind)]}, {"name", layer.name}});
     if (layer.kind != HeadLayer::Kind::batch_norm) json["width"] = layer.width;
     json["relu"] = layer.relu;
+    if (layer.gelu) json["gelu"] = true;
+    if (layer.bare) json["bare"] = true;
   }
   return layers;
 }
@@ -45,7 +47,9 @@ Head head_of_json(const nlohmann::json& layers) {
     const auto kind = enum_named<HeadLayer::Kind>(layer_names, json.at("layer"));
     const int64_t width =
         kind == HeadLayer::Kind::batch_norm ? 0 : number_within<int64_t>(json.at("width"), 1, INT32_MAX);
-    head.layers.push_back({kind, json.at("name"), width, json.at("relu")});
+    HeadLayer& layer = head.layers.emplace_back(HeadLayer{kind, json.at("name"), width, json.at("relu")});
+    layer.gelu = json.value("gelu", false);
+    layer.bare = json.value("bare", false);
   }
   return head;
 }

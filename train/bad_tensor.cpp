@@ -22,17 +22,17 @@ std::vector<std::string> bad_variables(Backend& backend, const VariableGroup& gr
 }  // namespace
 
 std::string first_bad_tensor(Backend& backend, const State& state, double loss) {
-  for (const VariableGroup& group : state.groups()) {
-    if (group.name() != "encoder" || group.source() != nullptr) continue;
-    const std::vector<std::string> names = bad_variables(backend, group);
+  for (const VariableGroup* group : state.origins_of("encoder")) {
+    const std::vector<std::string> names = bad_variables(backend, *group);
     if (names.empty()) continue;
     const size_t statistic = names[0].rfind(".running_");
-    return (statistic == std::string::npos ? "encoder." : "the input of encoder.") + names[0].substr(0, statistic);
+    return (statistic == std::string::npos ? "" : "the input of ") + group->name() + "." +
+           names[0].substr(0, statistic);
   }
   if (!std::isfinite(loss)) return "the loss";
   const VariableGroup* gradients = state.find("gradient");
   const std::vector<std::string> names = gradients ? bad_variables(backend, *gradients) : std::vector<std::string>();
-  return names.empty() ? "a gradient" : "the gradient of encoder." + names.back();
+  return names.empty() ? "a gradient" : "the gradient of " + gradients->source()->name() + "." + names.back();
 }
 
 }  // namespace tacit

@@ -26,6 +26,17 @@ double bar_for(const Score& first, const Scores& baselines, const std::map<std::
   return std::fmax(start(first.name), start("knn_" + first.name));
 }
 
+void remember(std::deque<double>& recent, const NamedValues& metrics, const std::string& name) {
+  const auto found = std::ranges::find(metrics, name, &NamedValues::value_type::first);
+  if (found == metrics.end() || !std::isfinite(found->second)) return;
+  recent.push_back(as_logged(found->second));  // So that a resumed run has the same.
+  if (std::ssize(recent) > health_loss_steps) recent.pop_front();
+}
+
+double mean_of_recent(const std::deque<double>& recent) {
+  return recent.empty() ? NAN : std::reduce(recent.begin(), recent.end()) / std::ssize(recent);
+}
+
 }  // namespace
 
 HealthCheck judged(HealthCheck check, const Recipe& recipe, const std::vector<HealthCheck>& earlier, bool pretrained,
@@ -37,7 +48,8 @@ HealthCheck judged(HealthCheck check, const Recipe& recipe, const std::vector<He
                     .overdue = comparable_steps >= std::max(patience_steps, recipe.schedule.total_steps() / 10),
                     .classes = std::ssize(recipe.classes),
                     .pretrained = pretrained,
-                    .scored = scored || !recipe.classes.empty()});
+                    .scored = scored || !recipe.classes.empty(),
+                    .chance_is_collapse = recipe.chance.is_collapse});
   return check;
 }
 
@@ -50,6 +62,7 @@ HealthMonitor::HealthMonitor(const Session& session, const Recipe& recipe, const
     for (const auto& [name, values] : read_scores(run_.folder, 0)) start_scores_[name] = values.at(0);
     if (run_.first_step > 0) checks_ = read_health(run_.folder, run_.first_step);
     recent_losses_ = read_last_values(run_.folder, recipe.chance.metric, run_.first_step, health_loss_steps);
+    recent_varieties_ = read_last_values(run_.folder, variety_metric, run_.first_step, health_loss_steps);
   }
   checks_ = gather(session.world, checks_);
   if (run_.first_step == 0) look(0);
@@ -57,10 +70,8 @@ HealthMonitor::HealthMonitor(const Session& session, const Recipe& recipe, const
 
 void HealthMonitor::observe(const Progress& progress) {
   last_step_ = progress.last_step;
-  const auto loss = std::ranges::find(progress.metrics, recipe_.chance.metric, &NamedValues::value_type::first);
-  if (loss == progress.metrics.end() || !std::isfinite(loss->second)) return;
-  recent_losses_.push_back(as_logged(loss->second));  // So that a resumed run has the same.
-  if (std::ssize(recent_losses_) > health_loss_steps) recent_losses_.pop_front();
+  remember(recent_losses_, progress.metrics, recipe_.chance.metric);
+  remember(recent_varieties_, progress.metrics, variety_metric);
 }
 
 bool HealthMonitor::due(int64_t step) const {
@@ -77,9 +88,9 @@ void HealthMonitor::look(int64_t step) {
   const Features features =
       gather_features(session_.world, FeatureExtractor(session_, Model(recipe_.model), *encoder_, sample_, rows).run());
   HealthCheck check{.step = step, .images = features.rows(), .features = diversity_of(features)};
-  if (!recent_losses_.empty()) {
-    check.loss = std::reduce(recent_losses_.begin(), recent_losses_.end()) / std::ssize(recent_losses_);
-  }
+  check.loss = mean_of_recent(recent_losses_);
+  // A new head has yet to tell images apart.
+  if (step >= least_interval) check.target_variety = mean_of_recent(recent_varieties_);
   if (run_.pretrained && session_.world.ranks().rank == 0) {
     if (step == 0) save_neighbours(run_.folder, features);
     check.kept = share_of_neighbours_kept(run_.folder, features);

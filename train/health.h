@@ -50,7 +50,7 @@ class HealthMonitor {
   std::map<std::string, double> start_scores_;  // On rank 0, which does the judging.
   DatasetPtr sample_;                           // Null if there is nothing to do.
   std::vector<HealthCheck> checks_;
-  std::deque<double> recent_losses_;
+  std::deque<double> recent_losses_, recent_varieties_;
   int64_t last_step_ = -1;
   Verdict warned_of_ = Verdict::undecided;
 };

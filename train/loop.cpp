@@ -48,6 +48,7 @@ class Loop : Training {
     session.observer.steps_begin();
     last_save_ = mark_ = Clock::now();
     for (int64_t step = finished_; step < options_.last_step && signal_ == 0;) {
+      if (runner.phase_is_over()) begin_phase();
       waits_.push_back(runner.launch());
       ++step;
       if (runner.in_flight() == 2 || !session.backend->asynchronous()) finish_step();
@@ -106,6 +107,13 @@ class Loop : Training {
       last_save_ = Clock::now();
     }
     barrier(session.world);  // Or a rank with less to do here would take the wait for a hang.
+    mark_ = Clock::now();
+  }
+
+  void begin_phase() {
+    while (runner.in_flight() > 0) finish_step();
+    watchdog.expect_progress(false);
+    runner.begin_phase();
     mark_ = Clock::now();
   }
 

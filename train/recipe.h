@@ -10,6 +10,10 @@
 
 namespace tacit {
 
+// The name of a metric that the verdict reads if a step has it: how many directions or prototypes a teacher's targets
+// take. A collapse gives 1.
+inline constexpr const char* variety_metric = "target_variety";
+
 struct TracedStep {
   NamedTensors metrics;  // Scalars for this rank's rows, starting with "loss".
   Update update;
@@ -42,6 +46,7 @@ struct Chance {
   double loss = 0;        // 0 if that is not known.
   int64_t from_step = 0;  // Before this step, the loss cannot be held against it.
   std::string metric = "loss";
+  bool is_collapse = false;  // A loss that stays there means that the outputs have gone flat.
 };
 
 // A text file that each rank adds rows to. Resuming drops the rows of the steps that are taken again.
@@ -71,6 +76,8 @@ struct Recipe {
   ModelSpec model;
   DatasetPtr labelled;  // The images that vote on the classes of others, in a run without a classifier.
   Chance chance;
+  // The run is cut into a phase of equal length for each, in which every view's sides have that share of their size.
+  std::vector<double> view_scales;
   std::string how_scored;            // For the user, where that is not plain.
   std::vector<std::string> classes;  // That the run is taught.
   int64_t score_epochs = 0;          // Scores after every so many epochs too,
@@ -87,6 +94,10 @@ struct Recipe {
 
   // What --batch sets, and images a second count.
   int64_t batch() const { return own_data ? own_data->batch : streams.front().batch; }
+  int phases() const { return std::max(static_cast<int>(view_scales.size()), 1); }
+  int phase_at(int64_t step) const {
+    return std::min(static_cast<int>(step * phases() / schedule.total_steps()), phases() - 1);
+  }
 };
 
 // The part of a method that the loop needs.

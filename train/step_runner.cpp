@@ -6,6 +6,7 @@
 
 #include "dist/together.h"
 #include "engine/ops.h"
+#include "weights/model.h"
 
 namespace tacit {
 namespace {
@@ -38,64 +39,99 @@ Tensor pack_metrics(const TracedStep& step, std::vector<std::string>& names) {
 }
 
 StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& learner, const State& state,
-                       uint64_t seed, int64_t first_step, Backend* profiler) {
-  // Saving and scoring each copy the state in main memory, and may do so at once.
-  const bool on_host = !session.backend->asynchronous();
-  const auto state_bytes = [&] { return state.bytes() + (on_host ? 2 * state.saved_bytes() : 0); };
-  const auto bytes_left = [&] {
-    const size_t free = session.spare_bytes();
-    return free - std::min(free, state_bytes() + device_bytes(session));
-  };
-  const auto compile = [&](const std::vector<Stream>& streams, const std::vector<StreamCache>& caches) {
-    inputs_.reset();
-    Graph& graph = graph_.emplace(session.world.ranks(), session.saving);
-    Tensor packed;
-    together(session.world, [&] {
-      inputs_.emplace(graph, session, streams, seed, StepInputs::Steps{first_step, recipe.schedule.total_steps()},
-                      caches);
-      const Tensor rate = inputs_->per_step([schedule = recipe.schedule](int64_t step) { return schedule.at(step); });
-      packed = pack_metrics(learner.trace_step(*inputs_, rate), metric_names_);
-    });
-    program_.emplace(graph, std::vector{packed}, profiler ? *profiler : *session.backend, session.program);
-    session.require_memory(state_bytes() + device_bytes(session), [&](size_t available) {
-      return smaller_batch(recipe.batch(), graph.ranks(), state_bytes(), device_bytes(session), available);
-    });
-  };
+                       uint64_t seed, int64_t first_step, Backend* profiler)
+    : session_(session),
+      recipe_(recipe),
+      learner_(learner),
+      state_(state),
+      backend_(profiler ? *profiler : *session.backend),
+      seed_(seed),
+      step_(first_step) {
+  // So that later phases are known to fit, and their kernels are chosen before the run records its choices.
+  for (int phase = recipe.phase_at(step_) + 1; phase < recipe.phases(); ++phase) compile_on_noise(phase);
+  compile_phase();
+}
 
-  const auto open_caches = [&](size_t host_bytes, size_t device_bytes) {
-    const size_t count = recipe.streams.size();
-    std::vector<StreamCache> caches;
-    caches.reserve(count);
-    for (const Stream& stream : recipe.streams) {
-      caches.push_back(stream.images ? open_stream_cache(session, *stream.images, stream.views, host_bytes / count,
-                                                         device_bytes / count)
-                                     : StreamCache());
-    }
-    return caches;
-  };
+void StepRunner::begin_phase() {
+  allocated_ = true;
+  compile_phase();
+}
 
-  // The step comes first, on a GPU on noise: the images may have half of the memory that it leaves.
-  if (!on_host && recipe.data.train) {
-    std::vector<Stream> noise = recipe.streams;
-    for (Stream& stream : noise) stream.images = nullptr;
-    compile(noise, {});
-    compile(recipe.streams, open_caches(session.loader.cache_bytes, bytes_left() / 2));
-    return;
+std::vector<Stream> StepRunner::streams_in(int phase) const {
+  std::vector<Stream> streams = recipe_.streams;
+  if (recipe_.view_scales.empty()) return streams;
+  const int patch = Model(recipe_.model).trunk.patch;
+  for (Stream& stream : streams) {
+    for (ViewRecipe& view : stream.views) view.size = scaled_size(view.size, recipe_.view_scales[phase], patch);
   }
-  compile(recipe.streams, {});
-  if (inputs_) inputs_->use_caches(open_caches(std::min(session.loader.cache_bytes, bytes_left() / 2), 0));
+  return streams;
+}
+
+void StepRunner::compile(const std::vector<Stream>& streams, const std::vector<StreamCache>& caches) {
+  program_.reset();
+  inputs_.reset();
+  Graph& graph = graph_.emplace(session_.world.ranks(), session_.saving);
+  Tensor packed;
+  together(session_.world, [&] {
+    StepInputs& inputs = inputs_.emplace(graph, session_, streams, seed_,
+                                         StepInputs::Steps{step_, recipe_.schedule.total_steps()}, caches);
+    const Tensor rate = inputs.per_step([schedule = recipe_.schedule](int64_t step) { return schedule.at(step); });
+    packed = pack_metrics(learner_.trace_step(inputs, rate), metric_names_);
+  });
+  program_.emplace(graph, std::vector{packed}, backend_, session_.program);
+  if (allocated_) return;
+  session_.require_memory(state_bytes() + device_bytes(), [&](size_t available) {
+    return smaller_batch(recipe_.batch(), graph.ranks(), state_bytes(), device_bytes(), available);
+  });
+}
+
+void StepRunner::compile_on_noise(int phase) {
+  std::vector<Stream> noise = streams_in(phase);
+  for (Stream& stream : noise) stream.images = nullptr;
+  compile(noise, {});
+}
+
+// The step comes first, on a GPU on noise: the images may have half of the memory that it leaves.
+void StepRunner::compile_phase() {
+  phase_ = recipe_.phase_at(step_);
+  const std::vector<Stream> streams = streams_in(phase_);
+  if (session_.backend->asynchronous() && recipe_.data.train) {
+    compile_on_noise(phase_);
+    return compile(streams, open_caches(streams));
+  }
+  compile(streams, {});
+  if (inputs_) inputs_->use_caches(open_caches(streams));
+}
+
+std::vector<StreamCache> StepRunner::open_caches(const std::vector<Stream>& streams) const {
+  const size_t free = session_.spare_bytes(), half = (free - std::min(free, state_bytes() + device_bytes())) / 2;
+  const bool on_gpu = session_.backend->asynchronous();
+  const size_t on_host = on_gpu ? session_.loader.cache_bytes : std::min(session_.loader.cache_bytes, half);
+  std::vector<StreamCache> caches;
+  caches.reserve(streams.size());
+  for (const Stream& stream : streams) {
+    caches.push_back(stream.images ? open_stream_cache(session_, *stream.images, stream.views, on_host / streams.size(),
+                                                       on_gpu ? half / streams.size() : 0)
+                                   : StreamCache());
+  }
+  return caches;
+}
+
+// Still to be taken. Saving and scoring each copy the state in main memory, and may do so at once.
+size_t StepRunner::state_bytes() const {
+  return (allocated_ ? 0 : state_.bytes()) + (session_.backend->asynchronous() ? 0 : 2 * state_.saved_bytes());
 }
 
 // A GPU also stages two steps' inputs. On a CPU, scoring runs beside the step's arena, with a block's input, its
 // output and its shortcut.
-size_t StepRunner::device_bytes(const Session& session) const {
+size_t StepRunner::device_bytes() const {
   size_t inputs = 0, largest = 0;
   for (const Value& value : program_->trace().values) {
     const size_t bytes = value.count * size_of(value.dtype);
     if (value.kind == Value::Kind::input) inputs += bytes;
     if (value.kind == Value::Kind::computed) largest = std::max(largest, bytes);
   }
-  return program_->bytes() + (session.backend->asynchronous() ? 2 * inputs : std::min(3 * largest, program_->bytes()));
+  return program_->bytes() + (session_.backend->asynchronous() ? 2 * inputs : std::min(3 * largest, program_->bytes()));
 }
 
 double StepRunner::launch() {
@@ -103,6 +139,7 @@ double StepRunner::launch() {
   const std::vector<Feed> feeds = inputs_->next();
   const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
   program_->launch(feeds);
+  ++step_;
   return waited.count();
 }
 

@@ -7,8 +7,10 @@
 #include "train/step_runner.h"
 
 namespace tacit {
+namespace {
 
-double seconds_per_step(const Session& session, const Recipe& recipe, double timed_seconds) {
+// In the first phase, for however many steps.
+double time_of_first_steps(const Session& session, const Recipe& recipe, double timed_seconds) {
   State state(*session.backend);
   const auto learner = recipe.make_learner(state, session.precision);
   StepRunner runner(session, recipe, *learner, state, 0, 0);
@@ -32,6 +34,18 @@ double seconds_per_step(const Session& session, const Recipe& recipe, double tim
   }
   if (one_ahead) runner.collect();
   return seconds / steps;
+}
+
+}  // namespace
+
+double seconds_per_step(const Session& session, const Recipe& recipe, double timed_seconds) {
+  double total = 0;
+  for (int phase = 0; phase < recipe.phases(); ++phase) {
+    Recipe part = recipe;
+    if (!recipe.view_scales.empty()) part.view_scales = {recipe.view_scales[phase]};
+    total += time_of_first_steps(session, part, timed_seconds / recipe.phases());
+  }
+  return total / recipe.phases();
 }
 
 }  // namespace tacit

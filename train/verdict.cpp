@@ -18,31 +18,31 @@ constexpr std::array<std::string_view, 8> names{"undecided", "learning",        
                                                 "collapsed", "identical_images", "worse",     "drifted"};
 constexpr std::string_view file_name = "health.csv";
 constexpr std::string_view header =
-    "step,loss,chance_loss,spread,effective_rank,images,distinct,verdict,kept,score,bar\n";
+    "step,loss,chance_loss,spread,effective_rank,images,distinct,verdict,kept,score,bar,target_variety\n";
 
 constexpr double below_chance = 0.98;  // A loss counts as lower than chance from this share of it down.
 
 constexpr double score_noise = 2;  // Points.
 constexpr double least_kept = 0.5;
-
-bool at_chance(const HealthCheck& check) { return check.loss > below_chance * check.chance_loss; }
+constexpr double least_variety = 1.2;
 
 // A low loss is no proof against it: a network that moves fast enough tells its newest keys from the older ones.
 // A loss at chance is evidence for it, and then less is needed.
 bool has_collapsed(const HealthCheck& now, const Expectations& expected) {
-  Diversity least = at_chance(now) ? Diversity{0.1, 5} : Diversity{0.03, 3};
+  if (now.has_one_target() || (expected.chance_is_collapse && expected.overdue && now.at_chance())) return true;
+  Diversity least = now.at_chance() ? Diversity{0.1, 5} : Diversity{0.03, 3};
   const auto lower = [](double& limit, double to) { limit = std::min(limit, to); };
   lower(least.effective_rank, static_cast<double>(now.images - 1) / 3);
   if (expected.classes > 0) lower(least.effective_rank, static_cast<double>(expected.classes) / 3);
   if (expected.untrained != nullptr) {  // Plain data starts under those limits, so a collapse is also a fall.
     lower(least.spread, expected.untrained->features.spread / 2);
-    lower(least.effective_rank, expected.untrained->features.effective_rank / (at_chance(now) ? 1 : 2));
+    lower(least.effective_rank, expected.untrained->features.effective_rank / (now.at_chance() ? 1 : 2));
   }
   return now.features.spread <= least.spread || now.features.effective_rank < least.effective_rank;
 }
 
 Verdict by_loss(const HealthCheck& check, const Expectations& expected) {
-  if (at_chance(check)) return expected.overdue ? Verdict::not_learning : Verdict::undecided;
+  if (check.at_chance()) return expected.overdue ? Verdict::not_learning : Verdict::undecided;
   return std::isnan(check.loss + check.chance_loss) ? Verdict::undecided : Verdict::learning;
 }
 
@@ -70,6 +70,10 @@ std::string comparison_in(const HealthCheck& check) {
 std::string cell(double value) { return std::isfinite(value) ? fmt::format("{:.6g}", value) : ""; }
 
 }  // namespace
+
+bool HealthCheck::at_chance() const { return loss > below_chance * chance_loss; }
+
+bool HealthCheck::has_one_target() const { return target_variety < least_variety; }
 
 std::string name_of(Verdict verdict) { return std::string(names.at(static_cast<size_t>(verdict))); }
 
@@ -115,8 +119,10 @@ Explanation explain_verdict(const HealthCheck& check, const std::string& metric)
               "Start again with another --lr, three times higher or lower, or from pretrained weights with --init. "
               "`tacit check` shows whether the images and their views can be told apart."};
     case Verdict::collapsed:
-      return {"The features have collapsed.",
-              features + ": whatever the loss says, they lie near one point or along a few directions.",
+      return {check.has_one_target() ? "The targets have collapsed." : "The features have collapsed.",
+              check.has_one_target()
+                  ? fmt::format("Whatever the loss says, the teacher gives all images much the same one. {}.", features)
+                  : features + ": whatever the loss says, they lie near one point or along a few directions.",
               "Start again with a tenth of the --lr, in a new --logdir."};
     case Verdict::identical_images:
       return {"The images are identical, or nearly all are copies of a few.",
@@ -131,7 +137,7 @@ Explanation explain_verdict(const HealthCheck& check, const std::string& metric)
   }
   return {
       "It is too early to tell whether the run is learning.",
-      fmt::format("{}{}{}, so they have not collapsed.", comparison_in(check), at_chance(check) ? loss : "", features),
+      fmt::format("{}{}{}, so they have not collapsed.", comparison_in(check), check.at_chance() ? loss : "", features),
       "Train for longer."};
 }
 
@@ -141,7 +147,7 @@ std::vector<HealthCheck> read_health(const std::filesystem::path& run, int64_t l
   for (std::string line; std::getline(file, line);) {
     std::vector<std::string_view> cells = cells_of(line);
     first_format::upgrade_health_row(cells);
-    const auto name = cells.size() == 11 ? std::ranges::find(names, cells[7]) : names.end();
+    const auto name = cells.size() == 12 ? std::ranges::find(names, cells[7]) : names.end();
     if (name == names.end()) continue;
     const auto count = [&](size_t column) {
       const double value = number_in(cells[column]);
@@ -156,7 +162,8 @@ std::vector<HealthCheck> read_health(const std::filesystem::path& run, int64_t l
                       .kept = number_in(cells[8]),
                       .score = number_in(cells[9]),
                       .bar = number_in(cells[10]),
-                      .verdict = static_cast<Verdict>(name - names.begin())});
+                      .verdict = static_cast<Verdict>(name - names.begin()),
+                      .target_variety = number_in(cells[11])});
   }
   return checks;
 }
@@ -164,9 +171,9 @@ std::vector<HealthCheck> read_health(const std::filesystem::path& run, int64_t l
 void write_health(const std::filesystem::path& run, const std::vector<HealthCheck>& checks) {
   std::string text(header);
   for (const HealthCheck& r : checks) {
-    text += fmt::format("{},{},{},{},{},{},{},{},{},{},{}\n", r.step, cell(r.loss), cell(r.chance_loss),
+    text += fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}\n", r.step, cell(r.loss), cell(r.chance_loss),
                         cell(r.features.spread), cell(r.features.effective_rank), r.images, r.features.distinct,
-                        name_of(r.verdict), cell(r.kept), cell(r.score), cell(r.bar));
+                        name_of(r.verdict), cell(r.kept), cell(r.score), cell(r.bar), cell(r.target_variety));
   }
   AtomicFile file(run / file_name);
   file.write(text);

@@ -34,6 +34,10 @@ struct HealthCheck {
   // At a launch's last step: the first score, and what it must beat. They are percentages, or else errors.
   double score = NAN, bar = NAN;
   Verdict verdict = Verdict::undecided;
+  double target_variety = NAN;  // For a method with such a metric: its mean over the same steps as the loss.
+
+  bool at_chance() const;
+  bool has_one_target() const;
 };
 
 struct Expectations {
@@ -42,6 +46,7 @@ struct Expectations {
   int64_t classes = 0;                     // That the method is taught, and may rightly gather its features around.
   bool pretrained = false;                 // A low loss then says nothing: the start had one too.
   bool scored = false;                     // Whether a score is to decide. Labels rightly change an image's neighbours.
+  bool chance_is_collapse = false;
 };
 
 Verdict judge(const HealthCheck& check, const Expectations& expected);

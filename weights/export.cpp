@@ -82,12 +82,13 @@ NamedArrays exported_head(const Model& model, const Head& head, const NamedArray
       exported[layer.name + name] = in_fp32(network_tensor(tensors, layer.name + name, shape));
     };
     if (layer.kind == HeadLayer::Kind::batch_norm) {
-      for (const char* name : {".weight", ".bias", ".running_mean", ".running_var"}) take(name, {width});
+      for (const char* name : {".running_mean", ".running_var"}) take(name, {width});
+      if (!layer.bare) take(".weight", {width});
     } else {
       take(".weight", {layer.width, width});
-      take(".bias", {layer.width});
       width = layer.width;
     }
+    if (!layer.bare) take(".bias", {width});
   }
   return exported;
 }

@@ -28,8 +28,7 @@ ImageSize default_image_size(Settings settings, const Model::Defaults& defaults)
   const int64_t stored = Vit::named(arch, options).value_or(*plain).grid.count() * plain->patch * plain->patch;
   const int64_t pixels = std::min(stored, std::max<int64_t>(int64_t{224} * 224, size.pixels()));
   const double scale = std::sqrt(static_cast<double>(pixels) / static_cast<double>(size.pixels()));
-  const auto scaled = [&](int side) { return static_cast<int>(std::lround(side * scale)); };
-  return in_whole_patches({scaled(size.height), scaled(size.width)}, plain->patch);
+  return scaled_size(size, scale, plain->patch);
 }
 
 Tensor through_trunk(const Model& model, const decltype(Trunk::forward)& network, const Scope& scope,
@@ -45,6 +44,11 @@ Tensor through_trunk(const Model& model, const decltype(Trunk::forward)& network
 ImageSize in_whole_patches(ImageSize size, int patch) {
   const auto side = [&](int pixels) { return std::max((pixels + patch / 2) / patch, 1) * patch; };
   return patch == 0 ? size : ImageSize{side(size.height), side(size.width)};
+}
+
+ImageSize scaled_size(ImageSize size, double scale, int patch) {
+  const auto scaled = [&](int side) { return std::max(static_cast<int>(std::lround(side * scale)), 1); };
+  return in_whole_patches({scaled(size.height), scaled(size.width)}, patch);
 }
 
 // A gain moves a band by no more of its deviation than it does a photograph's colour, whose mean is twice that.

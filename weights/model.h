@@ -51,6 +51,9 @@ inline bool is_pretrained(const Settings& settings) { return settings.given("ada
 // Each side becomes the nearest multiple of `patch`, unless that is 0.
 ImageSize in_whole_patches(ImageSize size, int patch);
 
+// Each side times `scale`, in whole pixels or patches.
+ImageSize scaled_size(ImageSize size, double scale, int patch);
+
 // Small images keep their size. Larger ones are seen at 224 pixels, or less where they would be enlarged.
 ImageSize image_size_for(const Dataset& data);
 

@@ -1,6 +1,7 @@
 // The nodes of an ONNX graph, as they are written.
 #pragma once
 
+#include <numbers>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +51,10 @@ struct Writer {
   Value integers(const std::vector<int64_t>& values) { return op("Constant", {}, attribute("value_ints", values)); }
   Value with_number(const std::string& type, const Value& x, double number) {
     return op(type, {x, op("Constant", {}, attribute("value_float", static_cast<float>(number)))});
+  }
+  Value gelu(const Value& x) {
+    const Value twice_phi = with_number("Add", op("Erf", {with_number("Div", x, std::numbers::sqrt2)}), 1);
+    return with_number("Mul", op("Mul", {x, twice_phi}), 0.5);
   }
   // 0 keeps a size, and -1 takes what is left.
   Value reshaped(const Value& x, const Shape& shape) { return op("Reshape", {x, integers(shape)}); }

@@ -34,8 +34,8 @@ class OutputWriter : public Writer {
     }
     int64_t width = features;
     for (const HeadLayer& layer : scored.head.layers) {
-      x = through(layer, x);
       if (layer.width > 0) width = layer.width;
+      x = through(layer, x, width);
     }
     if (scored.embedding) give(embedding_name, scored.mirror ? mean_of_both(x, width) : x, width);
     if (scored.classes.empty()) return;
@@ -69,14 +69,16 @@ class OutputWriter : public Writer {
               attribute("axes", std::vector<int64_t>{0}) + integer_attribute("keepdims", 0));
   }
 
-  Value through(const HeadLayer& layer, const Value& x) {
+  Value through(const HeadLayer& layer, const Value& x, int64_t width) {
     const auto tensor = [&](const char* name) { return constant(scored_.tensors.at(layer.name + name)); };
-    const Value weight = tensor(".weight"), bias = tensor(".bias");
-    const Value y = layer.kind == HeadLayer::Kind::batch_norm
-                        ? op("BatchNormalization", {x, weight, bias, tensor(".running_mean"), tensor(".running_var")},
-                             attribute("epsilon", static_cast<float>(BatchNormArgs().epsilon)))
-                        : op("Gemm", {x, weight, bias}, integer_attribute("transB", 1));
-    return layer.relu ? op("Relu", {y}) : y;
+    const auto filled = [&](float value) { return constant(Array::of({width}, std::vector(width, value))); };
+    const bool norm = layer.kind == HeadLayer::Kind::batch_norm;
+    const Value weight = norm && layer.bare ? filled(1) : tensor(".weight");
+    const Value bias = layer.bare ? filled(0) : tensor(".bias");
+    const Value y = norm ? op("BatchNormalization", {x, weight, bias, tensor(".running_mean"), tensor(".running_var")},
+                              attribute("epsilon", static_cast<float>(BatchNormArgs().epsilon)))
+                         : op("Gemm", {x, weight, bias}, integer_attribute("transB", 1));
+    return layer.relu ? op("Relu", {y}) : layer.gelu ? gelu(y) : y;
   }
 
   // [batch, voters]: exp(cosine / temperature) over a row's sum, and 0 for all but the nearest.

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <numbers>
 
 #include "engine/ops.h"
 #include "engine/program.h"
@@ -76,8 +75,7 @@ class VitWriter : public Writer {
       const Value gate = sliced(z, 2, 0, vit_.mlp_dim);
       return op("Mul", {op("Mul", {gate, op("Sigmoid", {gate})}), sliced(z, 2, vit_.mlp_dim, vit_.mlp_dim)});
     }
-    const Value twice_phi = with_number("Add", op("Erf", {with_number("Div", z, std::numbers::sqrt2)}), 1);
-    return with_number("Mul", op("Mul", {z, twice_phi}), 0.5);
+    return gelu(z);
   }
 
   Value block(const std::string& name, Value x, bool class_only) {

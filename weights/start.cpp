@@ -40,9 +40,8 @@ std::vector<std::string> trunk_tensors_of(const Checkpoint& source) {
 // The trained network's weights and statistics, by name.
 std::map<std::string, const Variable*> encoder_variables(const State& state) {
   std::map<std::string, const Variable*> variables;
-  for (const VariableGroup& group : state.groups()) {
-    if (group.name() != "encoder" || group.source() != nullptr) continue;
-    for (const Variable& variable : group.variables()) variables[variable.name] = &variable;
+  for (const VariableGroup* group : state.origins_of("encoder")) {
+    for (const Variable& variable : group->variables()) variables[variable.name] = &variable;
   }
   return variables;
 }
@@ -109,9 +108,11 @@ NamedArrays StartingWeights::initial_values(const State& state, uint64_t seed) c
     new_heads.insert(head_of(*variable));
   }
   NamedArrays taken;
-  for (const auto& [name, variable] : ours) {
-    if (variable->stage || !new_heads.contains(head_of(*variable)))
-      taken.insert(*run.tensors.find(std::string(encoder) + name));
+  for (const VariableGroup* group : state.origins_of("encoder")) {
+    for (const Variable& variable : group->variables()) {
+      if (!variable.stage && new_heads.contains(head_of(variable))) continue;
+      taken[group->name() + "." + variable.name] = run.tensors.at(std::string(encoder) + variable.name);
+    }
   }
   return state.initial_values(seed, std::move(taken));
 }

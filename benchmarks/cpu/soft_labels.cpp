@@ -45,11 +45,29 @@ void add_soft_labels(int64_t rows, int64_t supports, int64_t classes) {
   });
 }
 
+void add_dino_loss(int64_t views, int64_t images, int64_t prototypes) {
+  add_stream(fmt::format("soft_labels/{}x{}x{}/dino_loss", views, images, prototypes), [=](Bench& b) {
+    const int64_t view = images * prototypes;
+    return op::DinoLoss{views,
+                        images,
+                        prototypes,
+                        0.1,
+                        b.operand(f32, views * view),
+                        b.operand(f32, 2 * view),
+                        b.operand(f32, prototypes),
+                        b.operand(f32, 1, 0.04, 0.04),
+                        b.operand<Out>(f32, 2 * view),
+                        b.operand<Out>(f32, views * images),
+                        b.operand<Out>(f32, views * view)};
+  });
+}
+
 }  // namespace
 
 void add_soft_label_ops() {
   add_soft_labels(512, 6720, 960);
   add_soft_labels(2048, 1280, 10);
+  add_dino_loss(10, 8, 65536);
 }
 
 }  // namespace tacit::cpu_benchmark

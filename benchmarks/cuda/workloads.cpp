@@ -175,6 +175,21 @@ void add_contrastive(std::vector<Workload>& all, int64_t keys) {
                  }});
 }
 
+// DINO on ImageNet has 64 images on each rank.
+void add_dino(std::vector<Workload>& all) {
+  all.push_back(
+      {"10 views x 65536", {"DinoLoss"}, [](const Batch& images) -> Tensors {
+         const int64_t rows = ceil_div(images.size, 4), prototypes = 65536;
+         const Draw cosines{.deviation = 0.1};
+         Inputs& in = images.in;
+         const Tensor student = in.fixed({10, rows, prototypes}, cosines).with_gradient();
+         const Tensor teacher = in.fixed({2, rows, prototypes}, cosines);
+         const Tensor loss =
+             dino_cross_entropy(student, teacher, {in.fixed({prototypes}, cosines), in.number(0.04), 0.1}).loss;
+         return {loss, in.graph.gradients(sum(loss), {student})[0]};
+       }});
+}
+
 // PAWS on ImageNet has 512 rows on each rank, and on CIFAR-10 it has 2048.
 void add_soft_labels(std::vector<Workload>& all) {
   struct Size {
@@ -379,6 +394,7 @@ std::vector<Workload> workloads(int64_t batch) {
   add_plain_ops(all);
   add_contrastive(all, keys_per_image * batch);
   add_soft_labels(all);
+  add_dino(all);
   add_identity(all, batch);
   add_dense(all);
   add_transformers(all);

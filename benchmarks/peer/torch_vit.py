@@ -3,6 +3,7 @@
 
     embed-vits14     DINOv2 ViT-S/14's features at 224 pixels
     finetune-vits14  one supervised AdamW step of the same network
+    dino-vits16      one DINO step of ViT-S/16: 2 views of 224 pixels and 8 of 96, a teacher, 65,536 prototypes
     distill-r18      one step of ResNet-18 learning that frozen network's patch tokens, at 224 pixels
 
 Prints one JSON line with the median images per second, on synthetic input. Needs torch, torchvision and timm.
@@ -10,6 +11,7 @@ Prints one JSON line with the median images per second, on synthetic input. Need
 """
 
 import argparse
+import copy
 import tempfile
 from typing import Any
 
@@ -73,6 +75,43 @@ def finetune(args: argparse.Namespace, batch: int) -> Step:
     return step
 
 
+class Dino(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = timm.create_model("vit_small_patch16_224", num_classes=0, dynamic_img_size=True)
+        layers = nn.Linear(384, 2048), nn.GELU(), nn.Linear(2048, 2048), nn.GELU(), nn.Linear(2048, 256)
+        self.mlp = nn.Sequential(*layers)
+        self.prototypes = nn.Parameter(torch.randn(65536, 256))
+
+    def forward(self, *crops: Tensor) -> Tensor:
+        features = torch.cat([self.trunk(x) for x in crops])
+        return F.normalize(self.mlp(features)) @ F.normalize(self.prototypes).T
+
+
+def dino(args: argparse.Namespace, batch: int) -> Step:
+    student = Dino()
+    teacher = copy.deepcopy(student).requires_grad_(False)
+    teach, forward = compiled(args, teacher), compiled(args, student)
+    large, small, centre = torch.randn(2 * batch, 3, 224, 224), torch.randn(8 * batch, 3, 96, 96), torch.zeros(65536)
+    optimiser = torch.optim.AdamW(student.parameters(), 1e-4, fused=True)
+
+    def step() -> None:
+        with autocast(args):
+            taught, said = teach(large).float(), forward(large, small).float()
+        targets = ((taught - centre) / 0.04).softmax(1).chunk(2)
+        guesses = (said / 0.1).log_softmax(1).chunk(10)
+        pairs = [(t * g).sum(1).mean() for i, t in enumerate(targets) for j, g in enumerate(guesses) if i != j]
+        optimiser.zero_grad()
+        torch.autograd.backward(-torch.stack(pairs).mean())
+        nn.utils.clip_grad_norm_(student.parameters(), 3.0)
+        optimiser.step()
+        with torch.no_grad():
+            centre.lerp_(taught.mean(0), 0.1)
+            torch._foreach_lerp_(list(teacher.parameters()), list(student.parameters()), 0.004)
+
+    return step
+
+
 def distill(args: argparse.Namespace, batch: int) -> Step:
     teacher: Any = dinov2_small().eval().requires_grad_(False)
     trunk = list(torchvision.models.resnet18().children())[:-2]
@@ -92,7 +131,12 @@ def distill(args: argparse.Namespace, batch: int) -> Step:
     return step
 
 
-WORKLOADS: Workloads = {"embed-vits14": (32, embed), "finetune-vits14": (16, finetune), "distill-r18": (32, distill)}
+WORKLOADS: Workloads = {
+    "embed-vits14": (32, embed),
+    "finetune-vits14": (16, finetune),
+    "dino-vits16": (8, dino),
+    "distill-r18": (32, distill),
+}
 
 
 def main() -> None:

@@ -304,7 +304,8 @@ class Inquiry {
                             .loss = recent_mean(recipe.chance.metric, found_.checkpoint.step),
                             .images = sample->size(),
                             .features = diversity_of(features),
-                            .kept = share_of_neighbours_kept(found_.run, features)};
+                            .kept = share_of_neighbours_kept(found_.run, features),
+                            .target_variety = recent_mean(variety_metric, found_.checkpoint.step)};
     found_.checks.push_back(
         judged(check, recipe, found_.checks, found_.pretrained(), !read_scores(found_.run, 0).empty()));
   }

@@ -82,6 +82,11 @@ SettingTexts run_in(const fs::path& folder, const SettingSpecs& specs, Communica
 
 double seconds_of_request(Settings& flags) { return 60 * flags.real("minutes", Planning::default_minutes); }
 
+Planning::Budget budget_of_request(Settings flags, Communicator& world) {
+  Observer silence;  // The training will say it all again.
+  return budget_for(seconds_of_request(flags), flags, Session(flags, world, silence));
+}
+
 Splits open_request(Settings& flags, Communicator& world) {
   Splits data = open_on_all_ranks(world, "the data", [&] {
     require_sense(flags);
@@ -117,9 +122,7 @@ bool choose_start(Settings& flags, const Splits& data, Communicator& world, Obse
   }
   if (!earlier.empty() || scratch) return false;
   if (!flags.given("init")) {
-    Settings own = flags;
-    Observer silence;  // The training will say it all again.
-    const Planning::Budget budget = budget_for(seconds_of_request(own), own, Session(own, world, silence));
+    const Planning::Budget budget = budget_of_request(flags, world);
     const int64_t images = std::min(data.train->size(), learns_from_labels(flags) ? most_sampled_images : INT64_MAX);
     give_default_start(flags, images, budget, world, observer);
   }

@@ -1,7 +1,7 @@
 // What the flags of `tacit train` ask for: which images, which run folder, and a ladder or one training.
 #pragma once
 
-#include "run/session.h"
+#include "methods/planning.h"
 
 namespace tacit {
 
@@ -9,6 +9,7 @@ namespace tacit {
 inline constexpr const char* from_scratch = "none";
 
 double seconds_of_request(Settings& flags);
+Planning::Budget budget_of_request(Settings flags, Communicator& world);
 
 // All ranks call these together, and they throw InputError.
 

@@ -54,7 +54,9 @@ void trust_ratios(const op::TrustRatios& op, void* scratch) {
     }
     Rule& rule = op.scaled_rules.as<Rule>()[tensor] = op.rules.as<Rule>()[tensor];
     all_g_squared += g_squared;
-    const double trust = op.trust.as<float>()[tensor], w = std::sqrt(w_squared), g = std::sqrt(g_squared);
+    const double clipping = op.clipping(std::sqrt(g_squared)), g = clipping * std::sqrt(g_squared);
+    const double trust = op.trust.as<float>()[tensor], w = std::sqrt(w_squared);
+    rule.gain *= static_cast<float>(clipping);
     if (trust == 0) continue;
     if (w > 0 && g > 0) {
       const auto ratio = static_cast<float>(trust * w / (g + rule.decay * decay_scale * w + op::TrustRatios::epsilon));

@@ -125,6 +125,15 @@ HWY_INLINE void for_each_vector(int64_t begin, int64_t end, const Visit& visit) 
   if (HWY_UNLIKELY(i < end)) visit(i, (end - i) & (lanes - 1));  // The mask shows GCC that no copy overflows.
 }
 
+// The sum of term(i, count) over a row's vectors, whatever it gives in the lanes past the end.
+template <class Term>
+HWY_INLINE float sum_along(int64_t width, const Term& term) {
+  Vec sum = zeros();
+  for_each_vector(0, width,
+                  [&](int64_t i, auto n) { sum = sum + hn::IfThenElseZero(hn::FirstN(floats, n), term(i, n)); });
+  return sum_of_lanes(sum);
+}
+
 // Calls visit(T{}), where T is how `dtype`, fp32 or bf16, is stored.
 template <class Visit>
 HWY_INLINE void with_float_type(DType dtype, const Visit& visit) {

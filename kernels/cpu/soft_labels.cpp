@@ -34,15 +34,6 @@ HWY_INLINE Vec gather(const float* table, const int32_t* index, int64_t count) {
   return gather(table, padded);
 }
 
-// The sum of term(i, count) over a row's vectors, whatever it gives in the lanes past the end.
-template <class Term>
-HWY_INLINE float sum_along(int64_t width, const Term& term) {
-  Vec sum = zeros();
-  for_each_vector(0, width,
-                  [&](int64_t i, auto n) { sum = sum + hn::IfThenElseZero(hn::FirstN(floats, n), term(i, n)); });
-  return sum_of_lanes(sum);
-}
-
 // The ragged end is read as zeros, which count.
 Vec peak_of(const float* row, int64_t width) {
   Vec peak = splat(-infinity);

@@ -57,11 +57,13 @@ __global__ void scale_rules(op::TrustRatios op, const float2* squares, TensorRep
     sums.x += squares[chunk].x;
     sums.y += squares[chunk].y;
   }
-  const float w = sqrtf(warp_sum(sums.x)), g = sqrtf(warp_sum(sums.y));
+  const float w = sqrtf(warp_sum(sums.x)), whole = sqrtf(warp_sum(sums.y));
   if (lane != 0) return;
 
   Rule rule = op.rules.as<Rule>()[tensor];
-  TensorReport report{g * g, -1};
+  TensorReport report{whole * whole, -1};
+  const float clipping = op.clipping(whole), g = clipping * whole;
+  rule.gain *= clipping;
   const float trust = op.trust.as<float>()[tensor];
   if (trust != 0 && w > 0 && g > 0) {
     const float decay = rule.decay * number_or_one<float>(op.decay_scale);

@@ -26,6 +26,7 @@ struct Rule {
 
 // LARS. Where a tensor's trust is not 0, its gain and decay are multiplied by the ratio
 // trust |w| / (|gradient * gradient_scale| + decay |w| + epsilon). If either norm is 0, it loses its decay instead.
+// Before that, a `clip_norm` above 0 multiplies each tensor's gain and gradient norm by `clipping` of that norm.
 struct TrustRatios {
   static constexpr double epsilon = 1e-8;
   template <class Float>
@@ -40,6 +41,13 @@ struct TrustRatios {
   In trust;  // fp32 [tensors]
   Out scaled_rules;
   Out summary;  // fp32 [4]
+  double clip_norm = 0;
+
+  template <class Float>
+  TACIT_HOST_DEVICE Float clipping(Float norm) const {
+    const Float factor = static_cast<Float>(clip_norm) / (norm + static_cast<Float>(1e-6));
+    return clip_norm > 0 && factor < 1 ? factor : 1;
+  }
   auto operands() {
     return std::tie(chunks.starts, chunks.owners, chunks.firsts, w, gradient, gradient_scale, decay_scale, rules, trust,
                     scaled_rules, summary);

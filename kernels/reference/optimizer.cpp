@@ -51,8 +51,10 @@ void run(const op::TrustRatios& op) {
   for (int64_t tensor = 0; tensor < op.chunks.tensors; ++tensor) {
     Rule& rule = op.scaled_rules.as<Rule>()[tensor] = op.rules.as<Rule>()[tensor];
     const double w = norm(op.w, op.chunks, tensor), trust = op.trust.as<double>()[tensor];
-    const double g = norm(op.gradient, op.chunks, tensor) * number_or_one<double>(op.gradient_scale);
-    summary.gradient_norm = std::hypot(summary.gradient_norm, g);
+    const double whole = norm(op.gradient, op.chunks, tensor) * number_or_one<double>(op.gradient_scale);
+    summary.gradient_norm = std::hypot(summary.gradient_norm, whole);
+    rule.gain *= op.clipping(whole);
+    const double g = whole * op.clipping(whole);
     if (trust == 0) continue;
     if (w > 0 && g > 0) {
       const double decay = rule.decay * number_or_one<double>(op.decay_scale);

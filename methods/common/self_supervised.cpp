@@ -14,8 +14,10 @@ int64_t SelfSupervised::steps_per_epoch() const {
 }
 
 std::string SelfSupervised::in_words(const Settings& settings) const {
-  return fmt::format("batch {}, {} at rate {:g}, {}", batch, settings.identity().at("optimizer"), schedule.peak,
-                     length_of(schedule));
+  const SettingTexts chosen = settings.identity();
+  return fmt::format("batch {}, {} at rate {:.3g}, {}{}", batch, chosen.at("optimizer"), schedule.peak,
+                     length_of(schedule),
+                     view_scales.empty() ? "" : ", in turn at " + chosen.at("view-sizes") + " pixels");
 }
 
 Recipe SelfSupervised::recipe(const std::vector<std::string>& summary, const Chance& chance,
@@ -28,7 +30,8 @@ Recipe SelfSupervised::recipe(const std::vector<std::string>& summary, const Cha
                 .make_learner = std::move(make_learner),
                 .model = model.spec(),
                 .labelled = voting_images(data),
-                .chance = chance};
+                .chance = chance,
+                .view_scales = view_scales};
   if (scored.train && !has_labels(scored.val)) {
     recipe.how_scored =
         scored.train == data.train
@@ -36,6 +39,19 @@ Recipe SelfSupervised::recipe(const std::vector<std::string>& summary, const Cha
             : "on the validation images alone, each left out of its own vote, as --data has none of their classes";
   }
   return recipe;
+}
+
+SettingSpec head_width_setting() {
+  return {"head-width",
+          SettingSpec::Type::integer,
+          SettingSpec::Role::result,
+          "Of the hidden layers of the heads; default: the recipe's",
+          1,
+          65536};
+}
+
+int64_t resolve_head_width(Settings& settings, const Model& model, int64_t fallback) {
+  return settings.integer("head-width", fallback > 0 ? fallback : 2 * model.feature_width());
 }
 
 void require_scorable_val(const Settings& settings, const Splits& data) {
@@ -48,7 +64,7 @@ KnnLearner::KnnLearner(State& state, DType precision, const SelfSupervised& task
     : task_(task), student_(state, precision, task.descent) {}
 
 Scores KnnLearner::score(const Session& session) const {
-  return knn_scores(session, task_.data, task_.model, student_.parameters(), task_.batch);
+  return knn_scores(session, task_.data, task_.model, student_.delivered(), task_.batch);
 }
 
 Update KnnLearner::minimize(const Tensor& loss, StepInputs& inputs, const Tensor& rate) const {

@@ -18,6 +18,7 @@ struct SelfSupervised {
   int bn_groups = 1;
   RateSchedule schedule{};
   Descent descent;
+  std::vector<double> view_scales;  // See Recipe.
 
   int64_t steps_per_epoch() const;
   // As in "batch 256, sgd at rate 0.06, 100 epochs of 195 steps". For a method that has --optimizer.
@@ -26,6 +27,10 @@ struct SelfSupervised {
   Recipe recipe(const std::vector<std::string>& summary, const Chance& chance,
                 decltype(Recipe::make_learner) make_learner) const;
 };
+
+// --head-width: of a projection head's hidden layers. A `fallback` of 0 means twice the trunk's features.
+SettingSpec head_width_setting();
+int64_t resolve_head_width(Settings& settings, const Model& model, int64_t fallback);
 
 // Throws InputError for a --val that cannot be scored.
 void require_scorable_val(const Settings& settings, const Splits& data);
@@ -36,7 +41,7 @@ class KnnLearner : public Learner {
   KnnLearner(State& state, DType precision, const SelfSupervised& task);
 
   Scores score(const Session& session) const override;
-  const Parameters* encoder() const override { return &student_.parameters(); }
+  const Parameters* encoder() const override { return &student_.delivered(); }
 
  protected:
   const SelfSupervised& task() const { return task_; }

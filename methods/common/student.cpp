@@ -8,6 +8,19 @@
 #include "methods/common/transformer_defaults.h"
 
 namespace tacit {
+namespace {
+
+bool delivers_teacher(const Descent& descent) { return descent.teacher && descent.teacher->delivered; }
+
+std::optional<Parameters> teacher_of(State& state, const Parameters& student, const Descent& descent) {
+  if (!descent.teacher) return std::nullopt;
+  if (!descent.teacher->delivered) return student.ema(state, descent.teacher->name);
+  Parameters teacher = student.ema(state, "encoder");
+  teacher.statistics = student.statistics;
+  return teacher;
+}
+
+}  // namespace
 
 SettingSpecs teacher_settings() {
   using enum SettingSpec::Type;
@@ -38,20 +51,22 @@ SettingSpecs optimizer_settings() {
        "Scale a longer gradient to this length; default: 1 for a ViT, and otherwise 0, which is no clipping"}};
 }
 
-Descent resolve_descent(Settings& settings, const Model& model, const std::string& optimizer) {
+Descent resolve_descent(Settings& settings, const Model& model, const DescentDefaults& defaults) {
   using enum OptimizerOptions::Kind;
-  const std::string name = settings.text("optimizer", model.is_transformer() ? "adamw" : optimizer);
+  const std::string name = settings.text("optimizer", model.is_transformer() ? "adamw" : defaults.optimizer);
   const std::map<std::string, std::pair<OptimizerOptions::Kind, double>> kinds_and_decays{
       {"sgd", {sgd, 5e-4}}, {"lars", {sgd, 1e-6}}, {"adam", {adam, 0}}, {"adamw", {adamw, adamw_weight_decay}}};
   const auto [kind, usual_decay] = kinds_and_decays.at(name);
 
   Descent descent{{.kind = kind}};
-  double decay = settings.real("weight-decay", usual_decay);
-  if (settings.given("final-weight-decay")) {
-    descent.decay = cosine_schedule(std::exchange(decay, 1), settings.real("final-weight-decay", 0));
+  double decay = settings.real("weight-decay", defaults.weight_decay.value_or(usual_decay));
+  if (settings.given("final-weight-decay") || defaults.final_weight_decay) {
+    // A decay of the user's own stays as it is.
+    const double last = settings.given("weight-decay") ? decay : defaults.final_weight_decay.value_or(0);
+    descent.decay = cosine_schedule(std::exchange(decay, 1), settings.real("final-weight-decay", last));
   }
-  if (settings.given("clip-norm") || model.is_transformer()) {
-    descent.optimizer.clip_norm = settings.real("clip-norm", adamw_clip_norm);
+  if (settings.given("clip-norm") || model.is_transformer() || defaults.clip_norm) {
+    descent.optimizer.clip_norm = settings.real("clip-norm", defaults.clip_norm.value_or(adamw_clip_norm));
   }
   descent.optimizer.rule = name == "sgd" ? decay_all(decay) : decay_weights(decay, name == "lars");
   return descent;
@@ -67,8 +82,8 @@ double usual_rate(Settings& settings, const Model& model, int64_t batch) {
 
 Student::Student(State& state, DType precision, const Descent& descent)
     : descent_(descent),
-      parameters_(state, "encoder", precision),
-      teacher_(descent.teacher ? std::optional(parameters_.ema(state, descent.teacher->name)) : std::nullopt),
+      parameters_(state, delivers_teacher(descent) ? "student" : "encoder", precision, "encoder"),
+      teacher_(teacher_of(state, parameters_, descent)),
       optimizer_(state, parameters_, descent.optimizer, teacher_) {}
 
 const Parameters& Student::teacher() const {
@@ -76,9 +91,12 @@ const Parameters& Student::teacher() const {
   return *teacher_;
 }
 
+const Parameters& Student::delivered() const { return delivers_teacher(descent_) ? teacher() : parameters_; }
+
 Update Student::minimize(const Tensor& loss, const Tensor& rate, const ScheduledInput& scheduled) const {
   Scheduled now{rate};
   if (descent_.decay) now.decay = scheduled(descent_.decay);
+  if (descent_.late_rate) now.late_rate = scheduled(descent_.late_rate);
   if (descent_.teacher) {
     now.ema_rate =
         scheduled([momentum = descent_.teacher->momentum](double progress) { return 1 - momentum(progress); });

@@ -15,6 +15,8 @@ namespace tacit {
 struct Teacher {
   ValueSchedule momentum;
   std::string name = "teacher";  // Of its tensors in a checkpoint.
+  // It is the run's result. Its tensors are then "encoder.*", which every command reads, and the student's "student.*".
+  bool delivered = false;
 };
 
 // --teacher-momentum and --final-teacher-momentum, between which the momentum follows a cosine.
@@ -26,12 +28,19 @@ struct Descent {
   OptimizerOptions optimizer;
   ValueSchedule decay;  // Optional: multiplies the weight decay.
   std::optional<Teacher> teacher;
+  ValueSchedule late_rate;  // Optional: multiplies the rate of the variables whose rule is `late`.
+};
+
+// What is left out follows the optimiser and the model.
+struct DescentDefaults {
+  std::string optimizer;  // As --optimizer would name it. A transformer's is always adamw.
+  std::optional<double> weight_decay{}, final_weight_decay{}, clip_norm{};
 };
 
 // --optimizer, --weight-decay, --final-weight-decay and --clip-norm.
 SettingSpecs optimizer_settings();
-// `optimizer` is the default, as --optimizer would name it. A transformer's is adamw, with clipping. Throws InputError.
-Descent resolve_descent(Settings& settings, const Model& model, const std::string& optimizer);
+// Throws InputError.
+Descent resolve_descent(Settings& settings, const Model& model, const DescentDefaults& defaults);
 // A peak rate that suits the optimiser that was resolved.
 double usual_rate(Settings& settings, const Model& model, int64_t batch);
 
@@ -43,6 +52,8 @@ class Student {
   const Parameters& parameters() const { return parameters_; }
   // Throws std::invalid_argument if it has none.
   const Parameters& teacher() const;
+  // The network that is scored and exported.
+  const Parameters& delivered() const;
 
   // Traces a step down `loss`. `scheduled` turns a schedule into an input of the graph.
   using ScheduledInput = std::function<Tensor(const ValueSchedule&)>;

@@ -1,8 +1,12 @@
 #include "methods/common/transformer_defaults.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
+
+#include "engine/error.h"
 
 namespace tacit {
 
@@ -26,6 +30,25 @@ double adamw_rate(Settings& settings, int64_t batch) {
 }
 
 double adamw_warmup_epochs(int64_t epochs) { return std::min(static_cast<double>(epochs) / 10, 10.); }
+
+SettingSpec drop_path_setting() {
+  return {"drop-path",
+          SettingSpec::Type::real,
+          SettingSpec::Role::result,
+          "How often a ViT's last block skips a branch, and earlier ones less; default: 0.1, or 0 in a gentle run",
+          0,
+          0.9};
+}
+
+DropPathOptions resolve_drop_path(Settings& settings, const Model& model) {
+  if (model.trunk.branches > 0) {
+    return {settings.real("drop-path", adapts_gently(settings) ? 0 : 0.1), model.trunk.branches,
+            static_cast<uint64_t>(settings.integer("seed", 0))};
+  }
+  if (!settings.given("drop-path")) return {};
+  throw InputError(fmt::format("{} is for Vision Transformers, and the model is a {}. Leave it out.",
+                               settings.origin("drop-path"), model.arch));
+}
 
 int64_t batch_limit(const Model& model, int64_t views) {
   if (!model.is_transformer()) return INT64_MAX;

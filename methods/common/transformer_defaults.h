@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/optimizer.h"
+#include "objectives/drop_path.h"
 #include "weights/model.h"
 
 namespace tacit {
@@ -19,6 +20,10 @@ OptimizerOptions resolve_adamw(Settings& settings);
 // The peak rate. It is lower where every layer of pretrained weights is to train.
 double adamw_rate(Settings& settings, int64_t batch);
 double adamw_warmup_epochs(int64_t epochs);
+
+SettingSpec drop_path_setting();
+// Nothing is dropped from other trunks. Throws InputError if --drop-path asks for that.
+DropPathOptions resolve_drop_path(Settings& settings, const Model& model);
 
 // The most images that a default batch may have, if the gradient passes through so many `views` of each. It is a
 // power of two whose activations take about 6 GB at most in FP32. Other trunks have no such limit.

@@ -5,6 +5,7 @@
 
 #include "data/dataset.h"
 #include "data/view.h"
+#include "weights/model.h"
 
 namespace tacit {
 
@@ -22,6 +23,16 @@ ViewRecipe grey_view(ImageSize size);
 inline constexpr RandomCrop gentle_crop{0.2};
 inline constexpr double gentle_jitter = 0.2;
 ViewRecipe gentle_view(ImageSize size);
+
+// --min-crop and --view-sizes.
+SettingSpecs view_settings();
+RandomCrop resolve_crop(Settings& settings, double min_area);
+// For `Recipe::view_scales`. Throws InputError.
+std::vector<double> resolve_view_scales(Settings& settings, const Model& model);
+
+// Whether it can be shown images of other sizes than its own. The second throws InputError, starting with `asker`.
+bool takes_any_size(const Model& model);
+void require_any_size(const Model& model, const std::string& asker);
 
 // Two large views, and then `small_count` small ones.
 std::vector<ViewRecipe> multi_crop(const ViewRecipe& large, const ViewRecipe& small, int64_t small_count);

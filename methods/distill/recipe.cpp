@@ -156,7 +156,7 @@ Recipe resolve_distillation(Settings& settings, const Splits& data, Ranks ranks,
   if (task.batch < 2)
     throw InputError("--batch is 1, and an image is learnt by how it differs from the rest. Raise it.");
   task.bn_groups = resolve_bn_groups(settings, task.batch, 0);
-  task.descent = resolve_descent(settings, task.model, "adamw");
+  task.descent = resolve_descent(settings, task.model, {"adamw"});
 
   const int64_t per_epoch = taught ? taught->size() / task.batch : fake_steps_per_epoch;
   const int64_t epochs =

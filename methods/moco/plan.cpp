@@ -12,8 +12,6 @@
 namespace tacit {
 namespace {
 
-constexpr double passes_per_image = 4;  // MoCo's cost in forward passes: the key's, the query's, and two backward.
-
 void choose_sizes(Planning& plan, double expected_images) {
   Settings& settings = plan.settings;
   const auto power_within = [](int64_t count) { return static_cast<int64_t>(std::bit_floor<uint64_t>(count)); };
@@ -47,10 +45,8 @@ void choose_sizes(Planning& plan, double expected_images) {
 }  // namespace
 
 void plan_moco(Planning& plan) {
-  plan.say("method", plan.images.classes().empty()
-                         ? "MoCo, as there are no labels"
-                         : "MoCo, as there is no --labeled; the data's own labels only score the result");
-  const double expected_images = choose_network(plan, passes_per_image);
+  plan.say_method("MoCo");
+  const double expected_images = choose_network(plan, moco_passes);
   plan.choose("recipe", !are_thumbnails(plan.images) ? "v2" : is_grey(plan.images) ? "fashion" : "cifar10");
   if (!adapts_gently(plan.settings)) choose_sizes(plan, expected_images);
 }

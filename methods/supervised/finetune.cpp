@@ -50,16 +50,6 @@ bool chooses_adamw(Settings& settings, const Model& model) {
   return (model.is_transformer() || settings.given("optimizer")) && settings.text("optimizer", "adamw") == "adamw";
 }
 
-DropPathOptions resolve_drop_path(Settings& settings, const Model& model) {
-  if (model.trunk.branches > 0) {
-    return {settings.real("drop-path", adapts_gently(settings) ? 0 : 0.1), model.trunk.branches,
-            static_cast<uint64_t>(settings.integer("seed", 0))};
-  }
-  if (!settings.given("drop-path")) return {};
-  throw InputError(fmt::format("{} is for Vision Transformers, and the model is a {}. Leave it out.",
-                               settings.origin("drop-path"), model.arch));
-}
-
 // A crop of 8% leaves nothing of a thumbnail, which is shifted by up to an eighth instead. A pretrained transformer's
 // run is too short to gain from such small crops.
 ViewRecipe training_view(const Model& model, bool pretrained) {
@@ -137,9 +127,7 @@ Method finetune_method() {
        "The rate climbs from 0 over these; default: 10% of them for adamw, and for sgd 5%, or none with --load"},
       {"clip-norm", real, result,
        "Scale a longer gradient to this length; default: 1 for adamw, and for sgd 0, which is no clipping"},
-      {"drop-path", real, result,
-       "How often a ViT's last block skips a branch, and earlier ones less; default: 0.1, or 0 in a gentle run", 0,
-       0.9},
+      drop_path_setting(),
       {"lars", flag, result, "Scale the step of each filter and matrix by LARS's trust ratio"},
       {"hidden-layer", flag, result, "Keep the first layer of a PAWS or SimCLR head; the default where --load has one"},
       {"zero-init", flag, result,

@@ -9,6 +9,7 @@
 #include "tests/support/tiny_distill.h"
 #include "tests/support/tiny_identity.h"
 #include "tests/support/tiny_moco.h"
+#include "tests/support/tiny_momentum.h"
 #include "tests/support/tiny_paws.h"
 #include "tests/support/tiny_simclr.h"
 #include "tests/support/tiny_vit.h"
@@ -102,6 +103,15 @@ testing::TinySimclr simclr_named(const std::string& variant) {
           .rate = 0.003};
 }
 
+testing::TinyMomentum momentum_named(const std::string& variant, const std::string& device) {
+  using enum testing::TinyMomentum::Method;
+  return {.method = variant.starts_with("byol")   ? byol
+                    : variant.starts_with("dino") ? dino
+                                                  : moco_v3,
+          .vit = variant.ends_with("vit"),
+          .kink_margin = device == "cpu" ? 4. : 0.};
+}
+
 testing::TinyVit vit_named(const std::string& variant, const std::string& device) {
   testing::TinyVit tiny;
   if (device == "reference") tiny.optimizer.epsilon = OptimizerOptions().epsilon;
@@ -152,6 +162,9 @@ int main(int argc, char** argv) try {
     tacit::testing::TinySimclr simclr = tacit::simclr_named(variant.substr(variant.find('-') + 1));
     simclr.kink_margin = std::string_view(argv[1]) == "cpu" ? 4 : 0;
     tacit::record(simclr, argv[1], std::stoi(argv[3]), argv[4]);
+  } else if (variant.starts_with("momentum-")) {
+    tacit::record(tacit::momentum_named(variant.substr(variant.find('-') + 1), argv[1]), argv[1], std::stoi(argv[3]),
+                  argv[4]);
   } else if (variant.starts_with("vit-")) {
     tacit::record(tacit::vit_named(variant.substr(variant.find('-') + 1), argv[1]), argv[1], std::stoi(argv[3]),
                   argv[4]);

@@ -10,6 +10,7 @@
 #include "tests/support/tiny_distill.h"
 #include "tests/support/tiny_identity.h"
 #include "tests/support/tiny_moco.h"
+#include "tests/support/tiny_momentum.h"
 #include "tests/support/tiny_paws.h"
 #include "tests/support/tiny_simclr.h"
 #include "tests/support/tiny_vit.h"
@@ -57,6 +58,17 @@ TEST_CASE("the number of ranks does not change a SimCLR run, whatever the optimi
   for (const TinyResult& result : run_on_ranks(simclr, GENERATE(2, 3))) {
     CHECK(testing::largest_difference(result, expected) < 1e-9);
   }
+}
+
+TEST_CASE("neither ranks nor recomputing change BYOL, MoCo v3 or DINO, on a ResNet or a ViT") {
+  using enum testing::TinyMomentum::Method;
+  testing::TinyMomentum tiny{.method = GENERATE(byol, moco_v3, dino), .vit = GENERATE(false, true), .side = 8};
+  const int ranks = GENERATE(2, 3);
+  if (ranks == 3 && !tiny.vit) tiny.bn_groups = 2;
+  CAPTURE(tiny.method, tiny.vit, ranks);
+  const TinyResult expected = run_on_ranks(tiny, 1)[0];
+  tiny.saving = {.parts = tiny.vit ? 2 : 1, .recompute = ranks == 2};
+  for (const TinyResult& result : run_on_ranks(tiny, ranks)) CHECK(largest_difference(result, expected) < 1e-9);
 }
 
 TEST_CASE("neither ranks nor recomputing change a distillation, whatever its targets") {

@@ -3,9 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from pytorch_oracle import TOLERANCES, errors_of_changes, in_groups, recorded_steps, relative_error, under
+from pytorch_oracle import TOLERANCES, Kept, errors_of_changes, in_groups, narrow_vit, recorded_steps, relative_error, under
 from timm.layers import SwiGLUPacked
-from timm.models.vision_transformer import VisionTransformer
 from timm.optim import param_groups_layer_decay
 from torch import nn
 
@@ -20,37 +19,9 @@ VARIANTS = {
 VARIANTS["bands"] = VARIANTS["plain"] | {"in_chans": 13}
 
 
-class Kept(nn.Module):
-    """timm's DropPath, with the draws given."""
-
-    def forward(self, branch):
-        return branch * (self.draws >= self.rate).view(-1, 1, 1) / (1 - self.rate)
-
-
-class Network(VisionTransformer):
-    def _pos_embed(self, patches):
-        """As dinov2 has it. timm resizes in FP32, and gives registers a position unless the class token has none."""
-        batch, rows, columns, dim = patches.shape
-        table = self.pos_embed[:, 1:].reshape(1, *self.patch_embed.grid_size, dim).permute(0, 3, 1, 2)
-        table = F.interpolate(table, (rows, columns), mode="bicubic", antialias=True).permute(0, 2, 3, 1)
-        prefix = [self.cls_token + self.pos_embed[:, :1], *([self.reg_token] if self.reg_token is not None else [])]
-        return torch.cat([torch.cat(prefix, 1).expand(batch, -1, -1), (patches + table).flatten(1, 2)], 1)
-
-
-def network(variant, hidden, grid, **sizes):
+def network(variant, **sizes):
     gated = {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
-    net = Network(
-        img_size=[side * sizes["patch_size"] for side in grid],
-        num_classes=5,
-        mlp_ratio=(hidden + 0.5) / sizes["embed_dim"],
-        dynamic_img_size=True,
-        **sizes,
-        **(gated if variant == "swiglu" else {"reg_tokens": 2, "init_values": 1}),
-    )
-    net.pos_embed = nn.Parameter(torch.empty(1, 1 + grid[0] * grid[1], sizes["embed_dim"]))
-    for block in net.blocks:
-        block.drop_path1, block.drop_path2 = Kept(), Kept()
-    return net.double()
+    return narrow_vit(num_classes=5, **sizes, **(gated if variant == "swiglu" else {"reg_tokens": 2, "init_values": 1}))
 
 
 def pytorch_steps(recorded, variant, epsilon):

@@ -3,8 +3,10 @@
 import subprocess
 
 import torch
+import torch.nn.functional as F
 import torchvision
 from safetensors.torch import load_file
+from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 TOLERANCES = {"reference": 1e-9, "cpu": 1e-3}
@@ -25,6 +27,32 @@ def narrow_resnet(block, blocks, base, v2, bands=3, **_):
         setattr(net, f"layer{i + 1}", net._make_layer(block, base << i, count, stride=2 if i else 1))
     width = net.inplanes
     net.fc = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 128)) if v2 else nn.Linear(width, 128)
+    return net.double()
+
+
+class Kept(nn.Module):
+    """timm's DropPath, with the draws given."""
+
+    def forward(self, branch):
+        return branch * (self.draws >= self.rate).view(-1, 1, 1) / (1 - self.rate)
+
+
+class Vit(VisionTransformer):
+    def _pos_embed(self, patches):
+        """As dinov2 has it. timm resizes in FP32, and gives registers a position unless the class token has none."""
+        batch, rows, columns, dim = patches.shape
+        table = self.pos_embed[:, 1:].reshape(1, *self.patch_embed.grid_size, dim).permute(0, 3, 1, 2)
+        table = F.interpolate(table, (rows, columns), mode="bicubic", antialias=True).permute(0, 2, 3, 1)
+        prefix = [self.cls_token + self.pos_embed[:, :1], *([self.reg_token] if self.reg_token is not None else [])]
+        return torch.cat([torch.cat(prefix, 1).expand(batch, -1, -1), (patches + table).flatten(1, 2)], 1)
+
+
+def narrow_vit(hidden, grid, **options):
+    size, dim = [side * options["patch_size"] for side in grid], options["embed_dim"]
+    net = Vit(img_size=size, mlp_ratio=(hidden + 0.5) / dim, dynamic_img_size=True, **options)
+    net.pos_embed = nn.Parameter(torch.empty(1, 1 + grid[0] * grid[1], dim))
+    for block in net.blocks:
+        block.drop_path1, block.drop_path2 = Kept(), Kept()
     return net.double()
 
 

@@ -42,8 +42,8 @@ void disturb_statistics(NamedArrays& arrays) {
 
 void move_clear_of_kinks(NamedArrays& arrays, float margin) {
   for (auto& [name, array] : arrays) {
-    if (name.find("encoder.") == std::string::npos) continue;
-    const std::string layer = name.substr(name.find("encoder."), name.rfind('.') - name.find("encoder."));
+    if (!is_of_a_network(name)) continue;
+    const std::string layer = "encoder" + name.substr(name.find('.'), name.rfind('.') - name.find('.'));
     std::vector<float> values = array.values<float>();
     if (name.find("prelu") != std::string::npos) {
       std::ranges::fill(values, 0.9F);
@@ -139,6 +139,10 @@ TinyResult TinySteps::run(Backend& backend, Communicator* world, State& state, c
   while (compiled.in_flight() > 0) collect();
   result.after = state.gather(peers);
   return result;
+}
+
+bool is_of_a_network(const std::string& name) {
+  return name.find("encoder.") != std::string::npos || name.starts_with("student.") || name.starts_with("teacher.");
 }
 
 Tensor standardized(const Scope& scope, const Tensor& pixels) {

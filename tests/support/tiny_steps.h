@@ -60,6 +60,9 @@ struct TinySteps {
   TinyResult run(Backend& backend, Communicator* world, State& state, const Tracer& trace) const;
 };
 
+// Whether a tensor is a student's or a teacher's, and not the optimiser's.
+bool is_of_a_network(const std::string& name);
+
 Tensor standardized(const Scope& scope, const Tensor& pixels);
 
 // The largest relative error of the losses, the metrics and, for each kind of state, of its change over the run.

@@ -11,7 +11,7 @@ namespace tacit::testing {
 
 void as_if_trained(NamedArrays& arrays) {
   for (auto& [name, array] : arrays) {
-    if (!name.starts_with("encoder.")) continue;
+    if (!is_of_a_network(name) || name.find("running_") != std::string::npos) continue;
     const bool matrix = name.ends_with(".weight") && array.shape.size() > 1;
     const double bound = matrix ? std::sqrt(3. * array.shape[0] / array.count()) : 0.3;
     Random random(0, name);

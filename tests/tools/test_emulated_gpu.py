@@ -106,6 +106,7 @@ EVERY_PASS = "merged-sums,paired-norms,early-pooling,product-biases,joint-wideni
         ("paws-wrn-32",),
         ("embed-vits14",),
         ("finetune-vits14",),
+        ("dino-vits16",),
         ("distill-r18",),
     ],
 )

@@ -180,7 +180,7 @@ Subcommand bench_command() {
                      .role = launch,
                      .help = "What to time",
                      .choices = {"moco-r18-32", "moco-r50-224", "paws-wrn-32", "infonce", "embed-vits14",
-                                 "finetune-vits14", "distill-r18", "loader-224"},
+                                 "finetune-vits14", "dino-vits16", "distill-r18", "loader-224"},
                      .positional = true},
                     {"batch", integer, launch, "Images a step, over all ranks", 1},
                     {"steps", integer, launch, "Timings to take the median of (5)", 1},

@@ -36,6 +36,9 @@ SettingTexts settings_of_workload(const std::string& name, int64_t batch, int64_
     settings.merge(vit_settings());
     return settings;
   }
+  if (name == "dino-vits16") {
+    return {{"arch", "vit_small_patch16"}, {"prototypes", "65536"}, {"lr", "1e-4"}, {"drop-path", "0"}};
+  }
   if (name == "distill-r18") {
     return {{"arch", "resnet18"}, {"image-size", "224"}, {"targets", "patches"}, {"lr", "1e-3"}, {"clip-norm", "3"}};
   }
@@ -100,6 +103,7 @@ Trace gpu_step(TrainingWorkload workload, State& state, Ranks ranks, DType preci
 
 int64_t default_batch(const std::string& workload, bool on_gpu) {
   if (workload == "loader-224") return 64;
+  if (workload == "dino-vits16") return on_gpu ? 64 : 8;
   if (on_gpu || workload == "infonce") return 256;
   if (workload == "paws-wrn-32") return 64;
   if (workload == "finetune-vits14") return 16;

@@ -21,6 +21,7 @@ inline Tensor matrix(Inputs& in, int64_t rows, const std::vector<double>& values
   return in.given(Array::of({rows, std::ssize(values) / rows}, values), DType::f32);
 }
 
+void add_dino_cases(Cases& cases);
 void add_identity_cases(Cases& cases);
 void add_dense_cases(Cases& cases);
 void add_neighbour_cases(Cases& cases);

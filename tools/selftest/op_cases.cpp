@@ -368,13 +368,14 @@ void add_soft_labels(Cases& cases) {
 }
 
 // The first two spans have zero weights and a zero gradient, which LARS must leave unscaled. With `enabled` come the
-// other optional operands: a gradient scale, a scheduled decay and a moving average.
+// other optional operands: a gradient scale, a scheduled decay, a late rate and a moving average.
 Tensors trace_optimizer(Inputs& in, const OptimizerOptions& options, const std::vector<int64_t>& counts, bool lars,
                         const Tensor& enabled) {
   FlatStep step{.spans = {{8, {1, 0.2, lars}}, {8, {1, 0.2, lars}}}, .scheduled = {in.number(0.5)}, .enabled = enabled};
   int64_t total = 16;
   for (size_t i = 0; i < counts.size(); ++i) {
-    step.spans.push_back({counts[i], {i % 4 == 3 ? 0 : 1 + 0.5 * (i % 4), 0.1 * ((i + 1) % 3), lars && i % 3 != 1}});
+    step.spans.push_back(
+        {counts[i], {i % 4 == 3 ? 0 : 1 + 0.5 * (i % 4), 0.1 * ((i + 1) % 3), lars && i % 3 != 1, i == 1}});
     total += counts[i];
   }
   const auto zero_from = [&](int64_t begin) {
@@ -391,6 +392,7 @@ Tensors trace_optimizer(Inputs& in, const OptimizerOptions& options, const std::
     step.gradient_scale = in.number(0.25);
     step.scheduled.decay = in.number(1.5);
     step.scheduled.ema_rate = in.number(0.375);
+    step.scheduled.late_rate = in.number(0.5);
     step.ema = in.fixed({total});
     step.ema_copy = copy();
   }
@@ -425,6 +427,8 @@ void add_optimizers(Cases& cases) {
   add("AdamW", {.kind = adamw, .momentum = 0.5, .second_momentum = 0.75, .epsilon = 0.1}, few, false, 1);
   add("SGD, clipped", {.kind = sgd, .clip_norm = 2}, many, false, 1);
   add("SGD, too short to clip", {.kind = sgd, .clip_norm = 1000}, few, false, {});
+  add("AdamW, each tensor clipped", {.kind = adamw, .epsilon = 0.1, .clip_norm = 2, .clip_each = true}, few, false, 1);
+  add("LARS, each tensor clipped", {.trust = 0.3, .clip_norm = 6, .clip_each = true}, many, true, {});
   add("Adam switched off", {.kind = adam}, few, true, 0);
 }
 
@@ -514,8 +518,8 @@ Tensor rendered_views(Inputs& in, const Tensor& sources, int64_t side) {
 std::vector<Case> op_cases() {
   Cases cases;
   for (const auto add : {add_arithmetic, add_rearranging, add_images, add_batch_norm, add_biases, add_contrastive,
-                         add_soft_labels, add_identity_cases, add_dense_cases, add_neighbour_cases, add_fusion_cases,
-                         add_transformer_cases, add_optimizers, add_updates, add_nan_cases}) {
+                         add_soft_labels, add_dino_cases, add_identity_cases, add_dense_cases, add_neighbour_cases,
+                         add_fusion_cases, add_transformer_cases, add_optimizers, add_updates, add_nan_cases}) {
     add(cases);
   }
   return cases;

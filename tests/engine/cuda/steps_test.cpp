@@ -15,6 +15,7 @@
 #include "tests/support/tiny_distill.h"
 #include "tests/support/tiny_identity.h"
 #include "tests/support/tiny_moco.h"
+#include "tests/support/tiny_momentum.h"
 #include "tests/support/tiny_paws.h"
 #include "tests/support/tiny_simclr.h"
 #include "tests/support/tiny_vit.h"
@@ -167,6 +168,22 @@ TEST_CASE("SimCLR steps match the reference, under LARS and under AdamW with cli
     simclr.rate = 0.003;
   }
   CHECK(largest_difference(run_on_cuda(simclr, ranks), run_on_reference(simclr)) < 1e-3);
+}
+
+TEST_CASE("BYOL, MoCo v3 and DINO steps match the reference, on a ResNet and on a ViT") {
+  using Method = testing::TinyMomentum::Method;
+  const auto [method, vit, ranks] = GENERATE(table<Method, bool, int>({{Method::byol, false, 1},
+                                                                       {Method::byol, true, 2},
+                                                                       {Method::moco_v3, false, 2},
+                                                                       {Method::moco_v3, true, 1},
+                                                                       {Method::dino, false, 2},
+                                                                       {Method::dino, true, 2}}));
+  CAPTURE(method, vit, ranks);
+  const testing::TinyMomentum tiny{.method = method, .vit = vit, .batch = 8, .side = 8, .kink_margin = 4};
+  const TinyResult captured = run_on_cuda(tiny, ranks, true, Turns::oldest_stream);
+  CHECK(largest_difference(captured, run_on_reference(tiny)) < 1e-3);
+  if (ranks == 1 || method == Method::dino)
+    CHECK((run_on_cuda(tiny, ranks, false, Turns::newest_stream).after == captured.after));
 }
 
 TEST_CASE("distillation steps match the reference, with stored features and with a live teacher") {

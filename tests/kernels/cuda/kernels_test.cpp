@@ -99,6 +99,7 @@ std::string_view tag_of(const std::string& name) {
   if (name.starts_with("InfoNCE")) return "info_nce";
   if (name.starts_with("bias")) return "bias";
   if (name.starts_with("soft")) return "soft_labels";
+  if (name.starts_with("DINO")) return "dino";
   if (name.starts_with("PReLU")) return "prelu";
   if (name.starts_with("margin")) return "margin";
   if (name.starts_with("class table") || name.starts_with("hardest pairs")) return "embeddings";
@@ -130,6 +131,7 @@ TEST_CASE("batch norm matches the reference", "[batch_norm]") { check_self_test_
 TEST_CASE("InfoNCE matches the reference", "[info_nce]") { check_self_test_cases("info_nce"); }
 TEST_CASE("biases match the reference", "[bias]") { check_self_test_cases("bias"); }
 TEST_CASE("soft labels match the reference", "[soft_labels]") { check_self_test_cases("soft_labels"); }
+TEST_CASE("DINO's loss matches the reference", "[dino]") { check_self_test_cases("dino"); }
 TEST_CASE("PReLU matches the reference", "[prelu]") { check_self_test_cases("prelu"); }
 TEST_CASE("margins match the reference", "[margin]") { check_self_test_cases("margin"); }
 TEST_CASE("class tables and pairs match the reference", "[embeddings]") { check_self_test_cases("embeddings"); }

@@ -32,6 +32,7 @@ TARGETS = {
     "common.cuh": ("info_nce.cu", "[info_nce]"),
     "copy.cu": ("copy.cu", "[plain]"),
     "dense.cu": ("dense.cu", "[dense]"),
+    "dino.cu": ("dino.cu", "[dino]"),
     "embeddings.cu": ("embeddings.cu", "[embeddings]"),
     "gelu.cu": ("gelu.cu", "[gelu]"),
     "info_nce.cu": ("info_nce.cu", "[info_nce]"),
