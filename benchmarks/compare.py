@@ -117,7 +117,7 @@ def memory(args: argparse.Namespace) -> Rows:
     """Peak memory"""
     yield ["Workload", "Precision", "tacit, MiB", "PyTorch with `--stock-malloc`", "Ratio"]
     key = "peak_rss_mib" if args.device == "cpu" else "peak_gpu_mib"
-    for workload, precision in itertools.product(("moco-r50-224", "finetune-vits14"), args.precisions):
+    for workload, precision in itertools.product(("moco-r50-224", "finetune-vits14", "dino-vits16"), args.precisions):
         bench, eager = both_sides(args, workload, precision, 1)
         ours = (args.timed.get((workload, precision)) or run(bench))[key]
         theirs = run([*eager, "--stock-malloc"])[key]

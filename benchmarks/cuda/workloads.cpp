@@ -180,8 +180,8 @@ void add_dino(std::vector<Workload>& all) {
   all.push_back(
       {"10 views x 65536", {"DinoLoss"}, [](const Batch& images) -> Tensors {
          const int64_t rows = ceil_div(images.size, 4), prototypes = 65536;
-         const Draw cosines{.deviation = 0.1};
-         Inputs& in = images.in;
+         const selftest::Draw cosines{.deviation = 0.1};
+         selftest::Inputs& in = images.in;
          const Tensor student = in.fixed({10, rows, prototypes}, cosines).with_gradient();
          const Tensor teacher = in.fixed({2, rows, prototypes}, cosines);
          const Tensor loss =

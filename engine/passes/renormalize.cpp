@@ -53,8 +53,9 @@ class Renormalizer {
       again.sum = {};
       return again.x ? std::optional<Op>(again) : std::nullopt;
     }
-    const bool activation = std::holds_alternative<op::Gelu>(maker) || std::holds_alternative<op::Swiglu>(maker);
-    return activation ? std::optional(maker) : std::nullopt;
+    const bool pointwise = std::holds_alternative<op::Gelu>(maker) || std::holds_alternative<op::Swiglu>(maker) ||
+                           std::holds_alternative<op::Standardize>(maker);
+    return pointwise ? std::optional(maker) : std::nullopt;
   }
 
   // The same for a value of the forward pass, if running it here keeps nothing large alive for longer.
@@ -69,8 +70,8 @@ class Renormalizer {
     bool affordable = true;
     for_each_operand(*again, [&](const Operand& input, Access access) {
       if (access != Access::read || !affordable) return;
-      const bool large =
-          trace_.values[input.value].count >= trace_.values[value].count && !trace_.values[input.value].group;
+      const Value& source = trace_.values[input.value];
+      const bool large = source.count >= trace_.values[value].count && !source.group && source.dtype != DType::u8;
       affordable = !changed_since(use.writers[0], input.value) &&
                    (!large || is_kept(input.value) || (input.value == residual && affordable_repeat(residual)));
     });

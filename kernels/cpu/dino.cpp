@@ -46,12 +46,10 @@ void dino_target(const op::DinoLoss& op, int64_t row) {
 void dino_student_row(const op::DinoLoss& op, int64_t row) {
   const int64_t view = row / op.images, width = op.prototypes;
   const float* student = op.student.as<float>() + row * width;
-  const float *first = op.targets.as<float>() + row % op.images * width, *second = first + op.images * width;
-  const Vec of_first = splat(view == 0 ? 0 : 1), of_second = splat(view == 1 ? 0 : 1);
-  const auto target = [=](int64_t k, auto n) {
-    return hn::MulAdd(of_first, load(first + k, n), of_second * load(second + k, n));
-  };
-  const float pairs = view < op::DinoLoss::teacher_views ? 1 : 2;
+  const auto target_of = [&](int64_t a) { return op.targets.as<float>() + (a * op.images + row % op.images) * width; };
+  const float *first = target_of(view == 0 ? 1 : 0), *second = target_of(view == 1 ? 0 : 1);
+  const float pairs = first == second ? 1 : 2;
+  const auto target = [=](int64_t k, auto n) { return (load(first + k, n) + load(second + k, n)) * splat(pairs / 2); };
   const auto inverse_temperature = static_cast<float>(1 / op.student_temperature);
   const Vec peak = largest_logit(width, [=](int64_t k, auto n) { return load(student + k, n); });
   const Vec to_exponent = splat(std::numbers::log2e / op.student_temperature);

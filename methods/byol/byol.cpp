@@ -22,22 +22,32 @@ struct ByolLearner final : KnnLearner {
 MomentumDefaults byol_defaults(const DataKind& kind, const Model& model) {
   if (model.is_transformer()) return {.descent = {"adamw"}, .rate = 5e-4};
   if (kind.photos) return {.descent = {"lars", 1e-6}, .rate = 0.45};
-  return {.descent = {"adamw"}, .rate = 3e-3};
+  return {.descent = {.optimizer = "lars", .trust = 0.02}, .rate = 0.2};
+}
+
+// A predictor that keeps up with its targets holds off a collapse (Tian, Chen and Ganguli 2021).
+RuleOf with_fast_predictor(RuleOf rule) {
+  return [rule = std::move(rule)](const Variable& variable) {
+    VariableRule own = rule(variable);
+    if (variable.name.starts_with("predictor.")) own.rate *= 10;
+    return own;
+  };
 }
 
 Recipe resolve_byol(Settings& settings, const Splits& data, Ranks ranks) {
   const DataKind kind = resolve_data_kind(settings, data.train.get());
   SelfSupervised task{data, Model::resolve(settings, kind.model)};
   Model& model = task.model;
-  const MlpOptions mlp{.hidden = resolve_head_width(settings, model, kind.photos ? 4096 : 0), .width = 256};
-  model.head = normalised_mlp("projector", mlp);
-  model.predictor = normalised_mlp("predictor", mlp);
+  const int64_t hidden = resolve_head_width(settings, model, kind.photos ? 4096 : 0);
+  model.head = normalised_mlp("projector", {.hidden = hidden, .width = 256, .standardised = !kind.photos});
+  model.predictor = normalised_mlp("predictor", {.hidden = hidden, .width = 256});
   const RandomCrop crop = resolve_crop(settings, kind.photos ? 0.08 : 0.2);
   for (const ViewRole role : {ViewRole::first, ViewRole::second}) {
     task.views.push_back(byol_view(kind, model, role, model.image_size, crop));
   }
 
   const auto summary = resolve_momentum_training(task, settings, ranks, kind, byol_defaults(kind, model), "byol    ");
+  if (!kind.photos) task.descent.optimizer.rule = with_fast_predictor(task.descent.optimizer.rule);
   // Unrelated unit vectors lie a squared distance of 2 apart.
   return task.recipe(summary, {4}, [task](State& state, DType precision) {
     return std::make_unique<ByolLearner>(state, precision, task);

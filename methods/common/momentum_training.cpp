@@ -59,7 +59,7 @@ std::vector<std::string> resolve_momentum_training(SelfSupervised& task, Setting
   const Dataset* images = task.data.train.get();
   const bool gentle = adapts_gently(settings);
   task.view_scales = resolve_view_scales(settings, task.model);
-  task.batch = resolve_batch(settings, gentle_batch(images, kind.photos ? 256 : 128), images, ranks,
+  task.batch = resolve_batch(settings, gentle_batch(images, kind.photos ? 256 : 64), images, ranks,
                              batch_limit(task.model, views_in_all(task)));
   if (task.batch < 2) throw InputError("--batch is 1, and the teacher's targets need several images. Raise it.");
   task.bn_groups = resolve_bn_groups(settings, task.batch, 0);

@@ -58,7 +58,7 @@ Descent resolve_descent(Settings& settings, const Model& model, const DescentDef
       {"sgd", {sgd, 5e-4}}, {"lars", {sgd, 1e-6}}, {"adam", {adam, 0}}, {"adamw", {adamw, adamw_weight_decay}}};
   const auto [kind, usual_decay] = kinds_and_decays.at(name);
 
-  Descent descent{{.kind = kind}};
+  Descent descent{{.kind = kind, .trust = defaults.trust}};
   double decay = settings.real("weight-decay", defaults.weight_decay.value_or(usual_decay));
   if (settings.given("final-weight-decay") || defaults.final_weight_decay) {
     // A decay of the user's own stays as it is.

@@ -45,7 +45,7 @@ MomentumDefaults dino_defaults(const DataKind& kind, const Model& model) {
   if (kind.photos) {
     return {.descent = {"sgd", 1e-4, {}, 3}, .rate = 0.03, .final_rate = 1e-6, .teacher_momentum = 0.996};
   }
-  return {.descent = {"adamw", 0.05, {}, 3}, .rate = 2e-3, .teacher_momentum = 0.996};
+  return {.descent = {"adamw", 0.05, {}, 3}, .rate = 4e-3, .teacher_momentum = 0.996};
 }
 
 // A large view has at least the share of the image that a small one has at most. 224 pixels give small views of 96.
@@ -62,8 +62,8 @@ std::vector<ViewRecipe> dino_views(Settings& settings, const DataKind& kind, con
 }
 
 // It rises along a line over the first 30% of the run.
-ValueSchedule resolve_teacher_temperature(Settings& settings) {
-  const double first = settings.real("teacher-temperature", 0.04);
+ValueSchedule resolve_teacher_temperature(Settings& settings, const DataKind& kind) {
+  const double first = settings.real("teacher-temperature", kind.photos ? 0.04 : 0.02);
   return [first, last = settings.real("final-teacher-temperature", first)](double progress) {
     return std::lerp(first, last, std::min(progress / 0.3, 1.));
   };
@@ -87,9 +87,9 @@ Recipe resolve_dino(Settings& settings, const Splits& data, Ranks ranks) {
   task.views = dino_views(settings, kind, model);
 
   // Few images cannot fill many prototypes.
-  const auto fillable = static_cast<int64_t>(std::bit_floor<uint64_t>(images / 16));
+  const auto fillable = static_cast<int64_t>(std::bit_floor<uint64_t>(images / (kind.photos ? 16 : 128)));
   DinoOptions options{.prototypes = settings.integer("prototypes", std::clamp<int64_t>(fillable, 256, 65536)),
-                      .sinkhorn = settings.text("balance", "centring") == "sinkhorn",
+                      .sinkhorn = settings.text("balance", kind.photos ? "centring" : "sinkhorn") == "sinkhorn",
                       .drop_path = resolve_drop_path(settings, model)};
   const auto summary =
       resolve_momentum_training(task, settings, ranks, kind, dino_defaults(kind, model),
@@ -100,10 +100,11 @@ Recipe resolve_dino(Settings& settings, const Splits& data, Ranks ranks) {
   task.descent.teacher->delivered = true;
   hold_prototypes_at_first(task);
 
-  return task.recipe(summary, {.loss = std::log(options.prototypes), .is_collapse = true},
-                     [task, options, temperature = resolve_teacher_temperature(settings)](State& state, DType type) {
-                       return std::make_unique<DinoLearner>(state, type, task, options, temperature);
-                     });
+  return task.recipe(
+      summary, {.loss = std::log(options.prototypes), .is_collapse = true},
+      [task, options, temperature = resolve_teacher_temperature(settings, kind)](State& state, DType type) {
+        return std::make_unique<DinoLearner>(state, type, task, options, temperature);
+      });
 }
 
 // The sharp temperature keeps the targets from going flat, and the balance keeps them from all being one prototype.
@@ -126,15 +127,16 @@ Method dino_method() {
   using enum SettingSpec::Type;
   using enum SettingSpec::Role;
   const SettingSpecs own{
-      {"prototypes", integer, result, "The head's outputs; default: a sixteenth of the images, from 256 to 65,536", 2,
+      {"prototypes", integer, result, "The head's outputs; default: from 256 to 65,536, by the number of images", 2,
        1 << 20},
       {.name = "balance",
        .type = text,
        .role = result,
-       .help = "What keeps the teacher from choosing one prototype for all images (centring)",
+       .help = "What keeps the teacher from choosing one prototype for all images; default: centring, or sinkhorn for "
+               "thumbnails",
        .choices = {"centring", "sinkhorn"}},
       {"small-views", integer, result, "Small crops of each image, beside the two large ones", 0, 32},
-      {"teacher-temperature", real, result, "Sharpens the targets (0.04); the student's is 0.1", 0.02, 1},
+      {"teacher-temperature", real, result, "Sharpens the targets; default: 0.04, or 0.02 for thumbnails", 0.02, 1},
       {"final-teacher-temperature", real, result, "Move it to this over the first 30% of the run", 0.02, 1},
       head_width_setting(),
       drop_path_setting()};

@@ -117,7 +117,7 @@ def test_without_the_weights_it_says_how_to_bring_them_and_trains_from_scratch(t
     tacit.env = {"HF_HOME": str(tacit.folder / "hf"), "HF_HUB_OFFLINE": "1"}
     done = tacit.run("train", stripes, "--minutes", 0.005, *SIZE, *CPU, "--json")
     result = json.loads(done.stdout)
-    assert (result["start"], result["kept"]) == ("none", "moco")
+    assert (result["start"], result["kept"]) == ("none", "simclr")
     assert "huggingface.co/facebook/dinov2-small" in done.stderr and "--init FOLDER" in done.stderr
     # Weights that were asked for have no stand-in.
     assert "HF_HUB_OFFLINE" in tacit.refusal("train", stripes, "--init", "dinov2-small", *CPU)

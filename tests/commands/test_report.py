@@ -138,7 +138,7 @@ def check_results(tacit, result, images):
 def test_train_on_twenty_images_turns_minutes_into_steps_once(tacit, twenty):
     command = ("train", twenty, "--init", "none", "--minutes", 0.01, *CPU, "--json")
     first = tacit.run(*command, "--max-steps", 1)
-    for topic in ("method: MoCo", "model:", "image size: 16x16", "batch: 8", "queue: 8", "length:"):
+    for topic in ("method: SimCLR", "model: quicknet", "image size: 16x16", "batch: 8", "length:"):
         assert topic in first.stderr
     config = check_results(tacit, json.loads(first.stdout), 20)
 
@@ -153,8 +153,27 @@ def test_train_on_twenty_images_turns_minutes_into_steps_once(tacit, twenty):
     assert {Path(path).parent.name for path in paths} == set(CLASSES) and not any(path[0] in "=+-@" for path in paths)
 
     # The choices are all in the config, which the method's own command takes.
-    tacit.run("moco", "--config", run / "config.json", "--logdir", "again")
+    tacit.run("simclr", "--config", run / "config.json", "--logdir", "again")
     assert (tacit.folder / "again/latest.safetensors").read_bytes() == (run / "latest.safetensors").read_bytes()
+
+
+def test_train_takes_moco_for_a_queue_and_resumes_any_run_of_it(tacit, twenty):
+    command = ("train", twenty, "--init", "none", "--steps", 3, "--logdir", "run", *CPU, "--json")
+    first = tacit.run(*command, "--queue", 8, "--max-steps", 1)
+    assert "method: MoCo" in first.stderr and "queue: 8" in first.stderr
+    second = tacit.run(*command)
+    assert "resumed at step 1" in second.stderr and json.loads(second.stdout)["method"] == "moco"
+
+
+@pytest.mark.parametrize(("minutes", "method", "arch"), [(1, "simclr", "quicknet"), (10_000, "moco", "resnet18")])
+def test_train_takes_a_resnet_once_there_is_time_for_one(tacit, minutes, method, arch):
+    pixels = np.random.default_rng(0).integers(0, 256, (1000, 24, 24), np.uint8)
+    (tacit.folder / "noise").mkdir()
+    for i, image in enumerate(pixels):
+        Image.fromarray(image).save(tacit.folder / f"noise/{i}.png")
+    flags = ("--init", "none", "--minutes", minutes, "--max-steps", 1, "--batch", 4, "--image-size", 8)
+    result = tacit.json("train", "noise", *flags, *CPU)
+    assert (result["method"], check_results(tacit, result, 1000)["arch"]) == (method, arch)
 
 
 def test_train_with_labels_and_init_on_two_ranks(tacit, run):
@@ -173,7 +192,7 @@ def test_train_on_photos_for_less_than_an_epoch(tacit):
     photos = Path(os.environ["TACIT_DATA"]) / "photos"
     result = tacit.json("train", photos, "--init", "none", "--minutes", 0.001, "--batch", 16, "--no-score", *CPU)
     config = check_results(tacit, result, 400)
-    assert (config["recipe"], config["batch"], config["image-size"]) == ("v2", 16, "64x64")
+    assert (config["stem"], config["batch"], config["image-size"], config["view-sizes"]) == ("large", 16, "64x64", "32,40,48")
     assert result["step"] == config["steps"]
 
 

@@ -7,6 +7,8 @@ import pytest
 from conftest import CPU
 from runs import column, latest
 from safetensors import safe_open
+from safetensors.numpy import load_file
+from scipy.fft import dctn
 
 TINY = ("--arch", "resnet18", "--width", 0.125, "--image-size", 16, "--batch", 24)
 
@@ -68,3 +70,20 @@ def test_the_defaults_follow_the_data_and_the_start(tacit, stripes, trunk):
 
 def test_a_batch_of_one_has_nothing_to_contrast(tacit, stripes):
     assert "--batch is 1" in tacit.refusal(*simclr(stripes, "run", "--batch", 1))
+
+
+def test_quicknet_starts_from_cosines_and_exports(tacit, stripes):
+    quick = ("--arch", "quicknet", "--views", 3, "--view-sizes", "8,12")
+    tacit.run(*simclr(stripes, "start", *quick, "--steps", 1, "--lr", 0, "--no-score"))
+    filters = load_file(tacit.folder / "start/latest.safetensors")["encoder.conv1.weight"]
+    np.testing.assert_array_equal(filters[1::2], -filters[::2])
+    spectra = dctn(filters[::2], axes=(1, 2, 3), norm="ortho").reshape(16, 27)
+    np.testing.assert_allclose(spectra, np.eye(27)[spectra.argmax(1)], atol=1e-6)
+    assert len(set(spectra.argmax(1))) == 16 and {0, 9, 18} < set(spectra.argmax(1))  # Each mean colour is among them.
+
+    result = tacit.json(*simclr(stripes, "run", *quick, "--epochs", 10))
+    assert result["verdict"] == "learning"
+    tacit.run("export", "--load", "run", "--out", "trunk.safetensors")
+    for name in ("run", "trunk.safetensors"):
+        tacit.run("embed", "--load", name, "--data", stripes, "--out", f"{name}.npy", *CPU)
+    np.testing.assert_array_equal(np.load(tacit.folder / "run.npy"), np.load(tacit.folder / "trunk.safetensors.npy"))

@@ -96,7 +96,7 @@ testing::TinyDense dense_named(const std::string& variant) {
 }
 
 testing::TinySimclr simclr_named(const std::string& variant) {
-  if (variant == "sgd") return {.bn_groups = 2, .optimizer = {.rule = decay_all(1e-2)}, .rate = 0.01};
+  if (variant == "sgd") return {.view_count = 4, .bn_groups = 2, .optimizer = {.rule = decay_all(1e-2)}, .rate = 0.01};
   if (variant != "adamw") return {};
   return {.optimizer = {.kind = OptimizerOptions::Kind::adamw, .clip_norm = 0.5, .rule = decay_weights(0.3)},
           .scheduled = true,

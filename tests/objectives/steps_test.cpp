@@ -50,6 +50,7 @@ TEST_CASE("the number of ranks does not change a run") {
 TEST_CASE("the number of ranks does not change a SimCLR run, whatever the optimiser") {
   testing::TinySimclr simclr{.bn_groups = GENERATE(1, 2)};
   simclr.scheduled = simclr.bn_groups == 2;
+  simclr.view_count = 4 - simclr.bn_groups;
   if (simclr.scheduled) {
     simclr.optimizer = {
         .kind = OptimizerOptions::Kind::adamw, .epsilon = 1e-4, .clip_norm = 0.5, .rule = decay_all(0.1)};

@@ -23,11 +23,16 @@ STEPS = 4
 RATES = {"sgd": 0.01, "lars": 0.1, "adamw": 0.003}  # As record_steps.cpp runs them.
 
 
-def nt_xent(z):
-    """Of the first views and then the second, as in the paper's Algorithm 1."""
-    logits = (F.normalize(z) @ F.normalize(z).T / 0.2).masked_fill(torch.eye(len(z), dtype=torch.bool), -torch.inf)
-    partners = torch.arange(len(z)).roll(len(z) // 2)
-    return F.cross_entropy(logits, partners), (logits.argmax(1) == partners).double().mean()
+def nt_xent(z, views):
+    """As in the paper's Algorithm 1. With more views, a row meets one partner at a time, and all other images' rows."""
+    logits, rows = F.normalize(z) @ F.normalize(z).T / 0.2, torch.arange(len(z))
+    images, losses, hits = len(z) // views, [], []
+    for shift in range(1, views):
+        partners = rows.roll(shift * images)
+        hidden = (rows[:, None] % images == rows % images) & (rows != partners[:, None])
+        losses.append(F.cross_entropy(logits.masked_fill(hidden, -torch.inf), partners))
+        hits.append((logits.masked_fill(hidden, -torch.inf).argmax(1) == partners).double().mean())
+    return torch.stack(losses).mean(), torch.stack(hits).mean()
 
 
 def optimiser_for(net, variant):
@@ -45,11 +50,11 @@ def pytorch_steps(recorded, variant):
     net.fc = nn.Sequential(head).double()
     net.load_state_dict(under(recorded, "before.encoder."))
     teacher, optimiser = copy.deepcopy(net).requires_grad_(False), optimiser_for(net, variant)
-    groups, metrics = 2 if variant == "sgd" else 1, []
+    (groups, views), metrics = (2, 4) if variant == "sgd" else (1, 2), []
     for step in range(STEPS):
-        images = torch.cat([recorded[f"images.{step}.{view}"] for view in (0, 1)])
-        order = torch.arange(len(images)).view(2, groups, -1).transpose(0, 1).flatten()  # A group has both views.
-        loss, accuracy = nt_xent(in_groups(net, images[order], groups)[order.argsort()])
+        images = torch.cat([recorded[f"images.{step}.{view}"] for view in range(views)])
+        order = torch.arange(len(images)).view(views, groups, -1).transpose(0, 1).flatten()  # A group has every view.
+        loss, accuracy = nt_xent(in_groups(net, images[order], groups)[order.argsort()], views)
         metrics.append(torch.stack([loss, accuracy]).detach())
 
         optimiser.zero_grad()

@@ -24,7 +24,7 @@ Head momentum_head(const TinyMomentum& tiny, const std::string& name) {
 
 Encoder momentum_encoder(const TinyMomentum& tiny) {
   const ResNet resnet{.blocks = {1, 1, 1, 1}, .bottleneck = false, .width = 0.125, .small_stem = true};
-  return [trunk = tiny.vit ? Trunk::of(momentum_vit) : Trunk::of(resnet), head = momentum_head(tiny, "projector")](
+  return [trunk = tiny.vit ? Encoder(momentum_vit) : Encoder(resnet), head = momentum_head(tiny, "projector")](
              const Scope& s, const Tensor& pixels) {
     return head(s, in_parts(pixels, [=](const Tensor& part) { return trunk(s, standardized(s, part)); }));
   };

@@ -30,7 +30,7 @@ TinyResult TinySimclr::run(Backend& backend, Communicator* world) const {
     const Scheduled schedules{step_rate, per_step([](double t) { return t + 1; }),
                               per_step([](double t) { return 1 / (t + 2); })};
     const auto [loss, accuracy] =
-        simclr_loss(network(Scope(graph, parameters, {.bn_groups = bn_groups}), images).z, 0.2);
+        simclr_loss(network(Scope(graph, parameters, {.bn_groups = bn_groups}), images).z, 0.2, view_count);
     return {loss, {{"accuracy", accuracy}}, descent.minimize(loss, schedules)};
   });
 }

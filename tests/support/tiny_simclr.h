@@ -7,6 +7,7 @@ namespace tacit::testing {
 
 struct TinySimclr {
   int64_t batch = 12, side = 10;  // The batch is over all ranks.
+  int view_count = 2;
   int bn_groups = 1;
   OptimizerOptions optimizer{.trust = 0.02, .rule = decay_weights(1e-2, true)};
   // Adds a moving average, "teacher.*". In step t, its momentum is 1 - 1 / (t + 2), and the decay is multiplied by t
@@ -19,7 +20,7 @@ struct TinySimclr {
   double loss_scale = 256;  // The first, for fp16.
   double kink_margin = 0;
 
-  std::vector<TinyView> views() const { return {{batch, side}, {batch, side}}; }
+  std::vector<TinyView> views() const { return std::vector(view_count, TinyView{batch, side}); }
   TinyResult run(Backend& backend, Communicator* world = nullptr) const;
 };
 
