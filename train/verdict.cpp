@@ -34,6 +34,8 @@ bool has_collapsed(const HealthCheck& now, const Expectations& expected) {
   const auto lower = [](double& limit, double to) { limit = std::min(limit, to); };
   lower(least.effective_rank, static_cast<double>(now.images - 1) / 3);
   if (expected.classes > 0) lower(least.effective_rank, static_cast<double>(expected.classes) / 3);
+  if (now.score > now.bar + score_noise && !now.at_chance())
+    least.effective_rank = 0;           // Few classes need few directions.
   if (expected.untrained != nullptr) {  // Plain data starts under those limits, so a collapse is also a fall.
     lower(least.spread, expected.untrained->features.spread / 2);
     lower(least.effective_rank, expected.untrained->features.effective_rank / (now.at_chance() ? 1 : 2));

@@ -68,8 +68,9 @@ std::vector<std::string> resolve_momentum_training(SelfSupervised& task, Setting
   const bool follows = !is_pretrained(settings) && Settings(settings).text("optimizer", optimizer) == optimizer;
   task.descent = resolve_descent(settings, task.model, follows ? defaults.descent : DescentDefaults{"sgd"});
   const double share = static_cast<double>(task.batch) / 256;
-  const double rate =
-      follows ? defaults.rate * (kind.photos ? share : std::sqrt(share)) : usual_rate(settings, task.model, task.batch);
+  const double rate = follows
+                          ? defaults.rate * (kind.photos ? share : std::sqrt(share))
+                          : usual_rate(settings, task.model, gentle && !task.model.is_transformer() ? 128 : task.batch);
   const int64_t epochs = settings.integer("epochs", gentle ? 50 : defaults.epochs);
   task.schedule = {.decay = RateSchedule::Decay::cosine_after_warmup,
                    .peak = settings.real("lr", rate),

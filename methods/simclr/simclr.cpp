@@ -67,10 +67,10 @@ Recipe resolve_simclr(Settings& settings, const Splits& data, Ranks ranks) {
       "model   " + task.model.description(),
       fmt::format("simclr  {} views, temperature {:g}, {}", views, temperature, task.in_words(settings))};
   adaptation.describe(summary);
-  return task.recipe(summary, {std::log(views * (task.batch - 1) + 1)},
-                     [task, temperature](State& state, DType precision) {
-                       return std::make_unique<SimclrLearner>(state, precision, task, temperature);
-                     });
+  const Chance chance{std::log(views * (task.batch - 1) + 1)};
+  return task.recipe(summary, chance, [task, temperature](State& state, DType precision) {
+    return std::make_unique<SimclrLearner>(state, precision, task, temperature);
+  });
 }
 
 }  // namespace
@@ -82,9 +82,9 @@ Method simclr_method() {
        "Divides the cosines; default: 0.1 for imagenet, and otherwise 0.2", 1e-4},
       {"views", SettingSpec::Type::integer, SettingSpec::Role::result, "Of each image in a step (2)", 2, 16},
       head_width_setting()};
-  Method method{{"simclr",
-                 joined({own, view_settings(), optimizer_settings(), adaptation_settings(), model_settings()}),
-                 resolve_simclr}};
+  const SettingSpecs specs =
+      joined({own, view_settings(), optimizer_settings(), adaptation_settings(), model_settings()});
+  Method method{{"simclr", specs, resolve_simclr}};
   method.summary = "Learn features without labels, by telling each image's views from the rest of the batch";
   method.examples =
       "  tacit simclr --data photos/\n  tacit simclr --data cifar-10-batches-bin --width 0.25 --epochs 10";

@@ -3,8 +3,10 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
 from conftest import CPU
+from PIL import Image
 from runs import column, latest
 from safetensors import safe_open
 from safetensors.numpy import load_file
@@ -87,3 +89,19 @@ def test_quicknet_starts_from_cosines_and_exports(tacit, stripes):
     for name in ("run", "trunk.safetensors"):
         tacit.run("embed", "--load", name, "--data", stripes, "--out", f"{name}.npy", *CPU)
     np.testing.assert_array_equal(np.load(tacit.folder / "run.npy"), np.load(tacit.folder / "trunk.safetensors.npy"))
+
+
+@pytest.mark.parametrize("stem", ["small", "large"])
+def test_quicknet_in_onnx_gives_tacits_features(tacit, stripes, stem):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 16, 16, 3), np.uint8)
+    (tacit.folder / "noise").mkdir()
+    for i, image in enumerate(pixels):
+        Image.fromarray(image).save(tacit.folder / f"noise/{i}.png")
+    tacit.run(*simclr(stripes, "run", "--arch", "quicknet", "--stem", stem, "--steps", 3, "--no-score"))
+    tacit.run("embed", "--load", "run", "--data", "noise", "--out", "f.npy", *CPU)
+    tacit.run("export", "--load", "run", "--out", "run.onnx")
+    session = onnxruntime.InferenceSession(tacit.folder / "run.onnx")
+    mean, deviation = (json.loads(session.get_modelmeta().custom_metadata_map[f"input.{k}"]) for k in ("mean", "std"))
+    images = ((pixels / 255 - mean) / deviation).transpose(0, 3, 1, 2).astype(np.float32)
+    (features,) = session.run(["features"], {"images": images})
+    np.testing.assert_allclose(features, np.load(tacit.folder / "f.npy"), atol=1e-4)
