@@ -9,6 +9,8 @@ std::unique_ptr<Executable> Profiler::load(Schedule schedule) {
   const auto now = [loaded = std::chrono::steady_clock::now()] {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - loaded).count();
   };
+  runs_.clear();  // They were of another program.
+  runs_finished_ = 0;
   current_.resize(schedule.steps.size());
   for (size_t node = 0; node < schedule.steps.size(); ++node) {
     Kernel& kernel = schedule.steps[node].kernel;

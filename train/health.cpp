@@ -16,6 +16,7 @@ namespace tacit {
 namespace {
 
 constexpr int64_t least_interval = 100, checks_in_a_run = 20;
+constexpr int64_t least_varied_batch = 8;
 constexpr int64_t patience_steps = 300;  // At chance, or a tenth of the schedule if that is longer.
 
 // A classifier must also beat its starting trunk's vote, and an error its first baseline. NaN where there is nothing to
@@ -43,6 +44,8 @@ HealthCheck judged(HealthCheck check, const Recipe& recipe, const std::vector<He
                    bool scored) {
   const int64_t comparable_steps = check.step - recipe.chance.from_step;
   if (recipe.chance.loss > 0 && comparable_steps >= health_loss_steps) check.chance_loss = recipe.chance.loss;
+  // A new head has yet to tell images apart, and a small batch has few targets whatever the network.
+  if (check.step < least_interval || recipe.batch() < least_varied_batch) check.target_variety = NAN;
   check.verdict =
       judge(check, {.untrained = !earlier.empty() && earlier[0].step == 0 ? earlier.data() : nullptr,
                     .overdue = comparable_steps >= std::max(patience_steps, recipe.schedule.total_steps() / 10),
@@ -89,8 +92,7 @@ void HealthMonitor::look(int64_t step) {
       gather_features(session_.world, FeatureExtractor(session_, Model(recipe_.model), *encoder_, sample_, rows).run());
   HealthCheck check{.step = step, .images = features.rows(), .features = diversity_of(features)};
   check.loss = mean_of_recent(recent_losses_);
-  // A new head has yet to tell images apart.
-  if (step >= least_interval) check.target_variety = mean_of_recent(recent_varieties_);
+  check.target_variety = mean_of_recent(recent_varieties_);
   if (run_.pretrained && session_.world.ranks().rank == 0) {
     if (step == 0) save_neighbours(run_.folder, features);
     check.kept = share_of_neighbours_kept(run_.folder, features);

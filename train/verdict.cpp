@@ -29,13 +29,14 @@ constexpr double least_variety = 1.2;
 // A low loss is no proof against it: a network that moves fast enough tells its newest keys from the older ones.
 // A loss at chance is evidence for it, and then less is needed.
 bool has_collapsed(const HealthCheck& now, const Expectations& expected) {
-  if (now.has_one_target() || (expected.chance_is_collapse && expected.overdue && now.at_chance())) return true;
+  if (expected.chance_is_collapse && expected.overdue && now.at_chance()) return true;
+  const bool gained = now.score > now.bar + score_noise && !now.at_chance();  // Few classes need few directions.
+  if (now.has_one_target() && !gained) return true;
   Diversity least = now.at_chance() ? Diversity{0.1, 5} : Diversity{0.03, 3};
   const auto lower = [](double& limit, double to) { limit = std::min(limit, to); };
   lower(least.effective_rank, static_cast<double>(now.images - 1) / 3);
   if (expected.classes > 0) lower(least.effective_rank, static_cast<double>(expected.classes) / 3);
-  if (now.score > now.bar + score_noise && !now.at_chance())
-    least.effective_rank = 0;           // Few classes need few directions.
+  if (gained) least.effective_rank = 0;
   if (expected.untrained != nullptr) {  // Plain data starts under those limits, so a collapse is also a fall.
     lower(least.spread, expected.untrained->features.spread / 2);
     lower(least.effective_rank, expected.untrained->features.effective_rank / (now.at_chance() ? 1 : 2));

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "dist/together.h"
 #include "methods/common/adaptation.h"
@@ -114,6 +115,9 @@ class Planner : public Planning {
     double step_pixels = 0;
     for (const Stream& stream : recipe.streams) {
       for (const ViewRecipe& view : stream.views) step_pixels += static_cast<double>(stream.batch * view.size.pixels());
+    }
+    if (const auto& scales = recipe.view_scales; !scales.empty()) {
+      step_pixels *= std::inner_product(scales.begin(), scales.end(), scales.begin(), 0.) / recipe.phases();
     }
     const int64_t count = images.size() + (plan_.data.val ? plan_.data.val->size() : 0);
     const double pass =

@@ -32,11 +32,19 @@ int64_t views_in_all(const SelfSupervised& task) {
 }  // namespace
 
 SettingSpecs momentum_settings(const SettingSpecs& own) {
+  SettingSpecs optimizer = optimizer_settings();
+  for (SettingSpec& spec : optimizer) {
+    if (spec.name == "weight-decay") spec.help = "How hard the weights are drawn to 0; default: the recipe's";
+    if (spec.name == "final-weight-decay")
+      spec.help = "Move the weight decay to this along a cosine; default: the recipe's";
+    if (spec.name == "clip-norm")
+      spec.help = "Scale a longer gradient to this length, or 0 for none; default: the recipe's";
+  }
   return joined({{data_kind_setting()},
                  own,
                  view_settings(),
                  teacher_settings(),
-                 optimizer_settings(),
+                 optimizer,
                  adaptation_settings(),
                  model_settings()});
 }
@@ -65,8 +73,11 @@ std::vector<std::string> resolve_momentum_training(SelfSupervised& task, Setting
   task.bn_groups = resolve_bn_groups(settings, task.batch, 0);
 
   const std::string& optimizer = defaults.descent.optimizer;
-  const bool follows = !is_pretrained(settings) && Settings(settings).text("optimizer", optimizer) == optimizer;
-  task.descent = resolve_descent(settings, task.model, follows ? defaults.descent : DescentDefaults{"sgd"});
+  const bool keeps_optimizer = Settings(settings).text("optimizer", optimizer) == optimizer;
+  const bool follows = keeps_optimizer && !gentle && !(task.model.is_transformer() && is_pretrained(settings));
+  DescentDefaults usual{"sgd"};
+  if (defaults.descent.clip_norm > 0) usual.clip_norm = defaults.descent.clip_norm;
+  task.descent = resolve_descent(settings, task.model, follows ? defaults.descent : usual);
   const double share = static_cast<double>(task.batch) / 256;
   const double rate = follows
                           ? defaults.rate * (kind.photos ? share : std::sqrt(share))

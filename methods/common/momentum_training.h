@@ -6,7 +6,8 @@
 
 namespace tacit {
 
-// A recipe's defaults. Its optimiser's rate and decay apply to a run from scratch that keeps that optimiser.
+// A recipe's defaults. Its rate and decay apply with its own optimiser, and neither to a gentle run nor to a pretrained
+// ViT.
 struct MomentumDefaults {
   DescentDefaults descent;
   double rate;  // For a batch of 256. It grows with the batch, or for thumbnails with its square root.

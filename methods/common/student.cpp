@@ -68,7 +68,8 @@ Descent resolve_descent(Settings& settings, const Model& model, const DescentDef
   if (settings.given("clip-norm") || model.is_transformer() || defaults.clip_norm) {
     descent.optimizer.clip_norm = settings.real("clip-norm", defaults.clip_norm.value_or(adamw_clip_norm));
   }
-  descent.optimizer.rule = name == "sgd" ? decay_all(decay) : decay_weights(decay, name == "lars");
+  descent.optimizer.rule =
+      name == "sgd" && !defaults.spares_biases ? decay_all(decay) : decay_weights(decay, name == "lars");
   return descent;
 }
 

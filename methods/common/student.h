@@ -35,6 +35,7 @@ struct Descent {
 struct DescentDefaults {
   std::string optimizer;  // As --optimizer would name it. A transformer's is always adamw.
   std::optional<double> weight_decay{}, final_weight_decay{}, clip_norm{};
+  bool spares_biases = false;  // From the decay of sgd, and norms too. The other optimisers always do.
   double trust = OptimizerOptions().trust;
 };
 

@@ -43,7 +43,10 @@ MomentumDefaults dino_defaults(const DataKind& kind, const Model& model) {
     return {.descent = {"adamw", 0.04, 0.4, 3}, .rate = 5e-4, .final_rate = 1e-6, .teacher_momentum = 0.996};
   }
   if (kind.photos) {
-    return {.descent = {"sgd", 1e-4, {}, 3}, .rate = 0.03, .final_rate = 1e-6, .teacher_momentum = 0.996};
+    return {.descent = {.optimizer = "sgd", .weight_decay = 1e-4, .clip_norm = 3, .spares_biases = true},
+            .rate = 0.03,
+            .final_rate = 1e-6,
+            .teacher_momentum = 0.996};
   }
   return {.descent = {"adamw", 0.05, {}, 3}, .rate = 4e-3, .teacher_momentum = 0.996};
 }
@@ -115,9 +118,9 @@ Explanation explain_dino(const HealthCheck& check, const std::string& metric) {
     return {"The targets have collapsed.",
             fmt::format("The loss is {:.2f}, where a teacher that favours no prototype gives {:.2f}.", check.loss,
                         check.chance_loss),
-            "Start again in a new --logdir, with a lower --teacher-temperature or another --lr."};
+            "Start again in a new --logdir, with another --lr, more images, or a --teacher-temperature of 0.02."};
   }
-  explanation.remedy = "Start again in a new --logdir, with --balance sinkhorn or a tenth of the --lr.";
+  explanation.remedy = "Start again in a new --logdir, with a tenth of the --lr, and under --balance sinkhorn.";
   return explanation;
 }
 

@@ -67,7 +67,7 @@ Recipe resolve_moco_v3(Settings& settings, const Splits& data, Ranks ranks) {
   const double temperature = settings.real("temperature", published_resnet ? 1 : 0.2);
   const auto summary = resolve_momentum_training(task, settings, ranks, kind, moco_v3_defaults(kind, model),
                                                  fmt::format("mocov3  temperature {:g}, ", temperature));
-  if (vit && !is_pretrained(settings)) task.descent.optimizer.rule = with_fixed_embedding(task.descent.optimizer.rule);
+  if (vit && !adapts_gently(settings)) task.descent.optimizer.rule = with_fixed_embedding(task.descent.optimizer.rule);
   return task.recipe(summary, {4 * temperature * std::log(task.batch)}, [=](State& state, DType precision) {
     return std::make_unique<MocoV3Learner>(state, precision, task, temperature);
   });

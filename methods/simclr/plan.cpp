@@ -1,6 +1,6 @@
 #include "methods/simclr/plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -26,16 +26,17 @@ double quick_width(const Planning& plan) {
 
 void choose_quick_network(Planning& plan) {
   Settings& settings = plan.settings;
-  const bool given = settings.given("arch") || settings.given("width"), small = are_thumbnails(plan.images);
+  const bool given = settings.given("arch") || settings.given("width") || settings.given("arch-options");
+  const bool small = are_thumbnails(plan.images);
   const ImageSize natural = image_size_for(plan.images);
   const int side = std::min(photo_side, natural.height);
   plan.choose("image-size", to_string(in_whole_patches(small ? natural : ImageSize{side, side}, patch_of(settings))));
-  // A width alone is a ResNet's, as it is for every other command.
+  // A width or options alone are a ResNet's, as it is for every other command.
   plan.choose("width", given ? 1. : quick_width(plan));
   plan.choose("arch", given ? "resnet18" : "quicknet");
   const ImageSize size = resolve_size(settings, "image-size", {});
   const bool pools =
-      settings.text("arch") == "quicknet" ? std::min(size.height, size.width) > least_side_to_pool : !small;
+      std::min(size.height, size.width) > least_side_to_pool && (!small || settings.text("arch") == "quicknet");
   if (pools && architecture_of(settings.text("arch")).has_stems) plan.choose("stem", "large");
   plan.say("model", fmt::format("{} at width {}, {}", settings.text("arch"), settings.real("width", 1),
                                 given ? "as given" : "which learns more in this time than a ResNet"));
@@ -48,8 +49,12 @@ void choose_view_sizes(Planning& plan) {
   const Model model = Model::resolve(trial, {});
   const int side = std::min(model.image_size.height, model.image_size.width);
   if (!takes_any_size(model) || side <= least_view) return;
-  const auto eighths = [&](int count) { return std::max(side * count / 8, least_view); };
-  const std::string sizes = fmt::format("{},{},{}", eighths(4), eighths(5), eighths(6));
+  std::set<int> sides;
+  for (const int eighths : {4, 5, 6}) {
+    const int wanted = std::max(side * eighths / 8, least_view);
+    sides.insert(std::min(in_whole_patches({wanted, wanted}, model.trunk.patch).height, side));
+  }
+  const std::string sizes = fmt::format("{}", fmt::join(sides, ","));
   plan.choose("view-sizes", sizes);
   plan.say("views",
            plan.because("view-sizes", plan.settings.text("view-sizes") + " pixels in turn", "as small ones cost less"));

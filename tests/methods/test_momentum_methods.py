@@ -164,6 +164,30 @@ def test_the_verdict_knows_one_target_for_all(tacit, stripes, method):
     assert tacit.json("report", "run")["verdict"] == "collapsed"
 
 
+def test_two_images_a_step_are_no_collapse(tacit, stripes):
+    """Batch norm gives them opposite targets, whatever the network has learnt."""
+    result = tacit.json(*command("mocov3", stripes, "run", "--batch", 2, "--steps", 100, "--lr", 0, "--no-score"))
+    assert max(column(tacit, "run", "target_variety")) < 1.01 and result["verdict"] != "collapsed"
+
+
+def test_the_profile_is_of_the_last_size_of_view(tacit, stripes):
+    """A ViT's step has more ops where it must resize its positions."""
+    for run, more in (("plain", ()), ("profiled", ("--profile",))):
+        tacit.run(*command("dino", stripes, run, "--steps", 6, "--view-sizes", "8,16", "--no-score", *more, model=VIT))
+    assert latest(tacit, "plain") == latest(tacit, "profiled")
+    tacit.run(*command("dino", stripes, "whole", "--steps", 3, "--no-score", "--profile", model=VIT))
+    events = [json.loads((tacit.folder / run / "tacit-trace.json").read_text()) for run in ("profiled", "whole")]
+    assert len({tuple(event["name"] for event in trace["traceEvents"]) for trace in events}) == 1
+
+
+def test_dino_keeps_its_recipe_from_a_start_and_its_clipping_under_any_optimiser(tacit, stripes):
+    tacit.run(*command("dino", stripes, "first", *BRIEF))
+    tacit.run(*command("dino", stripes, "next", "--init", "first", *BRIEF))
+    tacit.run(*command("dino", stripes, "sgd", "--optimizer", "sgd", *BRIEF))
+    first, following, sgd = (config(tacit, run) for run in ("first", "next", "sgd"))
+    assert all(following[key] == first[key] for key in ("optimizer", "lr", "weight-decay")) and sgd["clip-norm"] == 3
+
+
 def test_bad_settings_are_refused(tacit, stripes):
     for method, flags, message in [
         ("byol", ("--batch", 1), "--batch is 1"),
