@@ -52,6 +52,11 @@ StepRunner::StepRunner(const Session& session, const Recipe& recipe, Learner& le
   compile_phase();
 }
 
+bool StepRunner::phase_is_over() const {
+  const std::vector<double>& scales = recipe_.view_scales;
+  return !scales.empty() && scales[recipe_.phase_at(step_)] != scales[phase_];
+}
+
 void StepRunner::begin_phase() {
   allocated_ = true;
   compile_phase();

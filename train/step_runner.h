@@ -18,7 +18,7 @@ class StepRunner {
   bool data_is_on_device() const { return inputs_->resident(); }
 
   // Whether the next step has views of another size. It then needs `begin_phase` first, with no step in flight.
-  bool phase_is_over() const { return recipe_.phase_at(step_) != phase_; }
+  bool phase_is_over() const;
   void begin_phase();
 
   // Returns the seconds spent waiting for data. Two steps may be in flight.

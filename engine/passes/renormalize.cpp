@@ -53,6 +53,11 @@ class Renormalizer {
       again.sum = {};
       return again.x ? std::optional<Op>(again) : std::nullopt;
     }
+    if (const auto* unit = std::get_if<op::L2Normalize>(&maker); unit && unit->y.value == value) {
+      op::L2Normalize again = *unit;
+      again.inverse_norm = {};
+      return again;
+    }
     const bool pointwise = std::holds_alternative<op::Gelu>(maker) || std::holds_alternative<op::Swiglu>(maker) ||
                            std::holds_alternative<op::Standardize>(maker);
     return pointwise ? std::optional(maker) : std::nullopt;

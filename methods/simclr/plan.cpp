@@ -50,8 +50,8 @@ void choose_view_sizes(Planning& plan) {
   const int side = std::min(model.image_size.height, model.image_size.width);
   if (!takes_any_size(model) || side <= least_view) return;
   std::set<int> sides;
-  for (const int eighths : {4, 5, 6}) {
-    const int wanted = std::max(side * eighths / 8, least_view);
+  for (const int quarters : {2, 3}) {
+    const int wanted = std::max(side * quarters / 4, least_view);
     sides.insert(std::min(in_whole_patches({wanted, wanted}, model.trunk.patch).height, side));
   }
   const std::string sizes = fmt::format("{}", fmt::join(sides, ","));
