@@ -10,10 +10,11 @@ namespace {
 
 // The two pixels of a side that one pixel of the resized side lies between.
 struct Tap {
-  Tap(int index, int from, int to) {
-    const float position = std::clamp(rescaled(static_cast<float>(index), to, from), 0.F, static_cast<float>(from - 1));
+  Tap(int index, int from, int to) : Tap(rescaled(static_cast<float>(index), to, from), from) {}
+  Tap(float position, int side) {
+    position = position > 0 ? std::min(position, static_cast<float>(side - 1)) : 0;
     low = static_cast<int64_t>(position);
-    high = std::min<int64_t>(low + 1, from - 1);
+    high = std::min<int64_t>(low + 1, side - 1);
     share = position - static_cast<float>(low);
   }
   float blend(float at_low, float at_high) const { return at_low + (at_high - at_low) * share; }
@@ -47,6 +48,18 @@ std::vector<float> with_channel(std::span<const float> values, int64_t channels,
 }
 
 }  // namespace
+
+void sample_bilinear(std::span<const float> values, ImageSize size, float x, float y, std::span<float> vector) {
+  const Tap columns(x, size.width), rows(y, size.height);
+  const int64_t channels = std::ssize(vector);
+  for (int64_t c = 0; c < channels; ++c) {
+    const auto along = [&](int64_t row) {
+      const float* line = &values[row * size.width * channels + c];
+      return columns.blend(line[columns.low * channels], line[columns.high * channels]);
+    };
+    vector[c] = rows.blend(along(rows.low), along(rows.high));
+  }
+}
 
 std::vector<float> resize_bilinear(std::span<const float> values, ImageSize from, ImageSize to) {
   const int64_t channels = std::ssize(values) / from.pixels();
@@ -98,6 +111,13 @@ void take_pixels(const Pixels& decoded, const PixelFormat& format, PairSide& sid
   std::ranges::transform(samples, side.levels.begin(),
                          [](uint16_t level) { return static_cast<float>(level) / 65535; });
   side.rgb = picture_of_levels(side.levels, format.band_count());
+}
+
+std::vector<float> levels_of(const PairSide& side) {
+  if (!side.levels.empty()) return side.levels;
+  std::vector<float> levels(side.rgb.size());
+  std::ranges::transform(side.rgb, levels.begin(), [](uint8_t byte) { return static_cast<float>(byte) / 255; });
+  return levels;
 }
 
 std::vector<uint8_t> resize_rgb(const Pixels& pixels, ImageSize to) {

@@ -14,6 +14,21 @@ inline float rescaled(float position, int from, int to) {
   return (position + 0.5F) * static_cast<float>(to) / static_cast<float>(from) - 0.5F;
 }
 
+// Whether a point lies among the pixels' centres. A NaN does not.
+inline bool is_within(float x, float y, ImageSize size) {
+  return x >= 0 && y >= 0 && x <= static_cast<float>(size.width - 1) && y <= static_cast<float>(size.height - 1);
+}
+
+// Between two pixels of 8-bit RGB: 1 from black to white.
+inline float colour_distance(std::span<const uint8_t> rgb, int64_t a, int64_t b) {
+  int sum = 0;
+  for (int c = 0; c < 3; ++c) sum += std::abs(rgb[3 * a + c] - rgb[3 * b + c]);
+  return static_cast<float>(sum) * (1.F / (3 * 255));
+}
+
+// The vector at a point, which is clamped to the map.
+void sample_bilinear(std::span<const float> values, ImageSize size, float x, float y, std::span<float> vector);
+
 std::vector<float> resize_bilinear(std::span<const float> values, ImageSize from, ImageSize to);
 std::vector<float> resize_nearest(std::span<const float> values, ImageSize from, ImageSize to);
 std::vector<uint8_t> resize_nearest(std::span<const uint8_t> values, ImageSize from, ImageSize to);
@@ -23,6 +38,8 @@ std::vector<uint8_t> resize_rgb(const Pixels& pixels, ImageSize to);
 
 // Gives a side its `rgb`, and for bands its `levels`.
 void take_pixels(const Pixels& decoded, const PixelFormat& format, PairSide& side);
+// [height, width, bands] from 0 to 1: its `levels`, or else its `rgb`.
+std::vector<float> levels_of(const PairSide& side);
 
 // Gives each pixel whose mask is 0 the values of the nearest whose mask is not, so that resizing blends in nothing
 // else.

@@ -1,4 +1,4 @@
-// Middlebury's .flo format of optical flow.
+// Files of optical flow: Middlebury's .flo, and KITTI's PNG.
 #pragma once
 
 #include <string>
@@ -16,8 +16,10 @@ struct FlowField {
 
 // From the bytes of a file. Throws InputError, naming `file`.
 FlowField parse_flo(std::string_view bytes, std::string_view file);
+// Of 16-bit RGB, as 2^15 + 64 x, 2^15 + 64 y and whether the flow is known. Where it is not, it is `unknown_flow`.
+FlowField parse_kitti_flow(std::string_view bytes, std::string_view file);
 
-// The bytes of a file.
+// The bytes of a .flo file.
 std::string to_flo(ImageSize size, std::span<const float> flow);
 
 }  // namespace tacit

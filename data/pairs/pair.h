@@ -41,7 +41,7 @@ struct Pair {
   std::vector<uint8_t> visible;  // [height, width]: 1 where both images show that point.
 };
 
-// A fixed, ordered list of pairs of one size.
+// A fixed, ordered list of pairs. They have one size, unless the set was opened to keep their own.
 class PairSet {
  public:
   virtual ~PairSet() = default;

@@ -4,11 +4,15 @@
 #include <array>
 #include <cmath>
 
+#include "data/pairs/fields.h"
+
 namespace tacit {
 namespace {
 
 constexpr int64_t half = Partners::count, centres = Geodesics::centre_count;
 constexpr float least_apart = 0.15F;  // Along the surface, for a point to serve as a negative.
+constexpr int64_t anchors_a_pair = 512, places_an_anchor = 24;
+constexpr float nearest_wrong = 1, farthest_wrong = 32;  // From a match, in pixels.
 
 struct Point {
   float x, y;
@@ -110,6 +114,34 @@ void draw_keypoints(Pair& pair, Random random) {
   }
 }
 
+// Visible pixels, each with its match and with wrong places around that. Their distances from it are spread evenly in
+// the logarithm, as a match must beat both the pixel beside it and those far off.
+void add_contrasts(const Pair& pair, Random random, Labels& labels) {
+  const std::vector<int32_t> seen = PixelRows({}, pair.visible, pair.size).pixels;
+  std::vector<float> places;
+  for (int64_t i = 0; i < anchors_a_pair; ++i) {
+    const int64_t pixel = seen.empty() ? 0 : seen[random.below(std::ssize(seen))];
+    const auto [row, column] = std::div(pixel, int64_t{pair.size.width});
+    const Point anchor{static_cast<float>(column), static_cast<float>(row)};
+    const Point match{anchor.x + pair.flow[2 * pixel], anchor.y + pair.flow[2 * pixel + 1]};
+    labels.add("anchors", anchor);
+    labels.add("weights", seen.empty() ? 0.F : 1.F);
+    places.insert(places.end(), {match.x, match.y});
+    for (int64_t j = 1; j < places_an_anchor; ++j) {
+      const float distance =
+          nearest_wrong * std::pow(farthest_wrong / nearest_wrong, static_cast<float>(random.uniform()));
+      const auto angle = static_cast<float>(random.uniform(0, 2 * std::numbers::pi));
+      // Beyond an edge it would be clamped, perhaps onto the match.
+      const auto moved = [](float from, float by, int side) {
+        return from + by < 0 || from + by > static_cast<float>(side - 1) ? from - by : from + by;
+      };
+      places.insert(places.end(), {moved(match.x, distance * std::cos(angle), pair.size.width),
+                                   moved(match.y, distance * std::sin(angle), pair.size.height)});
+    }
+  }
+  labels.add("places", places);
+}
+
 // Keeps the largest and the smallest of the three.
 std::array<float, 3> with_hue_turned(std::array<float, 3> rgb, float turns) {
   const auto [r, g, b] = rgb;
@@ -163,6 +195,10 @@ Array images_of(std::span<const Pair> pairs, std::vector<Level> PairSide::*pixel
   return Array::of({2 * std::ssize(pairs), first.size.height, first.size.width, first.source.bands()}, all);
 }
 
+Array images_of(std::span<const Pair> pairs) {
+  return pairs.front().source.levels.empty() ? images_of(pairs, &PairSide::rgb) : images_of(pairs, &PairSide::levels);
+}
+
 }  // namespace
 
 Partners::Partners(uint64_t seed, int64_t step)
@@ -193,8 +229,18 @@ NamedArrays label_pairs(std::span<const Pair> pairs, const Partners& partners, b
                                       {"geodesics", {2 * rows, pixels, centres}},
                                       {"cross_centres", {2 * rows, centres, 2}},
                                       {"cross_geodesics", {2 * rows, pixels, centres}}});
-  arrays["images"] =
-      pairs.front().source.levels.empty() ? images_of(pairs, &PairSide::rgb) : images_of(pairs, &PairSide::levels);
+  arrays["images"] = images_of(pairs);
+  return arrays;
+}
+
+NamedArrays label_contrasts(std::span<const Pair> pairs, uint64_t seed, int64_t step, int64_t first_row) {
+  Labels labels;
+  const int64_t rows = std::ssize(pairs);
+  for (int64_t i = 0; i < rows; ++i) add_contrasts(pairs[i], Random(seed, "contrasts", step, first_row + i), labels);
+  NamedArrays arrays = labels.shaped({{"anchors", {rows, anchors_a_pair, 2}},
+                                      {"weights", {rows, anchors_a_pair}},
+                                      {"places", {rows, anchors_a_pair * places_an_anchor, 2}}});
+  arrays["images"] = images_of(pairs);
   return arrays;
 }
 
@@ -205,13 +251,14 @@ NamedArrays PairStream::at(int64_t step, Ranks ranks) const {
   std::vector<Pair> mine;
   for (int64_t row = ranks.rank * rows; std::ssize(mine) < rows; ++row) {
     Pair& pair = mine.emplace_back(pairs->pair(order[step_in_epoch * batch + row]));
-    if (!geodesics) draw_keypoints(pair, Random(seed, "keypoints", step, row));
+    if (!geodesics && !contrasts) draw_keypoints(pair, Random(seed, "keypoints", step, row));
     Random colours(seed, "colours", step, row);
     for (PairSide* side : {&pair.source, &pair.target}) {
       if (augment) gain ? apply_gains(*side, draw_gains(*gain, colours)) : change_colours(*side, colours);
       black_out(*side);
     }
   }
+  if (contrasts) return label_contrasts(mine, seed, step, ranks.rank * rows);
   return label_pairs(mine, Partners(seed, step), geodesics);
 }
 

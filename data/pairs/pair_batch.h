@@ -23,6 +23,9 @@ struct Partners {
 // must still have keypoints and their matrix.
 NamedArrays label_pairs(std::span<const Pair> pairs, const Partners& partners, bool geodesics);
 
+// The members of ContrastBatch, by name, for pairs that stand in the whole batch from `first_row` on.
+NamedArrays label_contrasts(std::span<const Pair> pairs, uint64_t seed, int64_t step, int64_t first_row);
+
 struct PairStream {
   std::shared_ptr<const PairSet> pairs;
   int64_t batch;  // Over all ranks.
@@ -30,6 +33,7 @@ struct PairStream {
   bool geodesics;
   bool augment;                  // Changes each image's brightness, contrast and hue,
   std::optional<BandGain> gain;  // or where it has bands, their gains.
+  bool contrasts = false;        // Labels for `contrastive_loss`, and not for `dense_losses`.
 
   // This rank's share of a step, from a new order in each epoch. Threads may call it at once. Throws InputError.
   NamedArrays at(int64_t step, Ranks ranks) const;

@@ -1,4 +1,5 @@
-// Pairs on disk: HumanGPS's list of images and .npz files, or plain images with .flo flow. docs/pairs.md has both.
+// Pairs on disk: HumanGPS's list of images and .npz files, plain images with .flo flow, or a flow benchmark's folder.
+// docs/pairs.md has them all.
 #pragma once
 
 #include <filesystem>
@@ -18,10 +19,15 @@ struct PairFileOptions {
   bool geodesics = true;  // False leaves any unread: `has_no_geodesic`.
   double flow_scale = 1;  // Turns the stored flow into pixels: `flow_scale_factor`.
   PixelFormat pixels;
+  bool own_sizes = false;  // Without `size`: the pairs may differ in size, and the set's is that of the first.
 };
 
-// Whether it is a list of pairs, a folder with one, or a folder of NAME_img1, NAME_img2 and NAME_flow.flo files.
+// Whether it is a list of pairs, a folder with one, a folder of NAME_img1, NAME_img2 and NAME_flow.flo files, or the
+// folder of a benchmark: Middlebury, MPI-Sintel or KITTI.
 bool holds_pairs(const std::filesystem::path& path);
+bool holds_benchmark(const std::filesystem::path& path);
+// Whether it exists, and is to be read as single images.
+bool holds_photos(const std::filesystem::path& path);
 
 // Checks that every file exists, and reads the first pair. Throws InputError.
 std::shared_ptr<const PairSet> open_pairs(const std::filesystem::path& path, const PairFileOptions& options = {});

@@ -6,6 +6,7 @@
 #include <map>
 #include <sstream>
 
+#include "data/pairs/flow_benchmarks.h"
 #include "data/pairs/pair_files.h"
 #include "engine/error.h"
 #include "io/stored_array.h"
@@ -100,13 +101,27 @@ std::vector<PairPaths> read_folder(const fs::path& folder) {
   return pairs;
 }
 
+bool has_named_flows(const fs::path& folder) {
+  return std::ranges::any_of(files_in(folder), [](const auto& file) { return file.first.ends_with(flow_suffix); });
+}
+
 }  // namespace
+
+bool holds_benchmark(const fs::path& path) try {
+  return list_at(path).empty() && !has_named_flows(path) && !list_benchmark(path).empty();
+} catch (const InputError&) {
+  return true;  // Reading it names the frame that is missing.
+}
+
+bool holds_photos(const fs::path& path) {
+  std::error_code absent;
+  // A text file is more likely a list of pairs with a mistake in it than a list of images.
+  return fs::exists(path, absent) && list_at(path).extension() != ".txt" && !holds_pairs(path);
+}
 
 bool holds_pairs(const fs::path& path) try {
   const fs::path list = list_at(path);
-  if (list.empty()) {
-    return std::ranges::any_of(files_in(path), [](const auto& file) { return file.first.ends_with(flow_suffix); });
-  }
+  if (list.empty()) return has_named_flows(path) || holds_benchmark(path);
   const sources::TextFile text(list, "a list of pairs");
   for (sources::Line line; text.next(line);) {
     const std::vector<std::string> words = words_of(line.text);
@@ -125,10 +140,11 @@ std::vector<PairPaths> list_pairs(const fs::path& path, bool with_geodesics) {
   }
   const fs::path list = list_at(path);
   std::vector<PairPaths> pairs = list.empty() ? read_folder(path) : read_list(list, with_geodesics);
+  if (pairs.empty()) pairs = list_benchmark(path);
   if (pairs.empty()) {
     throw InputError(
-        fmt::format("{} holds no pairs. Name a list of pairs, or a folder with {} or with files called "
-                    "NAME_img1.png, NAME_img2.png and NAME{}.",
+        fmt::format("{} holds no pairs. Name a list of pairs, a folder with {} or with files called "
+                    "NAME_img1.png, NAME_img2.png and NAME{}, or the folder of Middlebury, Sintel or KITTI.",
                     path.string(), pair_list_name, flow_suffix));
   }
   return pairs;

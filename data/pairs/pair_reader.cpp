@@ -121,6 +121,33 @@ class PairReader {
     require_any(side.mask, path, "is an empty mask");
   }
 
+  std::vector<float> read_field(const fs::path& path) {
+    const auto parse = path.extension() == ".png" ? parse_kitti_flow : parse_flo;
+    FlowField field = parse(read_unpacked(path), path.string());
+    agree_on_size(path, field.size);
+    return std::move(field.values);
+  }
+
+  // Calls `mark` for each white pixel of an image, if there is one.
+  void read_marks(const fs::path& path, const auto& mark) {
+    if (path.empty()) return;
+    PairSide picture;
+    read_image(path, {}, picture);
+    for (int64_t pixel = 0; pixel < pair_.size.pixels(); ++pixel) {
+      if (picture.rgb[3 * pixel] > 127) mark(pixel);
+    }
+  }
+
+  void read_benchmark_masks() {
+    read_marks(paths_.occluded, [&](int64_t pixel) { pair_.visible[pixel] = 0; });
+    read_marks(paths_.invalid, [&](int64_t pixel) { pair_.flow[2 * pixel] = unknown_flow; });
+    if (paths_.visible_flow.empty()) return;
+    const std::vector<float> seen = read_field(paths_.visible_flow);
+    for (int64_t pixel = 0; pixel < pair_.size.pixels(); ++pixel) {
+      if (!is_known_flow(seen[2 * pixel], seen[2 * pixel + 1])) pair_.visible[pixel] = 0;
+    }
+  }
+
   void read_flow(float scale) {
     const auto [height, width] = pair_.size;
     const bool has_mask = is_npz(paths_.flow);
@@ -130,10 +157,9 @@ class PairReader {
       pair_.visible = file.read_mask("flow_mask", pair_.size);
       require_any(pair_.visible, paths_.flow, "has an empty flow_mask");
     } else {
-      FlowField field = parse_flo(read_unpacked(paths_.flow), paths_.flow.string());
-      agree_on_size(paths_.flow, field.size);
-      pair_.flow = std::move(field.values);
+      pair_.flow = read_field(paths_.flow);
       pair_.visible.assign(pair_.size.pixels(), 1);
+      read_benchmark_masks();
     }
     for (int64_t pixel = 0; pixel < pair_.size.pixels(); ++pixel) {
       float &x = pair_.flow[2 * pixel], &y = pair_.flow[2 * pixel + 1];
@@ -188,8 +214,12 @@ class PairFiles : public PairSet {
   uint64_t fingerprint() const override {
     uint64_t hash = hash_text(fmt::format("{}x{} {}", image_size().height, image_size().width, options_.flow_scale));
     for (int64_t index = 0; index < size(); ++index) {
-      const auto& [source, target, source_mask, target_mask, flow, geodesics] = paths_[index];
-      for (const fs::path* file : {&source, &target, &source_mask, &target_mask, &flow, &geodesics}) {
+      const PairPaths& of = paths_[index];
+      std::vector files{&of.source, &of.target, &of.source_mask, &of.target_mask, &of.flow, &of.geodesics};
+      for (const fs::path* file : {&of.occluded, &of.invalid, &of.visible_flow}) {
+        if (!file->empty()) files.push_back(file);
+      }
+      for (const fs::path* file : files) {
         std::error_code absent;
         hash = mix_bits(hash + fs::file_size(*file, absent));
         if (!absent && index % (size() / 8 + 1) == 0) hash = hash_text(read_unpacked(*file), hash);
@@ -200,6 +230,10 @@ class PairFiles : public PairSet {
 
   Pair pair(int64_t index) const override {
     Pair pair = PairReader(paths_.at(index), options_).take();
+    if (options_.size.pixels() == 0 && options_.own_sizes) {
+      const ImageSize own = pair.size.reduced(options_.halve ? 2 : 1);
+      return resized(std::move(pair), own);
+    }
     if (options_.size.pixels() == 0) {
       require_size(paths_[index].source, pair.size, paths_[0].source, first_size_,
                    "Give --image-size to resize all pairs.");

@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from flow_files import write_flo, write_image, write_kitti_flow
 from pair_files import SIDES, read_set, shapes
 from PIL import Image
 
@@ -154,3 +155,86 @@ def test_a_bad_array_is_named_with_its_file(tacit, key, value, file, words):
     bad = {name: array for name, array in (random_pair(1) | {key: value}).items() if array is not None}
     message = copy(tacit, write_set(tacit.folder / "set", [random_pair(0), bad]), status=2)
     assert file in message and words in message
+
+
+def frames(random, *paths, shape=(H, W, 3)):
+    pictures = [random.integers(256, size=shape, dtype=np.uint8) for _ in paths]
+    for path, picture in zip(paths, pictures, strict=True):
+        write_image(path, picture)
+    return pictures
+
+
+def inward_flow(random):
+    """In 64ths of a pixel, and always to within the image."""
+    y, x = np.mgrid[:H, :W]
+    return random.integers(64 * np.array([W - 1, H - 1]), size=(H, W, 2)) / 64 - np.dstack([x, y])
+
+
+def check_pair(pair, source, target, flow, known, visible):
+    assert (pair["source"] == np.atleast_3d(source)).all() and (pair["target"] == np.atleast_3d(target)).all()
+    assert (pair["flows"][known] == flow[known]).all() and (pair["flows"][~known] > 1e9).all()
+    assert (pair["flow_mask"][..., 0] == (known & visible)).all()
+
+
+def test_middlebury_is_read_as_it_unpacks(tacit):
+    random, root, expected = np.random.default_rng(0), tacit.folder / "middlebury", []
+    for scene in ("Beanbags", "Dimetrodon", "Venus"):
+        pictures = frames(random, *(root / f"other-data/{scene}/frame{i}.png" for i in (10, 11)))
+        flow, known = inward_flow(random), random.random((H, W)) < 0.9
+        if scene != "Beanbags":  # Which has no true flow.
+            write_flo(root / f"other-gt-flow/{scene}/flow10.flo", np.where(known[..., None], flow, 1.6666668e9))
+            expected.append((*pictures, flow, known, True))
+    for path in (root, root / "other-data", f"{root}/other-gt-flow/"):
+        for pair, truth in zip(copy(tacit, path)[0], expected, strict=True):
+            check_pair(pair, *truth)
+
+    shutil.copytree(root / "other-gt-flow", root / "merged")
+    assert "merged/Dimetrodon/frame10.png, which does not exist" in copy(tacit, root / "merged", status=2)
+    shutil.copytree(root / "other-data", root / "merged", dirs_exist_ok=True)
+    assert copy(tacit, root / "merged")[1] == copy(tacit, root)[1]
+    check_pair(*copy(tacit, root / "merged/Venus")[0], *expected[1])
+
+
+def test_sintel_is_read_as_it_unpacks(tacit):
+    random, root = np.random.default_rng(0), tacit.folder / "sintel/training"
+    expected = {"clean": [], "final": []}
+    for scene in ("alley_1", "cave_4"):
+        names = [f"{scene}/frame_{i:04}.png" for i in (9, 10, 11)]
+        pictures = {kind: frames(random, *(root / kind / name for name in names)) for kind in expected}
+        for i, name in enumerate(names[:-1]):
+            flow, (occluded, invalid) = inward_flow(random), random.random((2, H, W)) < 0.2
+            write_flo((root / "flow" / name).with_suffix(".flo"), flow)
+            write_image(root / "occlusions" / name, 255 * occluded.astype(np.uint8))
+            write_image(root / "invalid" / name, 255 * invalid.astype(np.uint8))
+            for kind, pairs in expected.items():
+                pairs.append((*pictures[kind][i : i + 2], flow, ~invalid, ~occluded))
+    both = expected["clean"] + expected["final"]
+    for path, truths in ((root.parent, both), (root, both), (root / "final", expected["final"])):
+        for pair, truth in zip(copy(tacit, path)[0], truths, strict=True):
+            check_pair(pair, *truth)
+
+    write_image(root / "occlusions/cave_4/frame_0009.png", np.zeros((H, W + 1), np.uint8))
+    assert "occlusions/cave_4/frame_0009.png is 12x9" in copy(tacit, root, status=2)
+    (root / "final/cave_4/frame_0011.png").unlink()
+    assert "frame_0010.flo needs the frame" in copy(tacit, root, status=2)
+
+
+@pytest.mark.parametrize(("camera", "shape"), [("image_2", (H, W, 3)), ("colored_0", (H, W, 3)), ("image_0", (H, W))])
+def test_kitti_is_read_as_it_unpacks(tacit, camera, shape):
+    random, root, expected = np.random.default_rng(0), tacit.folder / "kitti/training", []
+    for name in ("000000", "000001"):
+        frames(random, *(root / f"image_0/{name}_{i}.png" for i in (10, 11)), shape=(H, W))  # Colour comes first.
+        pictures = frames(random, *(root / f"{camera}/{name}_{i}.png" for i in (10, 11)), shape=shape)
+        flow, (known, visible) = inward_flow(random), random.random((2, H, W)) < 0.6
+        write_kitti_flow(root / f"flow_occ/{name}_10.png", flow, known)
+        write_kitti_flow(root / f"flow_noc/{name}_10.png", flow, known & visible)
+        expected.append((*pictures, flow, known, visible))
+    for path in (root.parent, root):
+        for pair, truth in zip(copy(tacit, path)[0], expected, strict=True):
+            check_pair(pair, *truth)
+
+    shutil.rmtree(root / "flow_occ")
+    check_pair(copy(tacit, root)[0][1], *pictures, flow, known & visible, True)
+    frames(random, root / "flow_noc/000001_10.png")
+    refusal = copy(tacit, root, status=2)
+    assert "flow_noc/000001_10.png" in refusal and "must be 16-bit RGB" in refusal
