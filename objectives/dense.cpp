@@ -130,4 +130,23 @@ NamedTensors dense_losses(const PyramidEncoder& encoder, const Parameters& param
   return named;
 }
 
+ContrastBatch ContrastBatch::of(std::map<std::string, Tensor> named) {
+  return {named["images"], named["anchors"], named["places"], named["weights"]};
+}
+
+NamedTensors contrastive_loss(const PyramidEncoder& encoder, const Parameters& parameters, double temperature,
+                              const ContrastBatch& batch) {
+  const Tensor maps = encoder(Scope(batch.images.graph(), parameters, {}), batch.images, 1)[0];
+  const int64_t rows = batch.weights.count(), places = batch.places.size(1) / batch.anchors.size(1);
+  const Tensor anchors = bilinear(sources(maps), batch.anchors).reshaped({rows, 1, maps.size(3)});
+  // Between pixels a feature is shorter than 1, so a product would favour whole pixels.
+  const Tensor others = bilinear(targets(maps), batch.places).reshaped({rows, places, maps.size(3)});
+  const Tensor logits = squared_distance(others, anchors) / (-2 * temperature), own = slice(logits, 1, 0, 1);
+  const auto mean_of = [&](const Tensor& terms) {
+    return weighted_mean(terms.reshaped(batch.weights.shape()), batch.weights);
+  };
+  return {{"loss", mean_of(logsumexp(logits, 1) - own)},
+          {"accuracy", 100 * mean_of(greater(own, max(slice(logits, 1, 1, places - 1), 1)))}};
+}
+
 }  // namespace tacit

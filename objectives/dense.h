@@ -1,4 +1,5 @@
-// HumanGPS (Tan et al. 2021): features of pixels whose distance d(a, b) = 1 - a . b follows that along the surface.
+// Losses for a feature at every pixel. Those of HumanGPS (Tan et al. 2021) make the distance d(a, b) = 1 - a . b follow
+// that along the surface. The contrastive one only asks that a pixel be told from all others.
 #pragma once
 
 #include <string_view>
@@ -45,5 +46,19 @@ using PyramidEncoder = std::function<std::vector<Tensor>(const Scope&, const Ten
 // losses of the whole batch.
 NamedTensors dense_losses(const PyramidEncoder& encoder, const Parameters& parameters, const DenseOptions& options,
                           const DenseBatch& batch);
+
+struct ContrastBatch {
+  Tensor images;   // As DenseBatch's.
+  Tensor anchors;  // [B, T, 2] in the source.
+  Tensor places;   // [B, T K, 2] in the target: for each anchor its match, and then K - 1 wrong places.
+  Tensor weights;  // [B, T]
+
+  static ContrastBatch of(std::map<std::string, Tensor> named);
+};
+
+// "loss": the cross-entropy of picking each anchor's match from its places, with logits of -|a - b|^2 / 2 temperature.
+// "accuracy": the percentage for which it comes first. Their means over ranks are those of the whole batch.
+NamedTensors contrastive_loss(const PyramidEncoder& encoder, const Parameters& parameters, double temperature,
+                              const ContrastBatch& batch);
 
 }  // namespace tacit

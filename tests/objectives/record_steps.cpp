@@ -86,6 +86,7 @@ testing::TinyIdentity identity_named(const std::string& variant) {
 
 testing::TinyDense dense_named(const std::string& variant) {
   testing::TinyDense tiny;
+  tiny.local = variant == "local";
   if (variant == "pyramid") return tiny.with_pyramid();
   if (variant == "adam") tiny.optimizer = {.kind = OptimizerOptions::Kind::adam, .epsilon = 1e-4};
   if (const auto* alone = std::ranges::find(dense_loss_names, variant); alone != dense_loss_names.end()) {

@@ -126,3 +126,43 @@ def test_steps_match_pytorch(tacit, device, variant):
     for name, values in expected.items():
         errors[name] = relative_error(recorded[name], torch.tensor(values, dtype=torch.float64))
     assert max(errors.values()) < TOLERANCES[device], errors
+
+
+def local_network(w, images):
+    x = f.pad(images.permute(0, 3, 1, 2).double() / 127.5 - 1, [1] * 4, "replicate")
+    x = f.conv2d(x, 8 * (w["0.weight"] - w["0.weight"].mean((2, 3), keepdim=True)), w["0.bias"])
+    for i in range(1, len(w) // 2):
+        x = f.conv2d(x.relu(), w[f"{i}.weight"], w[f"{i}.bias"], padding=1)
+    return f.normalize(x)
+
+
+@pytest.mark.parametrize("device", TOLERANCES)
+def test_steps_of_the_local_network_match_pytorch(tacit, device):
+    recorded = recorded_steps(tacit, device, "dense-local", 2)
+    w = {name: value.double().requires_grad_() for name, value in under(recorded, "before.encoder.local.").items()}
+    momentum, expected = {name: torch.zeros_like(value) for name, value in w.items()}, []
+    for step in range(2):
+        pairs, labels = [under(recorded, f"fed.{step}.{row}.") for row in range(2)], f"fed.{step}.labels."
+        pair = {name: torch.stack([one[name] for one in pairs]) for name in pairs[0]}
+        anchors = recorded[labels + "anchors"].long()
+        places = recorded[labels + "places"].double().unflatten(1, (anchors.shape[1], -1))
+        under_anchors = (torch.arange(2)[:, None], anchors[..., 1], anchors[..., 0])
+        assert pair["flow_mask"][under_anchors].all()
+        assert (places[:, :, 0] == anchors + pair["flows"][under_anchors]).all()
+        distances = (places[:, :, 1:] - places[:, :, :1]).norm(dim=-1)
+        assert 0.999 < distances.min() < 1.1 and 30 < distances.max() < 32.001
+
+        source, target = local_network(w, torch.cat([pair["source_image"], pair["target_image"]])).chunk(2)
+        grid = 2 * places / (torch.tensor(target.shape[:1:-1]) - 1) - 1
+        others = f.grid_sample(target, grid, padding_mode="border", align_corners=True).permute(0, 2, 3, 1)
+        logits = -(others - source.permute(0, 2, 3, 1)[under_anchors][:, :, None]).square().sum(-1) / (2 * 0.25)
+        loss = -logits.log_softmax(-1)[..., 0].mean()
+        expected.append(loss.item())
+        gradients = torch.autograd.grad(loss, list(w.values()))
+        with torch.no_grad():
+            for (name, value), gradient in zip(w.items(), gradients, strict=True):
+                value -= 0.003 / (step + 1) * momentum[name].mul_(0.9).add_(gradient)
+
+    errors = errors_of_changes(recorded, {"weights": {f"encoder.local.{n}": value.detach() for n, value in w.items()}})
+    errors["loss"] = relative_error(recorded["loss"], torch.tensor(expected, dtype=torch.float64))
+    assert max(errors.values()) < TOLERANCES[device], errors

@@ -1,6 +1,7 @@
 #include "tests/support/tiny_dense.h"
 
 #include "data/pairs/pair_batch.h"
+#include "models/local_feature_net.h"
 
 namespace tacit::testing {
 namespace {
@@ -78,7 +79,8 @@ TinyResult TinyDense::run(Backend& backend, Communicator* world) const {
     }
     const Partners partners(0, step);
     unlabelled[prefix + "orders"] = orders_of(partners);
-    labels.push_back(label_pairs(pairs, partners, true));
+    labels.push_back(local ? label_contrasts(pairs, 0, step, ranks.rank * rows) : label_pairs(pairs, partners, true));
+    for (const auto& [name, array] : labels.back()) unlabelled[(prefix + "labels.").append(name)] = array;
   }
 
   State state(backend);
@@ -92,7 +94,11 @@ TinyResult TinyDense::run(Backend& backend, Communicator* world) const {
       tiny.per_step.push_back({first, [&, key = name](int64_t step, Array& values) { values = labels[step].at(key); }});
       tensors[name] = step_rate.graph().input(first.dtype, first.shape);
     }
-    const NamedTensors losses = dense_losses(net, parameters, dense, DenseBatch::of(tensors));
+    const auto local_net = [&](const Scope& scope, const Tensor& images, int /*levels*/) {
+      return std::vector{LocalFeatureNet{net.widths}(scope, images)};
+    };
+    const NamedTensors losses = local ? contrastive_loss(local_net, parameters, 0.25, ContrastBatch::of(tensors))
+                                      : dense_losses(net, parameters, dense, DenseBatch::of(tensors));
     return TinyStep{
         losses[0].second, {losses.begin() + 1, losses.end()}, descent.minimize(losses[0].second, {step_rate})};
   });

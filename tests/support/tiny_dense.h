@@ -21,6 +21,7 @@ struct TinyDense {
   double rate = 0.003;     // Step t uses rate / (t + 1).
   double loss_scale = 16;  // The first, for fp16.
   double kink_margin = 0;
+  bool local = false;  // A LocalFeatureNet of those widths, and the contrastive loss.
 
   // On images that must be padded.
   TinyDense with_pyramid() const;
