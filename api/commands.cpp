@@ -56,13 +56,13 @@ DataCheck::Split split_of(const SplitReport& split) {
 
 Matches match_pixels(const std::optional<BareImage>& source, const std::optional<BareImage>& target,
                      const Settings& settings, const Context& context) {
-  const auto [flow, picture, flow_file, picture_file] =
+  const auto [flow, picture, flow_file, picture_file, kept, kept_file] =
       call_command(match_command(), settings, context, [&](auto&... how) { return run_match(how..., source, target); });
   if (context.world.rank() != 0) return {};
   const auto side = [](const Array& map, size_t axis) { return static_cast<int>(map.shape[axis]); };
   return {side(flow, 0),    side(flow, 1),    flow.values<float>(),
           side(picture, 0), side(picture, 1), picture.values<uint8_t>(),
-          flow_file,        picture_file};
+          flow_file,        picture_file,     kept.values<uint8_t>()};
 }
 
 }  // namespace

@@ -126,7 +126,8 @@ nb::tuple tuple_of(Matches matches) {
   };
   return nb::make_tuple(map(std::move(matches.flow), matches.height, matches.width, 2),
                         map(std::move(matches.picture), matches.picture_height, matches.picture_width, 3),
-                        text_of(matches.flow_file), text_of(matches.picture_file));
+                        map(std::move(matches.kept), matches.height, matches.width, 1), text_of(matches.flow_file),
+                        text_of(matches.picture_file));
 }
 
 // name(settings, communicator)

@@ -8,6 +8,7 @@
 #include "dist/together.h"
 #include "io/hash.h"
 #include "models/architecture.h"
+#include "models/local_feature_net.h"
 #include "weights/traced_trunk.h"
 
 namespace tacit {
@@ -69,6 +70,9 @@ void give_model_of(const ModelSpec& model, Settings& settings) {
     }
   }
   settings.inherit(model.settings(), "the weights'", names);
+  if (!model.has_trunk()) {
+    settings.inherit({{"network", model.arch == LocalFeatureNet::name ? "local" : "geo"}}, "the weights'");
+  }
 }
 
 StartingWeights load_starting_weights(Settings& settings, const std::string& name, Communicator& world,
@@ -91,7 +95,7 @@ NamedArrays StartingWeights::initial_values(const State& state, uint64_t seed) c
   if (fingerprint.empty()) return state.initial_values(seed);
   const auto refuse = [&](const std::string& fault) {
     throw InputError(fmt::format("{} {} has {}. Use its {}.", flag, path.string(), fault,
-                                 !run.model.has_trunk()                  ? "--widths"
+                                 !run.model.has_trunk()                  ? "--network and --widths"
                                  : run.model.settings().contains("stem") ? "--arch, --width, --stem and --image-size"
                                                                          : "--arch, --arch-options and --width"));
   };

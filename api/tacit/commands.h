@@ -153,6 +153,7 @@ struct Matches {
   int picture_height = 0, picture_width = 0;
   std::vector<uint8_t> picture;                   // [picture_height, picture_width, 3]
   std::filesystem::path flow_file, picture_file;  // Files are written only where "out" is given.
+  std::vector<uint8_t> kept;                      // [height, width]: 1 where the match holds in both directions.
 };
 TACIT_API Matches match(const Settings& settings, const Context& context = {});
 // Of two images, in place of "source" and "target".

@@ -6,6 +6,8 @@
 #include "methods/common/batch.h"
 #include "methods/dense/pair_sets.h"
 #include "methods/dense/scorer.h"
+#include "models/geo_feature_net.h"
+#include "models/local_feature_net.h"
 #include "objectives/dense.h"
 #include "weights/model.h"
 
@@ -15,7 +17,7 @@ namespace {
 using enum SettingSpec::Type;
 using enum SettingSpec::Role;
 
-constexpr int64_t pairs_a_step = 4, synthetic_steps_per_epoch = 1000;
+constexpr int64_t pairs_a_step = 4, endless_steps_per_epoch = 1000;
 
 struct RateDefaults {
   int64_t steps;
@@ -23,13 +25,15 @@ struct RateDefaults {
   double piecewise_rate, cycle_rate;
 };
 constexpr RateDefaults published{2'000'000, "piecewise", 1e-4, 4e-4}, on_a_cpu{1000, "one-cycle", 1e-3, 3e-3};
+constexpr RateDefaults of_local_network{6000, "one-cycle", 2e-3, 8e-3};
+constexpr double default_temperature = 0.05;
 
 class DenseLearner final : public Learner {
  public:
   struct Plan {
-    GeoFeatureNet net;
     ModelSpec model;
-    DenseOptions losses;
+    DenseOptions losses;     // Of a geo network,
+    double temperature = 0;  // and of a local one.
     PairStream stream;
     std::optional<PairProtocol> protocol;
   };
@@ -42,7 +46,10 @@ class DenseLearner final : public Learner {
   TracedStep trace_step(StepInputs& inputs, const Tensor& rate) override {
     const auto labels = inputs.prepared(
         [stream = plan_.stream, ranks = rate.graph().ranks()](int64_t step) { return stream.at(step, ranks); });
-    const NamedTensors losses = dense_losses(plan_.net, parameters_, plan_.losses, DenseBatch::of(labels));
+    const PyramidEncoder net = pixel_network(plan_.model);
+    const NamedTensors losses = plan_.stream.contrasts
+                                    ? contrastive_loss(net, parameters_, plan_.temperature, ContrastBatch::of(labels))
+                                    : dense_losses(net, parameters_, plan_.losses, DenseBatch::of(labels));
     return {losses, optimizer_.minimize(losses.front().second, {rate})};
   }
 
@@ -75,25 +82,25 @@ SettingSpec widths_setting() {
   return {.name = "widths",
           .type = text,
           .role = result,
-          .help = "Of the stem and each level; default: as many of 16,32,64,96,128,128,196 as the images allow",
+          .help = "Of local layers (16,32,32), or of geo's stem and levels (as many of 16,32,64,96,128,128,196 as fit)",
           .min = 1,
           .max = 4096,
           .several = true};
 }
 
-GeoFeatureNet resolve_network(Settings& settings, const std::vector<int64_t>& fallback) {
-  const GeoFeatureNet net{settings.list("widths", fallback)};
-  if (net.levels() < 1 || net.levels() > 12) {
+std::vector<int64_t> resolve_widths(Settings& settings, const std::vector<int64_t>& fallback) {
+  std::vector<int64_t> widths = settings.list("widths", fallback);
+  if (widths.size() < 2 || widths.size() > 13) {
     throw InputError(settings.origin("widths") + " must be 2 to 13 numbers, as in 16,32,64,96,128.");
   }
-  return net;
+  return widths;
 }
 
 // By default the deepest map keeps 4 pixels a side, as the published network's does.
 GeoFeatureNet network_for(Settings& settings, ImageSize size) {
   GeoFeatureNet fitting;
   while (fitting.levels() > 1 && std::min(size.height, size.width) >> fitting.levels() < 4) fitting.widths.pop_back();
-  GeoFeatureNet net = resolve_network(settings, fitting.widths);
+  GeoFeatureNet net{resolve_widths(settings, fitting.widths)};
   if (size.reduced(1 << net.levels()).pixels() == 1) {
     throw InputError(fmt::format("{} halves an image of {} to one pixel, which instance norm erases. Give fewer.",
                                  settings.origin("widths"), to_string(size)));
@@ -130,6 +137,19 @@ DenseOptions resolve_dense_losses(Settings& settings, const GeoFeatureNet& net, 
   return losses;
 }
 
+// Refuses the settings of the other network's losses.
+void refuse_other_losses(const Settings& settings, bool local) {
+  std::vector<std::string> names{"temperature"};
+  if (local) {
+    names = {"pyramid", "level-weights"};
+    std::ranges::transform(dense_loss_names, std::back_inserter(names), weight_setting);
+  }
+  for (const std::string& name : names) {
+    if (!settings.given(name)) continue;
+    throw InputError(fmt::format("{} needs --network {}.", settings.origin(name), local ? "geo" : "local"));
+  }
+}
+
 RateSchedule resolve_step_schedule(Settings& settings, const RateDefaults& defaults, int64_t steps_per_epoch) {
   const bool by_epochs = settings.given("epochs") && !settings.given_as_flag("steps");
   const int64_t steps =
@@ -154,14 +174,15 @@ RateSchedule resolve_step_schedule(Settings& settings, const RateDefaults& defau
   return schedule;
 }
 
-ModelSpec dense_model(Settings& settings, const GeoFeatureNet& net, ImageSize size) {
-  ModelSpec model{.arch = "GeoFeatureNet",
-                  .widths = net.widths,
-                  .image_size = size,
-                  .statistics_name = "signed",
-                  .pixel_statistics = net.pixel_statistics,
-                  .whole_image = true,
-                  .output = ModelSpec::Output::pixels};
+ModelSpec dense_model(Settings& settings, bool local, ImageSize size) {
+  ModelSpec model{
+      .arch = std::string(local ? LocalFeatureNet::name : "GeoFeatureNet"),
+      .widths = local ? resolve_widths(settings, LocalFeatureNet().widths) : network_for(settings, size).widths,
+      .image_size = size,
+      .statistics_name = "signed",
+      .pixel_statistics = GeoFeatureNet().pixel_statistics,
+      .whole_image = true,
+      .output = ModelSpec::Output::pixels};
   resolve_pixels(model, settings);
   return model;
 }
@@ -175,26 +196,31 @@ Recipe resolve_dense(Settings& settings, const Splits& /*data*/, Ranks ranks) {
     throw InputError(fmt::format("--batch {} is larger than the data, which has {} pairs. Lower it.", batch, count));
   }
 
-  DenseLearner::Plan plan{.net = network_for(settings, pairs.train->image_size())};
-  plan.model = dense_model(settings, plan.net, pairs.train->image_size());
-  plan.net.pixel_statistics = plan.model.pixel_statistics;
+  const bool local = pairs.protocol.local;
+  refuse_other_losses(settings, local);
+  DenseLearner::Plan plan{.model = dense_model(settings, local, pairs.train->image_size())};
   plan.stream = {
       .pairs = pairs.train,
       .batch = batch,
       .seed = static_cast<uint64_t>(settings.integer("seed", 0)),
-      .geodesics = !settings.flag("no-geodesics") && pairs.train->has_geodesics(),
-      .augment = !settings.flag("no-augment"),
-      .gain = for_pixels_of(plan.model, {.effects = {ColorJitter{.probability = 1, .brightness = 0.2}}}).gain};
-  plan.losses = resolve_dense_losses(settings, plan.net, plan.stream.geodesics);
-  const RateSchedule schedule = resolve_step_schedule(settings, wants_gpu(settings) ? published : on_a_cpu,
-                                                      pairs.synthetic ? synthetic_steps_per_epoch : count / batch);
+      .geodesics = !settings.flag("no-geodesics") && pairs.train->has_geodesics() && !local,
+      .augment = !settings.flag("no-augment") && !pairs.relit,
+      .gain = for_pixels_of(plan.model, {.effects = {ColorJitter{.probability = 1, .brightness = 0.2}}}).gain,
+      .contrasts = local};
+  if (local) {
+    plan.temperature = settings.real("temperature", default_temperature);
+  } else {
+    plan.losses = resolve_dense_losses(settings, {plan.model.widths}, plan.stream.geodesics);
+  }
+  const RateDefaults& defaults = local ? of_local_network : wants_gpu(settings) ? published : on_a_cpu;
+  const RateSchedule schedule =
+      resolve_step_schedule(settings, defaults, pairs.endless ? endless_steps_per_epoch : count / batch);
 
-  const SettingTexts chosen = settings.identity();
-  std::vector<std::string> summary{"data    " + pairs.description,
-                                   "model   GeoFeatureNet, widths " + chosen.at("widths"),
-                                   fmt::format("train   {} pairs a step{}, Adam at rate {:g}, {}, {} steps", batch,
-                                               plan.stream.geodesics ? "" : " without geodesics", schedule.peak,
-                                               chosen.at("schedule"), schedule.steps)};
+  std::vector<std::string> summary = pairs.notes;
+  summary.insert(summary.end(), {"data    " + pairs.description, "model   " + plan.model.description(),
+                                 fmt::format("train   {} pairs a step{}, Adam at rate {:g}, {}, {} steps", batch,
+                                             plan.stream.geodesics || local ? "" : " without geodesics", schedule.peak,
+                                             settings.identity().at("schedule"), schedule.steps)});
   Recipe::OwnData own{.batch = batch};
   if (!settings.flag("fake")) {
     plan.protocol = pairs.protocol;
@@ -221,7 +247,8 @@ Method dense_method() {
   }
   specs.insert(
       specs.end(),
-      {{"pyramid", flag, result, "Take the losses on two coarser levels too, weighted 0.125 and 0.0625"},
+      {{"temperature", real, result, fmt::format("Of a local network's loss ({:g})", default_temperature), 1e-4},
+       {"pyramid", flag, result, "Take the losses on two coarser levels too, weighted 0.125 and 0.0625"},
        {.name = "level-weights",
         .type = text,
         .role = result,
@@ -231,7 +258,7 @@ Method dense_method() {
        {.name = "schedule",
         .type = text,
         .role = result,
-        .help = "Of the rate; default: one-cycle, or piecewise on a GPU",
+        .help = "Of the rate; default: one-cycle, or piecewise for geo on a GPU",
         .choices = {"piecewise", "one-cycle"}},
        {"start-steps", integer, result, "The schedule counts from this step, and holds its first rate until then (0)"},
        {"cycle-steps", integer, result, "The length of the one cycle; default: the rest of the run", 1},
@@ -248,14 +275,15 @@ Method dense_method() {
                  .open = [](Settings&) { return Splits(); },
                  .own_images = images_of_dense_pairs,
                  .explain = explain_error}};
-  method.summary = "Learn a feature for every pixel, from pairs of images with known correspondence";
+  method.summary = "Learn a feature for every pixel, from photographs or from pairs with known correspondence";
   method.examples =
+      "  tacit dense --data photos/\n"
       "  tacit dense --synthetic\n"
       "  tacit dense --data pairs/filename_list.txt --val held-out/ --low-resolution --ranks 4";
-  method.help = {{"data", "Pairs: a list of images with masks, flow and geodesics, or with .flo flow alone"},
-                 {"val", "Pairs to score on; default: held-out synthetic ones, or the first of --data"},
+  method.help = {{"data", "Photographs, a list or folder of pairs with their flow, or Middlebury, Sintel or KITTI"},
+                 {"val", "Pairs or photographs to score on; default: held-out ones, or the first pairs of --data"},
                  {"batch", "Pairs a step, over all ranks (4)"},
-                 {"steps", "The length of the run; default: 1000, or 2000000 on a GPU"},
+                 {"steps", "The length of the run; default: 6000, or for geo 1000, and 2000000 on a GPU"},
                  {"init", "A run or a checkpoint of `tacit dense` that a new run starts from"},
                  {"bn-groups", "Does not apply: the network has no batch norm"}};
   method.reads_pairs = true;

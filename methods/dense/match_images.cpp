@@ -10,6 +10,7 @@
 #include "data/pairs/fields.h"
 #include "data/pairs/pair_batch.h"
 #include "engine/error.h"
+#include "methods/dense/pixel_encoder.h"
 #include "weights/pixel_choice.h"
 
 namespace tacit {
@@ -64,30 +65,26 @@ std::vector<uint8_t> guessed_mask(const MatchImage& image) {
   return mask;
 }
 
-}  // namespace
+// HumanGPS's network knows things at about the size that it was trained on, and on black. The others know any.
+bool expects_figures(const ModelSpec& model) { return !model.has_trunk() && !is_local_network(model); }
 
-void fit_to_sides(Checkpoint& run, Settings& settings, const std::optional<BareImage>& source,
-                  const std::optional<BareImage>& target, Observer& observer) {
-  const auto listed = [&](const std::optional<BareImage>& memory, const char* side) {
-    return memory ? ListedImage(*memory) : ListedImage(settings.path(side));
-  };
-  DatasetPtr both;
-  try {
-    both = open_image_list({listed(source, "source"), listed(target, "target")}, "pair", default_max_megapixels);
-  } catch (const InputError&) {
-    return;  // `open_side` names the image and the cause.
-  }
-  fit_to_images(run, settings, {both}, observer);
+int shrink_for_network(const ModelSpec& model, ImageSize size) {
+  constexpr int64_t most_pixels = 2'200'000;  // A frame of 1080p, which bounds the time and memory.
+  const double halvings =
+      std::log2(static_cast<double>(size.pixels()) / static_cast<double>(model.image_size.pixels())) / 2;
+  if (expects_figures(model)) return 1 << std::max(std::lround(halvings), 0L);
+  int shrink = 1;
+  while (size.reduced(shrink).pixels() > most_pixels) shrink *= 2;
+  return shrink;
 }
 
+// `side` is "source" or "target".
 MatchImage open_side(Settings& settings, const std::string& side, const ModelSpec& model,
-                     const std::optional<BareImage>& memory) {
+                     const std::optional<BareImage>& memory, int least_shrink = 1) {
   if (!memory && !settings.given(side))
     throw InputError("match needs two images, as in `tacit match --load RUN A.jpg B.jpg`.");
   const auto shrink_for = [&](ImageSize size) {
-    const double halvings =
-        std::log2(static_cast<double>(size.pixels()) / static_cast<double>(model.image_size.pixels())) / 2;
-    return settings.flag("full-size") ? 1 : 1 << std::max(std::lround(halvings), 0L);
+    return settings.flag("full-size") ? 1 : std::max(shrink_for_network(model, size), least_shrink);
   };
   MatchImage image = memory
                          ? decoded(*open_image_list({*memory}, side, default_max_megapixels), model.pixels, shrink_for)
@@ -107,7 +104,7 @@ MatchImage open_side(Settings& settings, const std::string& side, const ModelSpe
       image.mask.push_back(2 * brightest(mask, pixel) > white ? 1 : 0);
     }
   } else {
-    image.mask = guessed_mask(image);
+    image.mask = expects_figures(model) ? guessed_mask(image) : std::vector<uint8_t>(image.size.pixels(), 1);
   }
   if (std::ranges::max(image.mask) == 0) {
     throw InputError(fmt::format("{} is all black, so there is no foreground to match.", masked_by.string()));
@@ -116,17 +113,48 @@ MatchImage open_side(Settings& settings, const std::string& side, const ModelSpe
   return image;
 }
 
-std::vector<float> flow_at_full_size(std::span<const float> flow, const MatchImage& source, const MatchImage& target) {
-  std::vector<float> full;
-  full.reserve(2 * source.whole.pixels());
+}  // namespace
+
+void fit_to_sides(Checkpoint& run, Settings& settings, const std::optional<BareImage>& source,
+                  const std::optional<BareImage>& target, Observer& observer) {
+  const auto listed = [&](const std::optional<BareImage>& memory, const char* side) {
+    return memory ? ListedImage(*memory) : ListedImage(settings.path(side));
+  };
+  DatasetPtr both;
+  try {
+    both = open_image_list({listed(source, "source"), listed(target, "target")}, "pair", default_max_megapixels);
+  } catch (const InputError&) {
+    return;  // `open_sides` names the image and the cause.
+  }
+  fit_to_images(run, settings, {both}, observer);
+}
+
+std::array<MatchImage, 2> open_sides(Settings& settings, const ModelSpec& model, const std::optional<BareImage>& source,
+                                     const std::optional<BareImage>& target) {
+  MatchImage from = open_side(settings, "source", model, source);
+  // Frames of one scene must stay at one scale.
+  MatchImage to = open_side(settings, "target", model, target, expects_figures(model) ? 1 : from.shrink);
+  if (!expects_figures(model) && to.shrink > from.shrink)
+    from = open_side(settings, "source", model, source, to.shrink);
+  return {std::move(from), std::move(to)};
+}
+
+CheckedFlow flow_at_full_size(const CheckedFlow& found, const MatchImage& source, const MatchImage& target,
+                              float radius) {
+  CheckedFlow full;
+  full.flow.reserve(2 * source.whole.pixels());
   const auto from = static_cast<float>(source.shrink), to = static_cast<float>(target.shrink);
   for (int y = 0; y < source.whole.height; ++y) {
     for (int x = 0; x < source.whole.width; ++x) {
       const int64_t block = int64_t{y / source.shrink} * source.size.width + x / source.shrink;
-      for (const int axis : {0, 1}) {
-        const float centre = static_cast<float>(axis == 0 ? x : y) + 0.5F;
-        full.push_back(source.mask[block] == 0 ? 0 : (centre / from + flow[2 * block + axis]) * to - centre);
-      }
+      const auto move = [&](int place, int axis) {
+        const float centre = static_cast<float>(place) + 0.5F;
+        return source.mask[block] == 0 ? 0 : centre * (to / from - 1) + found.flow[2 * block + axis] * to;
+      };
+      const float across = move(x, 0), down = move(y, 1), length = std::hypot(across, down);
+      const float share = length > radius ? radius / length : 1;
+      full.flow.insert(full.flow.end(), {share * across, share * down});
+      full.kept.push_back(found.kept[block]);
     }
   }
   return full;

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "data/pairs/pair.h"
 #include "data/sources/image_list.h"
+#include "methods/dense/pyramid_flow.h"
 #include "run/checkpoint.h"
 #include "run/observer.h"
 
@@ -21,12 +21,12 @@ struct MatchImage : PairSide {
 void fit_to_sides(Checkpoint& run, Settings& settings, const std::optional<BareImage>& source,
                   const std::optional<BareImage>& target, Observer& observer);
 
-// `side` is "source" or "target". The network knows things at about the size that it was trained on.
-// Pixels in `memory` take the place of that setting. Throws InputError.
-MatchImage open_side(Settings& settings, const std::string& side, const ModelSpec& model,
-                     const std::optional<BareImage>& memory);
+// The source and the target. Pixels in memory take the place of those settings. Throws InputError.
+std::array<MatchImage, 2> open_sides(Settings& settings, const ModelSpec& model, const std::optional<BareImage>& source,
+                                     const std::optional<BareImage>& target);
 
-// Between the files' own pixels. Each keeps its place within its block.
-std::vector<float> flow_at_full_size(std::span<const float> flow, const MatchImage& source, const MatchImage& target);
+// Between the files' own pixels, and no longer than `radius`. Each pixel keeps its place within its block.
+CheckedFlow flow_at_full_size(const CheckedFlow& found, const MatchImage& source, const MatchImage& target,
+                              float radius);
 
 }  // namespace tacit

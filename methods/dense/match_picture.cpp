@@ -15,8 +15,6 @@ constexpr uint8_t paper = 48;
 
 using Colour = std::array<uint8_t, 3>;
 
-bool is_foreground(const FeatureMap& map, int64_t pixel) { return map.mask.empty() || map.mask[pixel] != 0; }
-
 // Evenly spread over the foreground.
 std::vector<int32_t> sample_pixels(const FeatureMap& map) {
   const std::vector<int32_t> all = PixelRows({}, map.mask, map.size).pixels;
@@ -63,7 +61,7 @@ class Projection {
 std::vector<uint8_t> painted(const FeatureMap& map, const auto& colour_of) {
   std::vector<uint8_t> rgb(map.size.rgb_bytes());
   for (int64_t pixel = 0; pixel < map.size.pixels(); ++pixel) {
-    if (is_foreground(map, pixel)) std::ranges::copy(colour_of(pixel), &rgb[3 * pixel]);
+    if (map.is_foreground(pixel)) std::ranges::copy(colour_of(pixel), &rgb[3 * pixel]);
   }
   return rgb;
 }

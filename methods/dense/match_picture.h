@@ -13,12 +13,6 @@ struct Picture {
   Array array() const { return Array::of({size.height, size.width, 3}, rgb); }
 };
 
-// An image, and its features at the same size.
-struct MatchSide {
-  std::span<const uint8_t> rgb;  // [height, width, 3]
-  FeatureMap features;
-};
-
 // From the left: the source and the target with lines for some matches, the features of both as colours under one
 // projection, and the target warped onto the source. Small images are enlarged. `flow` is [height, width, 2].
 Picture match_picture(const MatchSide& source, const MatchSide& target, std::span<const float> flow);

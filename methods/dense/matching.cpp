@@ -1,6 +1,7 @@
 #include "methods/dense/matching.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "data/pairs/best_keys.h"
 #include "engine/ops.h"
@@ -137,6 +138,60 @@ std::vector<float> Matcher::flow(const FeatureMap& source, const FeatureMap& tar
   const SearchGrid from(source.size, source.mask, search), to(target.size, target.mask, search);
   const std::vector<float> queries = from.shrunk(source.values), keys = to.shrunk(target.values);
   return flow_between(from, to, matches({from.size, queries, from.mask}, {to.size, keys, to.mask}));
+}
+
+std::array<int, 2> Reach::columns(int x, int y, ImageSize from, int row, ImageSize to) const {
+  const auto place = [](int index, int side, int whole) { return rescaled(static_cast<float>(index), side, whole); };
+  const float coarseness = static_cast<float>(target.width) / static_cast<float>(to.width);
+  const float most = radius + std::max(coarseness - 1, 0.F);
+  const float down = place(row, to.height, target.height) - place(y, from.height, source.height);
+  if (std::abs(down) > most) return {1, 0};
+  const float across = std::sqrt(most * most - down * down), start = place(x, from.width, source.width);
+  constexpr float rounding = 1e-3F;
+  return {static_cast<int>(std::ceil(rescaled(start - across, target.width, to.width) - rounding)),
+          static_cast<int>(std::floor(rescaled(start + across, target.width, to.width) + rounding))};
+}
+
+std::vector<float> flow_within(const Reach& reach, const FeatureMap& source, const FeatureMap& target) {
+  const int64_t channels = source.channels();
+  std::vector<float> flow(2 * source.size.pixels());
+  for (int64_t pixel = 0; pixel < source.size.pixels(); ++pixel) {
+    const auto [y, x] = std::div(static_cast<int>(pixel), source.size.width);
+    const float* query = &source.values[pixel * channels];
+    float best = -INFINITY;
+    for (int row = 0; row < target.size.height && source.is_foreground(pixel); ++row) {
+      const auto [first, last] = reach.columns(x, y, source.size, row, target.size);
+      for (int column = std::max(first, 0); column <= std::min(last, target.size.width - 1); ++column) {
+        const int64_t key = int64_t{row} * target.size.width + column;
+        const float product = std::transform_reduce(query, query + channels, &target.values[key * channels], 0.F);
+        if (!target.is_foreground(key) || !(product > best)) continue;
+        best = product;
+        flow[2 * pixel] = static_cast<float>(column - x);
+        flow[2 * pixel + 1] = static_cast<float>(row - y);
+      }
+    }
+  }
+  return flow;
+}
+
+void interpolate_peaks(std::span<float> flow, const FeatureMap& source, const FeatureMap& target) {
+  const int64_t channels = source.channels();
+  for (int64_t pixel = 0; pixel < source.size.pixels(); ++pixel) {
+    const auto [row, column] = std::div(pixel, int64_t{source.size.width});
+    const int64_t x = column + std::lrint(flow[2 * pixel]), y = row + std::lrint(flow[2 * pixel + 1]);
+    const float* query = &source.values[pixel * channels];
+    const auto product = [&](int64_t across, int64_t down) {
+      const int64_t key = down * target.size.width + across;
+      const bool within = is_within(static_cast<float>(across), static_cast<float>(down), target.size);
+      if (!within || !target.is_foreground(key)) return NAN;
+      return std::transform_reduce(query, query + channels, &target.values[key * channels], 0.F);
+    };
+    for (const int axis : {0, 1}) {
+      const float before = product(x - 1 + axis, y - axis), after = product(x + 1 - axis, y + axis);
+      const float bend = 2 * product(x, y) - before - after;
+      if (bend > 0) flow[2 * pixel + axis] += std::clamp((after - before) / (2 * bend), -0.5F, 0.5F);
+    }
+  }
 }
 
 EndPointError end_point_error(const Pair& pair, std::span<const float> flow) {

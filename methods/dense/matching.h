@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "data/pairs/pair.h"
+#include "data/pairs/fields.h"
 #include "engine/program.h"
 
 namespace tacit {
@@ -15,6 +15,26 @@ struct FeatureMap {
   std::span<const uint8_t> mask;  // [height, width]: not 0 for foreground. Empty: all is foreground.
 
   int64_t channels() const { return std::ssize(values) / size.pixels(); }
+  bool is_foreground(int64_t pixel) const { return mask.empty() || mask[pixel] != 0; }
+};
+
+// An image, and its features at the same size.
+struct MatchSide {
+  std::span<const uint8_t> rgb;  // [height, width, 3]
+  FeatureMap features;
+};
+
+// How far a match may lie from its pixel, in the pixels of two images of which the maps may be smaller copies.
+struct Reach {
+  float radius = INFINITY;
+  ImageSize source, target;
+
+  bool is_limited() const { return std::isfinite(radius); }
+  Reach reversed() const { return {radius, target, source}; }
+  // The first and last column that it allows in a row of the map `to`, for the pixel (x, y) of the map `from`. They may
+  // lie outside the map, and are in the wrong order if there is none. A coarse pixel counts if any of it may be
+  // reached.
+  std::array<int, 2> columns(int x, int y, ImageSize from, int row, ImageSize to) const;
 };
 
 // Pixels, counted row by row.
@@ -43,6 +63,13 @@ class Matcher {
   ProgramOptions options_;
   std::map<int64_t, std::unique_ptr<Search>> searches_;  // By channels.
 };
+
+// As `Matcher::flow`, among the pixels within reach, on the host. A pixel with none gets 0.
+std::vector<float> flow_within(const Reach& reach, const FeatureMap& source, const FeatureMap& target);
+
+// Moves each match of a flow in whole pixels by up to half a pixel along each axis, to the top of the parabola through
+// the products there and on either side.
+void interpolate_peaks(std::span<float> flow, const FeatureMap& source, const FeatureMap& target);
 
 // The mean length of (flow - true flow), in pixels. NaN where there is no such pixel.
 struct EndPointError {

@@ -1,18 +1,20 @@
-// The pairs that a dense run trains and is scored on: files, or the generator's.
+// The pairs that a dense run trains and is scored on: files, warped photographs, or the generator's.
 #pragma once
 
 #include "methods/dense/protocol.h"
 
 namespace tacit {
 
-// Which pairs, how they and their pixels are read, and --search-size. Training adds --data and --val.
+// Which pairs, how they and their pixels are read, --network and --search-size. Training adds --data and --val.
 SettingSpecs pair_settings();
 
 struct DensePairs {
   std::shared_ptr<const PairSet> train;
-  bool synthetic;  // Then `train` has more pairs than a run can use.
-  PairProtocol protocol;
+  bool endless = true;    // `train` has more pairs than a run can use.
+  bool relit = false;     // Its pairs have changes of light already, unless --no-augment is given.
+  PairProtocol protocol;  // It says whether the network is local.
   std::string description, how_scored;
+  std::vector<std::string> notes;  // What was left out, and why.
 };
 
 // All throw InputError.

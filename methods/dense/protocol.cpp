@@ -4,6 +4,7 @@
 
 #include "data/pairs/pair_batch.h"
 #include "dist/together.h"
+#include "methods/dense/flow_finder.h"
 #include "run/same_data.h"
 #include "run/work_meter.h"
 
@@ -17,19 +18,11 @@ Pair pair_to_score(const PairSet& pairs, int64_t index) {
   return pair;
 }
 
-// The features of a pair, and the flow that they give.
-struct Matched {
-  Matched(const Pair& pair, PixelEncoder& encoder, Matcher& matcher, ImageSize search)
-      : source_values(encoder(pair.source, pair.size)),
-        target_values(encoder(pair.target, pair.size)),
-        source{pair.size, source_values, pair.source.mask},
-        target{pair.size, target_values, pair.target.mask},
-        flow(matcher.flow(source, target, search)) {}
+PyramidLevel both_images(const Pair& pair) { return {{{pair.source, pair.size}, {pair.target, pair.size}}}; }
 
-  std::vector<float> source_values, target_values;
-  FeatureMap source, target;
-  std::vector<float> flow;
-};
+FoundFlow matched(const PairProtocol& protocol, const Pair& pair, PixelEncoder& encoder, Matcher& matcher) {
+  return find_flow(encoder, matcher, both_images(pair), {.raw = !protocol.local, .search = protocol.search});
+}
 
 // The mean error over all pairs, and the visible error of each set if there are several.
 struct Errors {
@@ -84,7 +77,7 @@ int64_t PairProtocol::size() const {
 Scores PairProtocol::score(const Session& session, PixelEncoder& encoder) const {
   Matcher matcher(*session.backend, session.program);
   const Errors errors =
-      errors_of(*this, session, [&](const Pair& pair) { return Matched(pair, encoder, matcher, search).flow; });
+      errors_of(*this, session, [&](const Pair& pair) { return matched(*this, pair, encoder, matcher).flow; });
   Scores scores;
   errors.add_to(scores, "aepe");
   scores.push_back({.name = "aepe_all", .value = errors.whole.all, .percent = false});
@@ -98,7 +91,8 @@ Scores PairProtocol::baselines(const Session& session) const {
     errors_of(*this, session, flow_of).add_to(scores, name);
   };
   add("aepe_zero_flow", zero_flow);
-  add("aepe_patches", [&](const Pair& pair) { return patch_flow(matcher, pair, search); });
+  add("aepe_patches",
+      [&](const Pair& pair) { return local ? flow_of_colours(both_images(pair)) : patch_flow(matcher, pair, search); });
   if (!sets.front().pairs->pair(0).source.rest.empty()) {
     add("aepe_floor", [&](const Pair& pair) { return rest_flow(matcher, pair, search); });
   }
@@ -111,10 +105,9 @@ NamedArrays PairProtocol::pictures(const Session& session, PixelEncoder& encoder
   together(session.world, [&] {
     for (const Set& set : sets) {
       for (int64_t i = 0; i < std::min<int64_t>(2, set.count); ++i) {
-        const Pair pair = pair_to_score(*set.pairs, i);
-        const Matched matched(pair, encoder, matcher, search);
+        const FoundFlow found = matched(*this, pair_to_score(*set.pairs, i), encoder, matcher);
         pictures[fmt::format("{}_{}", set.name, i)] =
-            match_picture({pair.source.rgb, matched.source}, {pair.target.rgb, matched.target}, matched.flow).array();
+            match_picture(found.images[0].side(), found.images[1].side(), found.flow).array();
       }
     }
   });

@@ -16,6 +16,8 @@ struct PairProtocol {
 
   std::vector<Set> sets;
   ImageSize search;
+  // The pairs are matched as `tacit match` does it. Otherwise by nearest neighbours alone, as HumanGPS is scored.
+  bool local = false;
 
   int64_t size() const;
   // "aepe" over the visible pixels and "aepe_all" over the foreground; with several sets, "aepe_NAME" for each.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "data/pairs/pair_files.h"
 #include "dist/together.h"
 #include "methods/dense/pair_sets.h"
 #include "methods/evaluation.h"
@@ -15,7 +16,8 @@ Scorer dense_scorer(Evaluation& evaluation, const Checkpoint& /*first*/) {
   if (evaluation.settings.given("flow-scale"))
     recorded["flow-scale"] = to_text(evaluation.settings.real("flow-scale", 1));
   if (evaluation.sets.empty()) {
-    evaluation.sets.push_back({{recorded.contains("data") && !recorded.contains("val") ? "train" : "val"}});
+    const bool held_out = !recorded.contains("data") || recorded.contains("val") || holds_photos(recorded.at("data"));
+    evaluation.sets.push_back({{held_out ? "val" : "train"}});
   }
   std::vector<PairProtocol> protocols;
   together(session.world, [&] {

@@ -147,8 +147,9 @@ def match(source: Image, target: Image, *, load: StrPath, **settings: object) ->
     texts = _arguments.settings(settings | {"load": load})
     reading = _reading(texts)
     pair = _images.listed("source", source, reading) + _images.listed("target", target, reading)
-    flow, picture, *files = _core.match_images(pair, texts, None)
-    return Matches(flow, picture, *(Path(file) if file else None for file in files))
+    flow, picture, kept, *files = _core.match_images(pair, texts, None)
+    flow_file, picture_file = (Path(file) if file else None for file in files)
+    return Matches(flow, picture, flow_file, picture_file, kept[..., 0] != 0)
 
 
 def synth(out: StrPath, **settings: object) -> Synthesised:

@@ -173,12 +173,14 @@ class DataCheck:
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """`flow` is [height, width, 2]: the move (x, y) from each pixel of the source to its match. `picture` is RGB."""
+    """`flow` is [height, width, 2]: the move (x, y) from each pixel of the source to its match. `picture` is RGB.
+    `kept` is [height, width], and true where the match holds in both directions."""
 
     flow: NDArray[np.float32] = field(repr=False)
     picture: NDArray[np.uint8] = field(repr=False)
     flow_file: Path | None
     picture_file: Path | None
+    kept: NDArray[np.bool_] = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -280,9 +280,20 @@ def test_dense_learns_and_matches_bands(tacit):
     result = tacit.json("dense", "--data", "pairs", "--widths", "8,8", "--steps", 100, "--logdir", "run", *CPU)
     assert result["aepe"] < result["aepe_zero_flow"] / 2
     assert tacit.json("eval", "--load", "run", *CPU)["aepe"] == pytest.approx(result["aepe"])
-    tacit.run("match", "--load", "run", "pairs/a_img1.tif", "pairs/a_img2.tif", *CPU)
+    tacit.run("match", "--load", "run", "pairs/a_img1.tif", "pairs/a_img2.tif", "--raw", *CPU)
     flow = np.fromfile(tacit.folder / "match.flo", np.float32)[3:].reshape(-1, 2)
     assert np.median(flow, 0).tolist() == [2, 0]
+
+    # The same scenes as photographs, in which only the last two bands show anything.
+    (tacit.folder / "scenes").mkdir()
+    for scene in tacit.folder.glob("pairs/*_img1.tif"):
+        (tacit.folder / "scenes" / scene.name).write_bytes(scene.read_bytes())
+    small = ("--widths", "8,8", "--image-size", 12, "--steps", 30)
+    result = tacit.json("dense", "--data", "scenes", *small, "--logdir", "local", *CPU)
+    assert result["aepe"] < result["aepe_zero_flow"] / 2
+    tacit.run("match", "--load", "local", "pairs/a_img1.tif", "pairs/a_img2.tif", *CPU)
+    flow = np.fromfile(tacit.folder / "match.flo", np.float32)[3:].reshape(-1, 2)
+    assert np.abs(flow - [2, 0]).max() < 0.5
 
 
 @pytest.mark.parametrize(

@@ -4,23 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from flow_files import read_flo, write_flo
 from PIL import Image
 from runs import column, latest
 from safetensors.numpy import load_file
 
 SMALL = ("--device", "cpu", "--precision", "fp32", "--threads", 1, "--widths", "8,8,16", "--batch", 2)
 SYNTHETIC = ("dense", "--synthetic", "--image-size", "24x16", *SMALL)
-
-
-def write_flo(path, flow):
-    path.write_bytes(b"PIEH" + np.array(flow.shape[1::-1], "<i4").tobytes() + flow.astype("<f4").tobytes())
-
-
-def read_flo(path):
-    data = path.read_bytes()
-    assert data[:4] == b"PIEH"
-    width, height = np.frombuffer(data, "<i4", 2, 4)
-    return np.frombuffer(data, "<f4", offset=12).reshape(height, width, 2)
 
 
 @pytest.fixture
@@ -102,9 +92,15 @@ def test_plain_pairs_train_and_match_finds_their_shift(tacit, shifted):
     for name in "ab":
         small = Image.open(tacit.folder / f"shifted/0{name}.png")
         small.resize((36, 42), Image.Resampling.NEAREST).save(tacit.folder / f"{name}.png")
-    tacit.run("match", "--load", "run", "--device", "cpu", "shifted/0a.png", "shifted/0b.png", "--out", "small.flo")
+    small = ("match", "--load", "run", "--device", "cpu", "shifted/0a.png", "shifted/0b.png", "--out", "small.flo")
+    tacit.run(*small, "--raw")
+    raw_flow = read_flo(tacit.folder / "small.flo")
+    assert np.median(raw_flow[2:, :15], (0, 1)).tolist() == [3, -2]
+    tacit.run(*small, "--raw", "--radius", 3)
+    assert np.linalg.norm(read_flo(tacit.folder / "small.flo"), axis=2).max() == 3
+    tacit.run(*small)
     small_flow = read_flo(tacit.folder / "small.flo")
-    assert np.median(small_flow[2:, :15], (0, 1)).tolist() == [3, -2]
+    assert np.abs(small_flow - [3, -2]).mean() < np.abs(raw_flow - [3, -2]).mean() and (small_flow % 1).any()
     Image.fromarray(np.arange(36) < 20 + np.zeros((42, 1))).save(tacit.folder / "left.png")
     match = ("match", "--load", "run", "--device", "cpu", "a.png", "b.png")
     tacit.run(*match)

@@ -122,7 +122,8 @@ def test_match_returns_the_flow_and_writes_files_only_on_request(program, monkey
     matches = tacit.match(Image.open(source), target, load=dense, **FP32)
     assert matches.flow_file is None and sorted(file.name for file in program.folder.iterdir()) == ["pairs", "run"]
 
-    program.run("match", source, target, *flags(load=dense))
+    program.run("match", source, target, *flags(load=dense, kept="kept.png"))
+    np.testing.assert_array_equal(matches.kept, np.array(Image.open("kept.png"))[..., 0] > 0)
     np.testing.assert_array_equal(matches.flow, np.fromfile("match.flo", np.float32)[3:].reshape(24, 16, 2))
     np.testing.assert_array_equal(matches.picture, Image.open("match.png"))
     assert np.abs(matches.flow).max() > 0

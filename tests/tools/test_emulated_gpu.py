@@ -77,6 +77,25 @@ def test_a_dense_run_and_its_score_follow_the_cpus(tacit):
     assert gpu["aepe"] == pytest.approx(cpu["aepe"], rel=0.05)  # A near tie may move a pixel's match.
 
 
+def test_a_dense_run_on_photographs_follows_the_cpus(tacit, stripes):
+    tacit.env = {"TACIT_MODULE_PATH": str(EMULATED)}
+    flags = (
+        "--data",
+        stripes,
+        "--widths",
+        "8,8",
+        "--image-size",
+        12,
+        "--batch",
+        1,
+        "--precision",
+        "fp32",
+        "--no-score",
+    )
+    cpu, gpu = (tacit.json("dense", *flags, "--steps", 3, "--device", d, "--logdir", d) for d in ("cpu", "cuda"))
+    assert gpu["loss"] == pytest.approx(cpu["loss"], rel=1e-3)
+
+
 def test_a_run_on_bands_follows_the_cpus(tacit):
     """Both are given the same views, so they agree as fp32 ops do."""
     tacit.env = {"TACIT_MODULE_PATH": str(EMULATED)}

@@ -130,7 +130,9 @@ Json json_of(const SelectResult& result) {
 }
 
 Json json_of(const MatchResult& result) {
-  return {{"flow", result.flow_file.string()}, {"picture", result.picture_file.string()}};
+  Json json{{"flow", result.flow_file.string()}, {"picture", result.picture_file.string()}};
+  if (!result.kept_file.empty()) json["kept"] = result.kept_file.string();
+  return json;
 }
 
 Json json_of(const SynthResult& result) { return {{"pairs", result.pairs}, {"list", result.list.string()}}; }
