@@ -152,7 +152,8 @@ INPUTS: dict[str, Callable[[Path], object]] = {
 
 
 def provide(words: list[str], folder: Path) -> None:
-    outputs = ("--logdir",) if "select" in words else ("--logdir", "--out")  # A reader sorts what `select` copies.
+    # A reader sorts what `select` copies.
+    outputs = ("--logdir",) if "select" in words else ("--logdir", "--out", "--kept")
     for before, word in zip(["", *words], words, strict=False):
         name = word.split("=")[-1].rstrip("/")
         for pattern, make in INPUTS.items():
