@@ -29,6 +29,7 @@ struct Progress {
   double seconds_waiting;  // For data.
   // Since the epoch began, and over a resume too.
   NamedValues epoch_means;
+  double later_cost = 1;  // How many times as long as this one the remaining steps will take, on average.
 };
 
 // How far some long work other than training has come.

@@ -44,7 +44,8 @@ NOT_RUN = (
 SMALL = {"--max-steps": "2", "--threads": "1", "--minutes": "0.02", "--labels-per-class": "4", "--devices": "cpu"}
 SMALL_MODEL = {"--arch": "resnet18", "--width": "0.0625", "--image-size": "16"}
 SMALL_BY_COMMAND = {
-    **{method: {"--batch": "16"} for method in ("moco", "simclr", "byol", "mocov3", "dino", "distill", "paws")},
+    **{method: {"--batch": "16"} for method in ("moco", "byol", "mocov3", "dino", "distill", "paws")},
+    "simclr": {"--batch": "16", "--view-sizes": "8,16"},
     "dense": {"--widths": "8,8", "--image-size": "24x16"},
     "synth": {"--count": "4", "--image-size": "24x16"},
     "eval": {"--wait": "0"},

@@ -27,6 +27,20 @@ std::optional<double> loss_scale_in(const NamedValues& metrics) {
   return scale == metrics.end() ? std::nullopt : std::optional(scale->second);
 }
 
+// The mean pixels in the views of the steps from `step` up to `end`, as a multiple of that step's.
+double later_cost(const Recipe& recipe, int64_t step, int64_t end) {
+  const std::vector<double>& scales = recipe.view_scales;
+  if (scales.empty()) return 1;
+  const auto start_of = [&](int phase) {
+    return std::clamp(ceil_div(phase * recipe.schedule.total_steps(), recipe.phases()), step, end);
+  };
+  double pixels = 0;
+  for (int phase = 0; phase < recipe.phases(); ++phase) {
+    pixels += static_cast<double>(start_of(phase + 1) - start_of(phase)) * scales[phase] * scales[phase];
+  }
+  return pixels / static_cast<double>(end - step) / std::pow(scales[recipe.phase_at(step)], 2);
+}
+
 // What any one rank can ask of all.
 struct Requests {
   int signal, save;
@@ -148,7 +162,8 @@ class Loop : Training {
                       .metrics = outcome.metrics,
                       .images = static_cast<double>(recipe.batch()),
                       .seconds = seconds_since(std::exchange(mark_, Clock::now())),
-                      .seconds_waiting = waits_.front()};
+                      .seconds_waiting = waits_.front(),
+.later_cost = later_cost(recipe, finished_, options_.last_step)};
     waits_.pop_front();
     require_finite(outcome, progress.step);
     if (finished_++ == first_step_ + 1) timed_images_ = timed_seconds_ = 0;  // The first step warms up.
