@@ -17,9 +17,9 @@ namespace {
 constexpr int photo_side = 64;
 constexpr int least_view = 16, least_side_to_pool = 48;  // Pixels.
 
-// One width costs as much as ten minutes of two cores can use, and a larger budget goes half into a wider network.
+// A width of 1 suits ten minutes of two cores. A larger budget is shared evenly between a wider network and more steps.
 double quick_width(const Planning& plan) {
-  constexpr double gflop_at_width_one = 1.2e5, images_at_width_one = 1e4;
+  constexpr double gflop_at_width_one = 1.2e5, images_at_width_one = 3e3;
   const double room = std::min(plan.budget.gflop / gflop_at_width_one, plan.images.size() / images_at_width_one);
   return std::clamp(std::floor(2 * std::pow(room, 0.25)) / 2, 1., 3.);
 }
@@ -31,7 +31,7 @@ void choose_quick_network(Planning& plan) {
   const ImageSize natural = image_size_for(plan.images);
   const int side = std::min(photo_side, natural.height);
   plan.choose("image-size", to_string(in_whole_patches(small ? natural : ImageSize{side, side}, patch_of(settings))));
-  // A width or options alone are a ResNet's, as it is for every other command.
+  // A width or options alone are a ResNet's, as they are for every other command.
   plan.choose("width", given ? 1. : quick_width(plan));
   plan.choose("arch", given ? "resnet18" : "quicknet");
   const ImageSize size = resolve_size(settings, "image-size", {});

@@ -42,6 +42,8 @@ def runs(tmp_path_factory, patterns):
     paws = ("paws", "--labeled", patterns / "train", "--batch", 8, "--epochs", 2, "--pred-head")
     for name, command in {
         "moco": ("moco", "--v2", *RESNET, "--batch", 16, "--queue", 32, "--epochs", 5),
+        "mocov3": ("mocov3", *RESNET, "--epochs", 5),  # Its head has no biases, and DINO's has GELU.
+        "dino": ("dino", *RESNET, "--epochs", 5),
         "paws": (*paws, *RESNET),
         "paws-vit": (*paws, *VIT, "--use-pred"),
         "probe": ("probe", "--fast", "--lr", 0.003, "--load", "moco"),
@@ -101,6 +103,8 @@ def assert_as_predicted(tacit, probabilities, load, data, *flags):
         ("paws-vit", ()),
         ("moco", ()),
         ("moco", ("--features", "head", "--top-k", 10)),
+        ("mocov3", ("--features", "head")),
+        ("dino", ("--features", "head")),
     ],
 )
 def test_the_probabilities_are_those_of_predict(tacit, runs, patterns, run, flags):

@@ -123,7 +123,9 @@ def test_without_the_weights_it_says_how_to_bring_them_and_trains_from_scratch(t
     assert "HF_HUB_OFFLINE" in tacit.refusal("train", stripes, "--init", "dinov2-small", *CPU)
 
 
-@pytest.mark.parametrize("flags", [("--init", "none"), ("--arch", "resnet18", "--width", 0.0625), ("--arch-options", "stem-stride=2")])
+@pytest.mark.parametrize(
+    "flags", [("--init", "none"), ("--arch", "resnet18", "--width", 0.0625), ("--arch-options", "stem-stride=2")]
+)
 def test_training_from_scratch_never_asks_the_hub(tacit, hub, stripes, flags):
     assert tacit.json("train", stripes, *flags, "--steps", 1, *SIZE, *CPU)["start"] == "none"
     assert hub.requests() == []

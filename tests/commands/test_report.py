@@ -192,7 +192,12 @@ def test_train_on_photos_for_less_than_an_epoch(tacit):
     photos = Path(os.environ["TACIT_DATA"]) / "photos"
     result = tacit.json("train", photos, "--init", "none", "--minutes", 0.001, "--batch", 16, "--no-score", *CPU)
     config = check_results(tacit, result, 400)
-    assert (config["stem"], config["batch"], config["image-size"], config["view-sizes"]) == ("large", 16, "64x64", "32,48")
+    assert (config["stem"], config["batch"], config["image-size"], config["view-sizes"]) == (
+        "large",
+        16,
+        "64x64",
+        "32,48",
+    )
     assert result["step"] == config["steps"]
 
 

@@ -403,6 +403,12 @@ TEST_CASE("data that vanishes stops the run") {
   CHECK_THROWS_WITH(load(dataset, two_views(4), 1), ContainsSubstring("Is the data still there?"));
 }
 
+TEST_CASE("a fixed threshold solarises every level from it up") {
+  Random random(0, "solarise");
+  const ViewPlan plan = draw_view({{8, 8}, RandomCrop{0.2}, 0, {Solarize{1, 100}}}, {16, 16}, 1, random).plan;
+  for (int level = 0; level < 256; ++level) CHECK(plan.solarize(level) == (level < 100 ? level : 255 - level));
+}
+
 TEST_CASE("a recipe that no plan can express is refused") {
   const auto refused = [](const ViewRecipe& recipe) { CHECK_THROWS_AS(validate(recipe), std::invalid_argument); };
   refused({{8, 8}, RandomCrop{0.2}, 0, {Blur{1}, Grey{1}}});

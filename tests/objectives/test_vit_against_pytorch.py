@@ -3,7 +3,16 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from pytorch_oracle import TOLERANCES, Kept, errors_of_changes, in_groups, narrow_vit, recorded_steps, relative_error, under
+from pytorch_oracle import (
+    TOLERANCES,
+    Kept,
+    errors_of_changes,
+    in_groups,
+    narrow_vit,
+    recorded_steps,
+    relative_error,
+    under,
+)
 from timm.layers import SwiGLUPacked
 from timm.optim import param_groups_layer_decay
 from torch import nn
