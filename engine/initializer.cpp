@@ -29,6 +29,7 @@ Array cosine_table(const Shape& shape) {
   constexpr double colour_delay = 2.2;
   using Wave = std::array<int64_t, 3>;  // Half periods over the channels, the rows and the columns.
   std::vector<Wave> waves;
+  waves.reserve(shape[1] * shape[2] * shape[3]);
   for (int64_t i = 0; i < shape[1] * shape[2] * shape[3]; ++i) {
     waves.push_back({i / (shape[2] * shape[3]), i / shape[3] % shape[2], i % shape[3]});
   }

@@ -163,7 +163,7 @@ class Loop : Training {
                       .images = static_cast<double>(recipe.batch()),
                       .seconds = seconds_since(std::exchange(mark_, Clock::now())),
                       .seconds_waiting = waits_.front(),
-.later_cost = later_cost(recipe, finished_, options_.last_step)};
+                      .later_cost = later_cost(recipe, finished_, options_.last_step)};
     waits_.pop_front();
     require_finite(outcome, progress.step);
     if (finished_++ == first_step_ + 1) timed_images_ = timed_seconds_ = 0;  // The first step warms up.

@@ -85,10 +85,10 @@ void Console::progress(const Progress& progress) {
   std::string line =
       fmt::format("epoch {}/{}  step {}/{}", progress.epoch, progress.epochs, progress.step, progress.last_step);
   const double speed = progress.images / seconds_;
-  const std::string pace =
-      fmt::format("  {:.{}f} img/s  {} left  data wait {:.0f}%", speed, speed < 100 ? 1 : 0,
-                  duration_text(seconds_ * progress.later_cost * static_cast<double>(progress.last_step - progress.step)),
-                  100 * std::min(1., seconds_waiting_ / seconds_));
+  const std::string pace = fmt::format(
+      "  {:.{}f} img/s  {} left  data wait {:.0f}%", speed, speed < 100 ? 1 : 0,
+      duration_text(seconds_ * progress.later_cost * static_cast<double>(progress.last_step - progress.step)),
+      100 * std::min(1., seconds_waiting_ / seconds_));
   const int64_t columns = terminal_ ? static_cast<int64_t>(terminal_columns()) - 1 : INT64_MAX;
   for (const auto& [name, value] : progress.metrics) {  // On a narrow terminal, the last give way to the pace.
     const std::string metric = "  " + metric_text(name, value);
