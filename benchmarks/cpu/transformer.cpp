@@ -12,13 +12,14 @@ constexpr int64_t vit_images = 16, vit_tokens = 257, vit_rows = vit_images * vit
 void add_token_linear(int64_t inputs, int64_t outputs, bool gelu) {
   const std::string name = fmt::format("vit/linear_{}_to_{}", inputs, outputs);
   const auto flops = static_cast<double>(2 * vit_rows * inputs * outputs);
+  const int64_t packed = op::PackWeights::packed_floats(inputs, outputs);
   add_arithmetic(name + (gelu ? "/forward_gelu" : "/forward"), f32, flops, [=](Bench& b) {
     return op::PackedLinear{vit_rows,
                             inputs,
                             outputs,
                             gelu,
                             b.operand(f32, vit_rows * inputs),
-                            b.operand(f32, inputs * outputs, -0.1, 0.1),
+                            b.operand(f32, packed, -0.1, 0.1),
                             b.operand(f32, outputs),
                             {},
                             b.operand<Out>(f32, vit_rows * outputs)};
@@ -34,8 +35,7 @@ void add_token_linear(int64_t inputs, int64_t outputs, bool gelu) {
                       b.operand<Out>(f32, inputs * outputs)};
   });
   add_stream(name + "/pack", [=](Bench& b) {
-    return op::PackWeights{inputs, outputs, true, b.operand(f32, inputs * outputs),
-                           b.operand<Out>(f32, inputs * outputs)};
+    return op::PackWeights{inputs, outputs, true, b.operand(f32, inputs * outputs), b.operand<Out>(f32, packed)};
   });
 }
 

@@ -49,7 +49,7 @@ void pack_linear_layers(Trace& trace) {
       continue;
     }
     const Operand packed{.dtype = DType::f32, .value = static_cast<int>(trace.values.size())};
-    trace.values.push_back({Value::Kind::computed, DType::f32, matmul->k * matmul->n});
+    trace.values.push_back({Value::Kind::computed, DType::f32, op::PackWeights::packed_floats(matmul->k, matmul->n)});
     nodes.push_back({op::PackWeights{matmul->k, matmul->n, matmul->transpose_b, matmul->b, {packed}}, node.phase});
     op::PackedLinear layer{.rows = matmul->m,
                            .inputs = matmul->k,

@@ -2,6 +2,7 @@
 // long strides would crowd into a few sets of the cache. No sum's order depends on the number of threads.
 #include "kernels/cpu/outer_products.h"
 
+#include "kernels/cpu/fast_product.h"
 #include "kernels/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -54,11 +55,14 @@ HWY_INLINE void pack_rows(const float* from, int64_t stride, int64_t rows, int64
   }
 }
 
-void multiply_block(const op::Matmul& op, const Blocks& blocks, int64_t item, float* a) {
-  const int64_t first_row = item / blocks.across * blocks.rows, rows = std::min(blocks.rows, op.m - first_row);
-  const int64_t first = item % blocks.across * blocks.columns, columns = std::min(blocks.columns, op.n - first);
+struct Block {
+  int64_t first_row, rows, first, columns;
+  float *a, *b;  // Room for most_depth rows of each factor.
+};
+
+void multiply_plain(const op::Matmul& op, const Block& block) {
+  const auto [first_row, rows, first, columns, a, b] = block;
   const int64_t even_depth = ceil_div(op.k, ceil_div(op.k, most_depth));
-  float* b = a + most_depth * blocks.rows;
   for (int64_t start = 0; start < op.k; start += even_depth) {
     const int64_t depth = std::min(even_depth, op.k - start);
     for (int64_t k = 0; k < depth; k += rows_packed_together) {
@@ -90,10 +94,37 @@ void multiply_block(const op::Matmul& op, const Blocks& blocks, int64_t item, fl
   }
 }
 
+#if HWY_TARGET == HWY_AVX2
+void multiply_fast(const op::Matmul& op, const Block& block) {
+  static_assert(fast::a_floats(strip_rows, fast::most_depth) <= strip_rows * most_depth);
+  static_assert(fast::b_floats(fast::most_depth, 1) <= most_depth);
+  const auto [first_row, all_rows, first, columns, a, b] = block;
+  const int64_t step = fast::block_depth(op.k);
+  for (int64_t k = 0; k < op.k; k += step) {
+    const int64_t depth = std::min(step, op.k - k);
+    fast::pack_b({op.b.as<float>() + k * op.n + first, op.n}, depth, columns, b);
+    for (int64_t row = first_row; row < first_row + all_rows; row += fast::most_rows) {
+      const int64_t rows = std::min(fast::most_rows, first_row + all_rows - row);
+      float* y = op.y.as<float>() + row * op.n + first;
+      fast::pack_a({op.a.as<float>() + k * op.m + row, op.m, true}, rows, depth, a);
+      fast::multiply(
+          {.rows = rows, .columns = columns, .depth = depth, .a = a, .b = b, .c = y, .c_stride = op.n, .add = k > 0});
+    }
+  }
+}
+#endif
+
 void outer_products(const op::Matmul& op, void* scratch) {
   const Blocks blocks(op);
   parallel_for(blocks.count, [&](int64_t item) {
-    multiply_block(op, blocks, item, static_cast<float*>(scratch) + thread_index() * blocks.floats_per_thread());
+    const int64_t row = item / blocks.across * blocks.rows, column = item % blocks.across * blocks.columns;
+    float* a = static_cast<float*>(scratch) + thread_index() * blocks.floats_per_thread();
+    const Block block{row, std::min(blocks.rows, op.m - row), column, std::min(blocks.columns, op.n - column),
+                      a,   a + most_depth * blocks.rows};
+#if HWY_TARGET == HWY_AVX2
+    if (fast::pays()) return multiply_fast(op, block);
+#endif
+    multiply_plain(op, block);
   });
 }
 

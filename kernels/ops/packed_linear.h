@@ -11,8 +11,13 @@ struct PackWeights {
   int64_t inputs, outputs;
   bool transposed;
   In w;        // fp32 [inputs, outputs], or [outputs, inputs] if transposed
-  Out packed;  // fp32, as many
+  Out packed;  // fp32 [packed_floats(inputs, outputs)]
   auto operands() { return std::tie(w, packed); }
+
+  // With room for a few more numbers about each block of a column.
+  static constexpr int64_t packed_floats(int64_t inputs, int64_t outputs) {
+    return (inputs + inputs / 128 + 5) * outputs;
+  }
 };
 
 // y = x w + bias, or the GELU of that. All are fp32.
@@ -31,3 +36,4 @@ struct PackedLinear {
 
 TACIT_CPU_KERNEL(PackWeights)
 TACIT_CPU_KERNEL(PackedLinear)
+TACIT_CPU_SCRATCH(PackedLinear)
