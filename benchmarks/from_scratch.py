@@ -2,7 +2,7 @@
 """Trains one network from scratch by each method for the same time, and prints their kNN scores as a table.
 
 DATA is a set with a labelled validation split, such as cifar-10-batches-bin. Other arguments go to every method.
-Each method is timed for a few steps, and its whole schedule is then fitted into as many steps as fill the time.
+Each method is timed for a tenth of the time, and its whole schedule is then fitted into as many steps as fill it all.
 """
 
 import argparse
@@ -19,7 +19,7 @@ METHODS = {
     "MoCo v3": ["mocov3"],
     "DINO": ["dino"],
 }
-TIMED_STEPS = 20
+FIRST_STEPS = 20
 
 
 def train(tacit: Path, arguments: list[str]) -> dict[str, Any]:
@@ -27,6 +27,11 @@ def train(tacit: Path, arguments: list[str]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as run:
         output = subprocess.check_output([str(tacit), *arguments, "--logdir", run, "--json"], stderr=subprocess.DEVNULL)
         return {**json.loads(output), "batch": json.loads((Path(run) / "config.json").read_text())["batch"]}
+
+
+def steps_within(seconds: float, tacit: Path, command: list[str], timed_steps: int) -> int:
+    timed = train(tacit, [*command, "--steps", str(timed_steps), "--no-score"])
+    return int(max(round(seconds * timed["images_per_s"] / timed["batch"]), 1))
 
 
 def main() -> None:
@@ -40,8 +45,8 @@ def main() -> None:
     print("| Method | Images seen | Seconds | Untrained | Trained | Verdict |\n|---|--:|--:|--:|--:|---|")
     for name in args.methods:
         command = [*METHODS[name], "--data", args.data, *flags]
-        timed = train(args.tacit, [*command, "--max-steps", str(TIMED_STEPS), "--no-score"])
-        steps = max(round(60 * args.minutes * timed["images_per_s"] / timed["batch"]), 1)
+        tenth = steps_within(6 * args.minutes, args.tacit, command, FIRST_STEPS)
+        steps = steps_within(60 * args.minutes, args.tacit, command, max(tenth, FIRST_STEPS))
         result = train(args.tacit, [*command, "--steps", str(steps)])
         images = steps * result["batch"]
         scores = f"{result['knn_top1_untrained']:.1f} | {result['knn_top1']:.1f}"
