@@ -87,7 +87,7 @@ TEST_CASE("in the fast product no row or column affects another") {
   if (!__builtin_cpu_supports("avx2")) return;
   const bool transposed = GENERATE(false, true);
   const float odd = GENERATE(0.F, 1e20F, INFINITY, NAN);
-  std::mt19937 random(1);
+  std::mt19937 random(GENERATE(1, 2));
   Lines a = hard_lines(7, 50, 1, 2, random), b = hard_lines(16, 50, 1, 2, random);
   const std::vector<float> before = product_of(a, b, transposed);
   for (auto* line : {&a[2], &b[5]}) {
