@@ -21,8 +21,8 @@ Tensor through(const HeadLayer& layer, const Scope& s, const Tensor& x) {
     return layer.gelu ? gelu(y) : y;
   }
   LinearOptions options{.fp32 = layer.kind == HeadLayer::Kind::logits, .biased = !layer.bare};
-  if (layer.deviation > 0) {
-    options.weight = Initializer::normal(layer.deviation);
+  if (layer.deviation) {
+    options.weight = Initializer::normal(*layer.deviation);
     options.bias = Initializer::constant(0);
   }
   const Tensor y = linear(s, x, layer.width, options);

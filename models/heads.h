@@ -1,6 +1,7 @@
 // Heads: the layers that follow a trunk. A head is a list of them, so that a checkpoint can say which it has.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,12 +16,12 @@ struct HeadLayer {
     logits,  // A linear layer in fp32 at every precision.
   };
   Kind kind;
-  std::string name;      // Of its variables, within the network.
-  int64_t width = 0;     // Of its output. Batch norm keeps its input's.
-  bool relu = false;     // Follows it.
-  double deviation = 0;  // If not 0, the weights start normal with this, and the bias at zero.
-  bool bare = false;     // A linear layer has no bias, and batch norm no gamma or beta.
-  bool gelu = false;     // Follows it.
+  std::string name;                 // Of its variables, within the network.
+  int64_t width = 0;                // Of its output. Batch norm keeps its input's.
+  bool relu = false;                // Follows it.
+  std::optional<double> deviation;  // If given, the weights start normal with this, and the bias at zero.
+  bool bare = false;                // A linear layer has no bias, and batch norm no gamma or beta.
+  bool gelu = false;                // Follows it.
 };
 
 struct Head {

@@ -237,7 +237,7 @@ class VitReader {
       input["pixel-statistics"] = "signed";
       input["framing"] = "whole";
       input["resize-options"] = "filter=bilinear";
-    } else if (name == "dino" || name == "dinov2") {
+    } else if (name.starts_with("dino")) {
       vit_.resizing = vit_.registers > 0 ? Resizing::antialiased : Resizing::offset;
     } else if (name == "timm") {
       // Its plain ViTs are Google's. DeiT's authors save theirs under "model".

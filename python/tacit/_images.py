@@ -87,7 +87,7 @@ def _from_pillow(name: str, image: Any) -> NDArray[Any]:
         return np.where(levels == image.info.get("transparency"), np.iinfo(levels.dtype).max, levels)
     if image.mode == "La":
         image = image.convert("LA")
-    if image.mode in ("RGBA", "RGBa", "LA", "PA") or "transparency" in image.info:
+    if image.mode in ("RGBA", "RGBa", "LA", "P", "PA") or "transparency" in image.info:  # A palette may hold alpha.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))
 

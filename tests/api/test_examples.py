@@ -111,7 +111,7 @@ def complete(tacit):
 
 
 def test_completion_knows_commands_flags_and_choices(complete):
-    assert complete("mo") == ["moco"]
+    assert complete("mo") == ["moco", "mocov3"]
     assert complete("moco", "--data", "x", "--que") == ["--queue"]
     assert complete("embed", "--que") == []
     assert complete("moco", "--precision", "") == ["auto", "fp32", "tf32", "bf16", "fp16"]

@@ -130,7 +130,8 @@ EVERY_PASS = "merged-sums,paired-norms,early-pooling,product-biases,joint-wideni
     ],
 )
 def test_plan_counts_the_launches_that_the_back_end_makes(tacit, flags):
-    _, launches, _, _ = counts(tacit, "bench", *flags, "--batch", 256, "--steps", 1, idle=True)
+    flags += ("--batch", 64 if flags[0] == "dino-vits16" else 256)  # DINO's ten views must fit the doubles' 16 GB.
+    _, launches, _, _ = counts(tacit, "bench", *flags, "--steps", 1, idle=True)
     assert json.loads(tacit.run("plan", *flags).stdout)["launches"] == launches
 
 
