@@ -129,6 +129,22 @@ HWY_INLINE void copy_square(const float* from, int64_t stride, bool fetch, float
   }
 }
 
+// [depth, columns] -> all its panels at once, so that it is read along its lines.
+void copy_to_panels(const float* b, int64_t stride, int64_t depth, int64_t columns, float* panels) {
+  const int64_t panel = b_floats(depth, panel_width);
+  for (int64_t first = 0; first < depth; first += group) {
+    const int64_t last = std::min(depth, first + group);
+    float* to = panels;
+    for (int64_t column = 0; column < columns; column += panel_width, to += panel) {
+      for (int64_t k = first; k < last; ++k) {
+        const float* from = b + k * stride + column;
+        __builtin_prefetch(from + group * stride, 0, 2);
+        TACIT_UNROLL for (int j = 0; j < vectors; ++j) store(load(from + j * lanes), to + k * panel_width + j * lanes);
+      }
+    }
+  }
+}
+
 // As with multiply_add, GCC would choose an order that spills.
 HWY_INLINE Vec add_in_order(Vec a, Vec b) {
   Vec sum;
@@ -206,11 +222,13 @@ HWY_NOINLINE void multiply_panel(const Product p, int64_t column) {
 void pack_a(const Factor& a, int64_t rows, int64_t depth, float* packed) {
   const int64_t strip = a_floats(strip_rows, depth), stride = a.stride;
   const int64_t whole_rows = rows / strip_rows * strip_rows, whole_depth = depth / group * group;
-  for (int64_t k = 0; a.transposed && k < whole_depth; k += group) {
-    const float* from = a.data + k * stride;
-    float* to = packed + k * strip_rows;
-    for (int64_t row = 0; row < whole_rows; row += strip_rows, to += strip) {
-      copy_square<true>(from + row, stride, row % 16 == 0, to);
+  if (a.transposed) {  // All strips at once, so that A is read along its lines.
+    for (int64_t k = 0; k < whole_depth; k += group) {
+      const float* from = a.data + k * stride;
+      float* to = packed + k * strip_rows;
+      for (int64_t row = 0; row < whole_rows; row += strip_rows, to += strip) {
+        copy_square<true>(from + row, stride, row % 16 == 0, to);
+      }
     }
   }
   for (int64_t row = 0; row < rows; row += strip_rows, packed += strip) {
@@ -227,17 +245,7 @@ void pack_a(const Factor& a, int64_t rows, int64_t depth, float* packed) {
 
 void pack_b(const Factor& b, int64_t depth, int64_t columns, float* packed) {
   const int64_t panel = b_floats(depth, panel_width), stride = b.stride;
-  for (int64_t first = 0; !b.transposed && first < depth; first += group) {
-    const int64_t last = std::min(depth, first + group);
-    float* to = packed;
-    for (int64_t column = 0; column < columns; column += panel_width, to += panel) {
-      for (int64_t k = first; k < last; ++k) {
-        const float* from = b.data + k * stride + column;
-        __builtin_prefetch(from + group * stride, 0, 2);
-        TACIT_UNROLL for (int j = 0; j < vectors; ++j) store(load(from + j * lanes), to + k * panel_width + j * lanes);
-      }
-    }
-  }
+  if (!b.transposed) copy_to_panels(b.data, stride, depth, columns, packed);
   for (int64_t column = 0; column < columns; column += panel_width, packed += panel) {
     if (b.transposed) transpose(b.data + column * stride, stride, panel_width, depth, packed, panel_width);
     balance_panel(packed, depth);

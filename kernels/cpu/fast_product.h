@@ -18,7 +18,7 @@
 
 namespace tacit::cpu::fast {
 
-// Whether this CPU's adders are separate from its multipliers, as Zen 3's are. Elsewhere the plain product is faster.
+// It needs adders that are separate from the multipliers. Zen 3 has them, and is the only CPU it has been timed on.
 bool pays();
 
 constexpr int64_t group = 4;                          // Terms in a turn of the sum. A depth is padded to whole groups.

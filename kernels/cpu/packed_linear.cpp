@@ -68,26 +68,34 @@ void finish(const float* product, const float* bias, float* y, int64_t rows, int
   }
 }
 
+// Where the sums go: they are kept beside y only if the backward pass reads them.
+float* product_of(const op::PackedLinear& op) { return op.product ? op.product.as<float>() : op.y.as<float>(); }
+
+void finish_block(const op::PackedLinear& op, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  if (!op.gelu && !op.bias) return;
+  const int64_t start = row * op.outputs + column;
+  const float* bias = op.bias ? op.bias.as<float>() + column : nullptr;
+  (op.gelu ? finish<true> : finish<false>)(product_of(op) + start, bias, op.y.as<float>() + start, rows, columns,
+                                           op.outputs);
+}
+
 // A block of the weights stays in L2 while strips of rows pass it, and each strip is finished while it is in L1.
 void multiply_rows(const op::PackedLinear& op, const Block& block, int64_t begin, int64_t end) {
-  const float* bias = op.bias ? op.bias.as<float>() + block.column : nullptr;
   for (int64_t row = begin; row < end; row += strip_rows) {
     const int64_t rows = std::min(strip_rows, end - row), start = row * op.outputs + block.column;
     const int64_t next_rows = block.depth == op.inputs ? std::min(strip_rows, op.rows - row - rows) : 0;
     const float* x = op.x.as<float>() + row * op.inputs;
-    float *y = op.y.as<float>() + start, *product = op.product ? op.product.as<float>() + start : y;
     multiply({.rows = rows,
               .columns = block.columns,
               .depth = block.depth,
               .a = x + block.k,
               .a_stride = op.inputs,
               .b = op.packed.as<float>() + block.offset,
-              .c = product,
+              .c = product_of(op) + start,
               .c_stride = op.outputs,
               .write = block.k == 0 ? Product::Write::set : Product::Write::add,
               .prefetch = {std::as_bytes(std::span(x + rows * op.inputs, next_rows * op.inputs))}});
-    if (block.k + block.depth < op.inputs || (!op.gelu && !bias)) continue;
-    (op.gelu ? finish<true> : finish<false>)(product, bias, y, rows, block.columns, op.outputs);
+    if (block.k + block.depth == op.inputs) finish_block(op, row, rows, block.column, block.columns);
   }
 }
 
@@ -134,19 +142,16 @@ void multiply_fast(const op::PackedLinear& op, int64_t row, int64_t rows, int64_
     const int64_t depth = std::min(step, op.inputs - k);
     fast::pack_a({op.x.as<float>() + row * op.inputs + k, op.inputs}, rows, depth, a);
     for (int64_t column = begin; column < end; column += slice_columns) {
-      const int64_t columns = std::min(slice_columns, end - column), at = row * op.outputs + column;
-      const float* bias = op.bias ? op.bias.as<float>() + column : nullptr;
-      float *y = op.y.as<float>() + at, *product = op.product ? op.product.as<float>() + at : y;
+      const int64_t columns = std::min(slice_columns, end - column);
       fast::multiply({.rows = rows,
                       .columns = columns,
                       .depth = depth,
                       .a = a,
                       .b = block + fast::b_floats(depth, column),
-                      .c = product,
+                      .c = product_of(op) + row * op.outputs + column,
                       .c_stride = op.outputs,
                       .add = k > 0});
-      if (k + depth < op.inputs || (!op.gelu && !bias)) continue;
-      (op.gelu ? finish<true> : finish<false>)(product, bias, y, rows, columns, op.outputs);
+      if (k + depth == op.inputs) finish_block(op, row, rows, column, columns);
     }
   }
 }
