@@ -26,6 +26,7 @@ tacit::Settings settings_with_defaults(const Method& method, const Settings& giv
     if (shared.contains(spec.name)) specs.push_back(spec);
   }
   tacit::Settings settings = settings_from(joined({specs, device_settings()}), given);
+  require_precision_for_training(settings);
   give_defaults(method, settings);
   return settings;
 }

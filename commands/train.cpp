@@ -128,6 +128,7 @@ SettingValues weigh_student(Ladder& ladder, const Candidate& teacher, const Vali
 }
 
 AutomaticResult climb(Settings& flags, const Splits& data, Watchdog& world, Observer& observer) {
+  require_precision_for_training(flags);
   find_hub_start(flags, "init", world, observer);  // Any download comes before the clock starts.
   Ladder ladder(flags, data, seconds_of_request(flags), world, observer);
   AutomaticResult result{{.loss = std::numeric_limits<double>::quiet_NaN()}, ladder.method.name};

@@ -84,6 +84,8 @@ class Backend {
   virtual bool has_gpu_kernels() const { return asynchronous(); }
   // The same for kernels/cpu.
   virtual bool has_cpu_kernels() const { return false; }
+  // The size of those weights when packed, or 0 if it would rather multiply them as they are.
+  virtual int64_t packed_words(const op::PackWeights& /*op*/) const { return 0; }
 
   // Whether activations may have this floating type, and the fastest one here.
   virtual bool supports(DType precision) const = 0;

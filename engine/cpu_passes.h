@@ -1,6 +1,7 @@
 // The rewrites that only pay on a CPU, in the order that they are applied. They follow those of engine/passes.h.
 #pragma once
 
+#include "engine/backend.h"
 #include "engine/trace.h"
 
 namespace tacit {
@@ -10,8 +11,12 @@ namespace tacit {
 // the backward pass first reads it. No result changes by a bit.
 void renormalize(Trace& trace);
 
-// Gives each large fp32 product with a matrix of weights to PackedLinear, along with the bias or GELU that follows it.
-void pack_linear_layers(Trace& trace);
+// Gives each large product with a matrix of weights to PackedLinear, along with the bias or GELU that follows it. With
+// `eight_bits`, frozen layers from bf16 to bf16 multiply in 8 bits. Heads, whose results are fp32, never do.
+void pack_linear_layers(Trace& trace, const Backend& backend, bool eight_bits);
+
+// Has each convolution take the moments for the batch norm that follows it, while its results are in the cache.
+void measure_in_convolutions(Trace& trace);
 
 // Marks the nodes that follow from frozen state alone to run once: packing weights, or resizing positions.
 void hoist_frozen(Trace& trace);

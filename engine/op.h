@@ -11,6 +11,7 @@
 #include "kernels/ops/batch_norm.h"
 #include "kernels/ops/bias.h"
 #include "kernels/ops/contrastive.h"
+#include "kernels/ops/conv_moments.h"
 #include "kernels/ops/dense.h"
 #include "kernels/ops/dino.h"
 #include "kernels/ops/embeddings.h"
@@ -74,7 +75,7 @@ using Op =
                  op::HardestPairs, op::UpsampleConcat, op::UpsampleConcatGrad, op::Bilinear, op::BilinearGrad,
                  op::DenseGeodesic, op::DenseGeodesicGrad, op::TopK, op::CountRivals, op::AddNorm, op::AddNormGrad,
                  op::Gelu, op::GeluGrad, op::Swiglu, op::SwigluGrad, op::Attention, op::AttentionGrad, op::PackWeights,
-                 op::PackedLinear, op::PairedBatchNorm, op::PairedBatchNormGradSums, op::SignedMaxPool,
+                 op::PackedLinear, op::ConvMoments, op::PairedBatchNorm, op::PairedBatchNormGradSums, op::SignedMaxPool,
                  op::BiasedMatmul, op::Casts, op::AllReduce, op::AwaitCollectives, op::AllGather, op::AllToAll>;
 
 template <class T>
@@ -90,7 +91,8 @@ concept GpuFusion = std::same_as<T, op::PairedBatchNorm> || std::same_as<T, op::
     std::same_as<T, op::SignedMaxPool> || std::same_as<T, op::BiasedMatmul> || std::same_as<T, op::Casts>;
 
 template <class T>
-concept CpuFusion = std::same_as<T, op::PackWeights> || std::same_as<T, op::PackedLinear>;
+concept CpuFusion =
+    std::same_as<T, op::PackWeights> || std::same_as<T, op::PackedLinear> || std::same_as<T, op::ConvMoments>;
 
 bool is_collective(const Op& op);
 

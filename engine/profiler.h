@@ -28,6 +28,7 @@ class Profiler final : public Backend {
   std::string description() const override { return backend_.description(); }
   bool asynchronous() const override { return backend_.asynchronous(); }
   bool has_cpu_kernels() const override { return backend_.has_cpu_kernels(); }
+  int64_t packed_words(const op::PackWeights& op) const override { return backend_.packed_words(op); }
   bool supports(DType precision) const override { return backend_.supports(precision); }
   DType best_precision() const override { return backend_.best_precision(); }
   DType storage(DType dtype) const override { return backend_.storage(dtype); }

@@ -37,7 +37,8 @@ Program::Program(const Graph& graph, const std::vector<Tensor>& outputs, Backend
   // The extra pass is small beside a CPU's convolutions. A GPU is bound by memory, and would pay dearly for it.
   if (options.fuse && !backend.has_gpu_kernels()) renormalize(trace_);
   if (options.fuse && backend.has_cpu_kernels()) {
-    pack_linear_layers(trace_);
+    pack_linear_layers(trace_, backend, options.eight_bits);
+    measure_in_convolutions(trace_);
     hoist_frozen(trace_);
   }
   for (Value& value : trace_.values) {

@@ -11,6 +11,7 @@ struct ProgramOptions {
   bool fuse = true;
   bool reuse_memory = true;  // Off, each value has its own allocation, where a sanitizer can guard it.
   Speedups speedups;
+  bool eight_bits = false;  // On a CPU, with `fuse`: frozen linear layers multiply in 8 bits.
 };
 
 // The graph's nodes as they will run.

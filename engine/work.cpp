@@ -16,6 +16,8 @@ int64_t flops_of_one(const T& op) {
     return 2 * op.m * op.n * op.k;
   } else if constexpr (std::same_as<T, op::BiasedMatmul>) {
     return flops_of_one(op.product);
+  } else if constexpr (std::same_as<T, op::ConvMoments>) {
+    return flops_of_one(op.conv);
   } else if constexpr (std::same_as<T, op::InfoNce>) {
     return 4 * op.rows * op.keys * op.width;
   } else if constexpr (std::same_as<T, op::PackedLinear>) {
@@ -38,6 +40,8 @@ std::string named_sizes(const T& op) {
     return fmt::format("{}x{} by {}x{}", op.m, op.k, op.k, op.n);
   } else if constexpr (std::same_as<T, op::BiasedMatmul>) {
     return named_sizes(op.product);
+  } else if constexpr (std::same_as<T, op::ConvMoments>) {
+    return named_sizes(op.conv);
   } else if constexpr (std::same_as<T, op::InfoNce>) {
     return fmt::format("{}x{}, {} keys", op.rows, op.width, op.keys);
   } else if constexpr (std::same_as<T, op::PackedLinear>) {

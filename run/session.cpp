@@ -71,6 +71,7 @@ DType precision_named(const std::string& name, const Backend& backend) {
     if (name == name_of(precision) && backend.supports(precision)) return precision;
   }
   if (name == "tf32" && backend.asynchronous()) return DType::f32;
+  if (name == "int8" && backend.has_cpu_kernels()) return DType::bf16;
   if (name == "auto") return backend.best_precision();
   throw InputError(fmt::format("--precision {} is not available on {} ({}). Use --precision {}.", name, backend.name(),
                                backend.description(), name_of(backend.best_precision())));
@@ -116,8 +117,8 @@ SettingSpecs device_settings() {
       {.name = "precision",
        .type = text,
        .role = execution,
-       .help = "Of activations; auto is the device's fastest",
-       .choices = {"auto", "fp32", "tf32", "bf16", "fp16"}},
+       .help = "Of activations; auto is the device's fastest, and int8 is for inference on a CPU",
+       .choices = {"auto", "fp32", "tf32", "bf16", "fp16", "int8"}},
       {"threads", integer, execution, "Compute threads for each rank; default: its share of the cores", 1, 4096},
       {.name = "tuning",
        .type = text,
@@ -143,6 +144,11 @@ SettingSpecs loader_settings() {
   return joined({own, data_settings()});
 }
 
+void require_precision_for_training(const Settings& settings) {
+  if (!settings.given("precision") || Settings(settings).text("precision") != "int8") return;
+  throw Shared<InputError>("--precision int8 is for inference, and this command trains. Use --precision auto.");
+}
+
 bool wants_gpu(Settings& settings) {
   const std::string device = settings.text("device", "auto");
   return device.starts_with("cuda") || (device == "auto" && machine_has_gpu());
@@ -154,11 +160,16 @@ Splits open_data(Settings& settings) {
   return open_dataset(data, settings.path("val"), data_options(settings));
 }
 
-Session::Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning)
+Session::Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning,
+                 const std::string& earlier_precision)
     : world(world), observer(observer), program{.fuse = !settings.flag("no-fusion")} {
   const int cores = cores_for_this_rank(world);
   together(world, [&] { program.speedups = speedups_of(settings); });
   precision_name = settings.text("precision", "auto");
+  program.eight_bits = precision_name == "int8";
+  if (program.eight_bits && !program.fuse) {
+    throw Shared<InputError>("--precision int8 needs the fused linear layers. Leave out --no-fusion.");
+  }
   backend = open_backend(settings.text("device", "auto"),
                          {.threads = static_cast<int>(settings.integer("threads", cores)),
                           .measure = settings.text("tuning", "fixed") == "measure",
@@ -168,6 +179,8 @@ Session::Session(Settings& settings, Communicator& world, Observer& observer, co
                           .tuning = tuning,
                           .speedups = program.speedups},
                          world, observer);
+  const bool keeps = backend->has_cpu_kernels() && (earlier_precision == "fp32" || earlier_precision == "bf16");
+  if (precision_name == "auto" && keeps) precision_name = earlier_precision;
   together(world, [&] { precision = precision_named(precision_name, *backend); });
   if (precision_name == "auto") precision_name = name_of(precision);
   settings.resolve_as("precision", precision_name);

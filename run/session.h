@@ -11,6 +11,8 @@ namespace tacit {
 
 // --device, --precision, --threads, --tuning and the switches that turn optimisations off.
 SettingSpecs device_settings();
+// Refuses --precision int8.
+void require_precision_for_training(const Settings& settings);
 // --without, and what it leaves on. Throws InputError.
 SettingSpec without_setting();
 Speedups speedups_of(Settings& settings);
@@ -24,8 +26,9 @@ bool wants_gpu(Settings& settings);
 Splits open_data(Settings& settings);
 
 struct Session {
-  // All ranks call it together. Throws InputError.
-  Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning = {});
+  // All ranks call it together. Throws InputError. On a CPU, auto keeps the `earlier_precision` of a resumed run.
+  Session(Settings& settings, Communicator& world, Observer& observer, const TuningRecord& tuning = {},
+          const std::string& earlier_precision = "");
 
   // The device memory that this rank may plan with.
   size_t spare_bytes() const;
@@ -36,7 +39,7 @@ struct Session {
   Observer& observer;
   std::unique_ptr<Backend> backend;
   DType precision = DType::f32;
-  std::string precision_name;  // As --precision has it: tf32 is fp32 in memory.
+  std::string precision_name;  // As --precision has it: in memory, tf32 is fp32 and int8 is bf16.
   ProgramOptions program;
   MemorySaving saving;   // For the training step.
   LoaderOptions loader;  // All but the views, the batch and the order.

@@ -68,7 +68,6 @@ HealthMonitor::HealthMonitor(const Session& session, const Recipe& recipe, const
     recent_varieties_ = read_last_values(run_.folder, variety_metric, run_.first_step, health_loss_steps);
   }
   checks_ = gather(session.world, checks_);
-  if (run_.first_step == 0) look(0);
 }
 
 void HealthMonitor::observe(const Progress& progress) {
@@ -84,15 +83,26 @@ bool HealthMonitor::due(int64_t step) const {
   return step % least_interval == 0 && std::has_single_bit(static_cast<uint64_t>(step / least_interval));
 }
 
+void HealthMonitor::catch_up() {
+  if (is_behind()) look_at(0, run_.start);
+  run_.start = {};
+}
+
 void HealthMonitor::look(int64_t step) {
-  if (!sample_) return;
+  if (sample_) look_at(step, encoder_->state->read());
+}
+
+void HealthMonitor::look_at(int64_t step, const NamedArrays& weights) {
   // Few rows at a time, as the step's memory is still taken.
   const int64_t rows = std::min<int64_t>(32, recipe_.batch() / session_.world.ranks().count);
-  const Features features =
-      gather_features(session_.world, FeatureExtractor(session_, Model(recipe_.model), *encoder_, sample_, rows).run());
+  const Model model(recipe_.model);
+  const auto encoder = std::make_shared<FrozenEncoder>(*session_.backend, session_.precision, model, Head(), weights);
+  const Features features = gather_features(
+      session_.world,
+      FeatureExtractor(session_, encoder, model.centre_view(), sample_, model.rows_at_once(rows)).run());
   HealthCheck check{.step = step, .images = features.rows(), .features = diversity_of(features)};
-  check.loss = mean_of_recent(recent_losses_);
-  check.target_variety = mean_of_recent(recent_varieties_);
+  check.loss = step > 0 ? mean_of_recent(recent_losses_) : NAN;
+  check.target_variety = step > 0 ? mean_of_recent(recent_varieties_) : NAN;
   if (run_.pretrained && session_.world.ranks().rank == 0) {
     if (step == 0) save_neighbours(run_.folder, features);
     check.kept = share_of_neighbours_kept(run_.folder, features);

@@ -24,13 +24,18 @@ class HealthMonitor {
     int64_t first_step;
     bool pretrained, scored;
     decltype(Trainable::explain) explain;
+    NamedArrays start;  // The encoder at step 0.
   };
-  // Takes up the run's checks as far as its first step, or takes the first. The scores of step 0 are logged by now.
+  // Takes up the run's checks as far as its first step. The scores of step 0 are logged by now.
   HealthMonitor(const Session& session, const Recipe& recipe, const Learner& learner, Run run);
 
   void observe(const Progress& progress);
   // At steps 100, 200, 400 and so on, and then twenty times in the schedule.
   bool due(int64_t step) const;
+  // The check of step 0 waits until after the first step, so that training starts sooner. It must come before any other
+  // check, and before a save.
+  bool is_behind() const { return sample_ && checks_.empty() && run_.first_step == 0; }
+  void catch_up();
   // Takes and records a check. It speaks when a fault appears.
   void look(int64_t step);
   // After the launch's last step: holds its scores against the start's, and gives the verdict.
@@ -40,6 +45,7 @@ class HealthMonitor {
   std::string verdict() const { return checks_.empty() ? "" : name_of(checks_.back().verdict); }
 
  private:
+  void look_at(int64_t step, const NamedArrays& weights);
   void record(const HealthCheck& check);
   void speak(bool last);
 

@@ -70,7 +70,7 @@ class Loop : Training {
       const Requests requests = of_any_rank(session.world, {session.observer.stop_signal(), wants_save(step)});
       signal_ = requests.signal;
       const bool save = requests.save != 0 || signal_ != 0 || step == options_.last_step;
-      if (save || summaries_due(step) || scores_due(step) || health.due(step)) pause(save);
+      if (save || summaries_due(step) || scores_due(step) || health.due(step) || health.is_behind()) pause(save);
       watchdog.expect_progress(true);  // Not before, as the first step also chooses its kernels.
     }
     watchdog.expect_progress(false);
@@ -111,6 +111,7 @@ class Loop : Training {
   void pause(bool save) {
     while (runner.in_flight() > 0) finish_step();
     watchdog.expect_progress(false);
+    health.catch_up();
     if (summaries_due(finished_)) summarise();
     if (health.due(finished_) || finished_ == options_.last_step) health.look(finished_);
     if (scores_due(finished_)) score();

@@ -66,6 +66,11 @@ void keep_start_flag(const Trainable& method, const fs::path& config, Settings& 
   if (earlier->given(method.start_flag)) settings.resolve_as(method.start_flag, earlier->path(method.start_flag));
 }
 
+std::string precision_in(const Trainable& method, const fs::path& config) {
+  std::optional<Settings> earlier = settings_in_config(config, training_settings(method));
+  return earlier ? earlier->text("precision") : "";
+}
+
 void require_finite(const Checkpoint& checkpoint) {
   for (const auto& [name, array] : checkpoint.tensors) {
     if (std::ranges::all_of(array.values<float>(), [](float value) { return std::isfinite(value); })) continue;
@@ -115,12 +120,14 @@ RunRecord::RunRecord(const Trainable& method, const Recipe& recipe, Settings& se
     folder_.emplace(path_, retention_);
     if (std::optional<Checkpoint> stored = folder_->find_checkpoint(observer)) {
       adopt(std::move(*stored), settings);
+      precision_ = precision_in(method, folder_->config());
       if (start_.path.empty()) keep_start_flag(method, folder_->config(), settings);
     } else {
       require_no_other_run(method, settings);
     }
   });
   broadcast_header(world, checkpoint_);
+  broadcast(world, precision_);
   checkpoint_.classes = recipe.classes;
 }
 
@@ -191,7 +198,7 @@ TuningRecord RunRecord::tuning() const {
   return mine;
 }
 
-void RunRecord::restore(State& state, uint64_t seed) {
+NamedArrays RunRecord::restore(State& state, uint64_t seed) {
   NamedArrays arrays = std::exchange(checkpoint_.tensors, {});
   together(world_, [&] {
     if (world_.ranks().rank != 0 || step() > 0) return;
@@ -201,6 +208,7 @@ void RunRecord::restore(State& state, uint64_t seed) {
   start_.run = {};
   broadcast(world_, arrays);
   together(world_, [&] { state.write(arrays); });
+  return arrays;
 }
 
 void RunRecord::begin(const Settings& settings, const Session& session, const std::vector<std::string>& metric_names) {

@@ -32,9 +32,11 @@ class RunRecord {
   std::string disk_summary(const State& state) const;
   // This rank's recorded kernel choices.
   TuningRecord tuning() const;
+  // What the last launch ran at. Empty for a new run.
+  const std::string& precision() const { return precision_; }
 
-  // Writes the checkpoint's state, or for a new run the initial one, to every rank's device.
-  void restore(State& state, uint64_t seed);
+  // Writes the checkpoint's state, or for a new run the initial one, to every rank's device. Returns it.
+  NamedArrays restore(State& state, uint64_t seed);
   // Starts the folder's files.
   void begin(const Settings& settings, const Session& session, const std::vector<std::string>& metric_names);
 
@@ -63,6 +65,7 @@ class RunRecord {
   const Recipe& recipe_;
   Communicator& world_;
   std::filesystem::path path_;
+  std::string precision_;
   Retention retention_;
   std::optional<RunFolder> folder_;  // On rank 0.
   std::optional<RunLog> log_;        // Likewise.

@@ -56,6 +56,7 @@ Recipe recipe_on_all_ranks(const Trainable& method, Settings& settings, const Sp
 }
 
 TrainingResult run_training(const Trainable& method, Settings& settings, Watchdog& world, Observer& observer) {
+  require_precision_for_training(settings);
   StartingWeights start = load_starting_weights(settings, method.start_flag, world, observer);
   const Recipe recipe = recipe_of_launch(method, start, settings, world, observer);
   const LoopOptions options{
@@ -67,7 +68,7 @@ TrainingResult run_training(const Trainable& method, Settings& settings, Watchdo
 
   RunRecord record(method, recipe, settings, world, observer, std::move(start));
   world.set_step(record.step());
-  Session session(settings, world, observer, record.tuning());
+  Session session(settings, world, observer, record.tuning(), record.precision());
   session.saving = memory_saving_of(settings);
   State state(*session.backend);
   const std::unique_ptr<Learner> learner = recipe.make_learner(state, session.precision);
@@ -83,15 +84,16 @@ TrainingResult run_training(const Trainable& method, Settings& settings, Watchdo
   {
     const std::unique_ptr<Profiler> profiler = open_profiler(settings, session);
     StepRunner runner(session, recipe, *learner, state, options.seed, record.step(), profiler.get());
-    record.restore(state, options.seed);
+    NamedArrays at_start = record.restore(state, options.seed);
+    std::erase_if(at_start, [&](const auto& each) { return record.step() > 0 || !each.first.starts_with("encoder."); });
     announce(session, recipe, record, runner, options.scored);
     record.begin(settings, session, runner.metric_names());
     if (const std::string disk = record.disk_summary(state); !disk.empty()) observer.note(disk);
     if (options.scored && record.step() == 0) result.untrained_scores = score(true);
     tell_scores(observer, result.untrained_scores, record.pretrained() ? "at the start" : "untrained");
-    health.emplace(
-        session, recipe, *learner,
-        HealthMonitor::Run{record.path(), record.step(), record.pretrained(), options.scored, method.explain});
+    health.emplace(session, recipe, *learner,
+                   HealthMonitor::Run{record.path(), record.step(), record.pretrained(), options.scored, method.explain,
+                                      std::move(at_start)});
     run_steps({session, recipe, *learner, state, runner, record, world, *health}, options, result);
     if (profiler) report_profile(*profiler, runner.trace(), session, record.path());
   }

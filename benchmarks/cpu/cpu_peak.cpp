@@ -28,7 +28,9 @@ double saturate_with() {
 }
 
 double saturate(DType dtype) {
-  return dtype == DType::bf16 && native_bf16() ? saturate_with<Words::bf16_pairs>() : saturate_with<Words::fp32>();
+  if (dtype == DType::f32) return saturate_with<Words::fp32>();
+  if (native_bf16()) return saturate_with<Words::bf16_pairs>();
+  return has_vnni() ? saturate_with<Words::int16_pairs_by_vnni>() : saturate_with<Words::int16_pairs>();
 }
 
 }  // namespace

@@ -3,43 +3,53 @@
 
 #include "benchmarks/cpu/families.h"
 #include "benchmarks/cpu/harness.h"
+#include "kernels/cpu/gemm.h"
 
 namespace tacit::cpu_benchmark {
 namespace {
 
 constexpr int64_t vit_images = 16, vit_tokens = 257, vit_rows = vit_images * vit_tokens, vit_dim = 384;
 
-void add_token_linear(int64_t inputs, int64_t outputs, bool gelu) {
-  const std::string name = fmt::format("vit/linear_{}_to_{}", inputs, outputs);
+void add_token_linear(int64_t inputs, int64_t outputs, bool gelu, DType dtype, bool eight_bits) {
+  const std::string name = fmt::format("vit/linear_{}_to_{}/{}", inputs, outputs, eight_bits ? "int8" : name_of(dtype));
   const auto flops = static_cast<double>(2 * vit_rows * inputs * outputs);
-  const int64_t packed = op::PackWeights::packed_floats(inputs, outputs);
-  add_arithmetic(name + (gelu ? "/forward_gelu" : "/forward"), f32, flops, [=](Bench& b) {
+  const auto packing = [=](Bench& b) {
+    const auto& multiplier = cpu::multiplier_for(dtype, eight_bits);
+    return op::PackWeights{inputs,
+                           outputs,
+                           true,
+                           eight_bits,
+                           b.operand(dtype, inputs * outputs, -0.1, 0.1),
+                           b.operand<Out>(f32, cpu::packed_words(multiplier, inputs, outputs))};
+  };
+  add_arithmetic(name + (gelu ? "/forward_gelu" : "/forward"), dtype, flops, [=](Bench& b) {
+    const op::PackWeights weights = packing(b);
+    b.runner(weights);
     return op::PackedLinear{vit_rows,
                             inputs,
                             outputs,
                             gelu,
-                            b.operand(f32, vit_rows * inputs),
-                            b.operand(f32, packed, -0.1, 0.1),
+                            eight_bits,
+                            b.operand(dtype, vit_rows * inputs),
+                            {weights.packed},
                             b.operand(f32, outputs),
                             {},
-                            b.operand<Out>(f32, vit_rows * outputs)};
+                            b.operand<Out>(dtype, vit_rows * outputs)};
   });
-  add_arithmetic(name + "/weight_grad", f32, flops, [=](Bench& b) {
+  add_stream(name + "/pack", packing);
+  if (eight_bits) return;
+  add_arithmetic(name + "/weight_grad", dtype, flops, [=](Bench& b) {
     return op::Matmul{outputs,
                       inputs,
                       vit_rows,
                       true,
                       false,
-                      b.operand(f32, vit_rows * outputs),
-                      b.operand(f32, vit_rows * inputs),
+                      b.operand(dtype, vit_rows * outputs),
+                      b.operand(dtype, vit_rows * inputs),
                       b.operand<Out>(f32, inputs * outputs)};
-  });
-  add_stream(name + "/pack", [=](Bench& b) {
-    return op::PackWeights{inputs, outputs, true, b.operand(f32, inputs * outputs), b.operand<Out>(f32, packed)};
   });
 }
 
-// Its products are fp32 for either type.
 void add_attention(int64_t images, int64_t tokens, DType dtype) {
   const op::AttentionShape shape{images, tokens, tokens, 6, 64};
   const int64_t count = images * tokens * vit_dim, queries = images * tokens * shape.heads;
@@ -47,10 +57,10 @@ void add_attention(int64_t images, int64_t tokens, DType dtype) {
   const auto name = [&](const char* pass) {
     return fmt::format("vit/attention_{}/{}/{}", tokens, pass, name_of(dtype));
   };
-  add_arithmetic(name("forward"), f32, 2 * product, [=](Bench& b) {
+  add_arithmetic(name("forward"), dtype, 2 * product, [=](Bench& b) {
     return op::Attention{shape, b.operand(dtype, 3 * count), b.operand<Out>(dtype, count)};
   });
-  add_arithmetic(name("grad"), f32, 5 * product, [=](Bench& b) {
+  add_arithmetic(name("grad"), dtype, 5 * product, [=](Bench& b) {
     return op::AttentionGrad{shape,
                              b.operand(dtype, count),
                              b.operand(dtype, 3 * count),
@@ -125,10 +135,12 @@ void add_stream_ops(DType dtype) {
 }  // namespace
 
 void add_transformer_ops() {
-  add_token_linear(vit_dim, 3 * vit_dim, false);
-  add_token_linear(vit_dim, vit_dim, false);
-  add_token_linear(vit_dim, 4 * vit_dim, true);
-  add_token_linear(4 * vit_dim, vit_dim, false);
+  for (const auto& [dtype, eight_bits] : {std::pair(f32, false), {DType::bf16, false}, {DType::bf16, true}}) {
+    add_token_linear(vit_dim, 3 * vit_dim, false, dtype, eight_bits);
+    add_token_linear(vit_dim, vit_dim, false, dtype, eight_bits);
+    add_token_linear(vit_dim, 4 * vit_dim, true, dtype, eight_bits);
+    add_token_linear(4 * vit_dim, vit_dim, false, dtype, eight_bits);
+  }
   for (const DType dtype : activation_types) {
     add_attention(vit_images, vit_tokens, dtype);
     add_attention(2, 1370, dtype);

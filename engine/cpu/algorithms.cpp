@@ -6,6 +6,7 @@
 #include <array>
 
 #include "engine/cpu/onednn.h"
+#include "kernels/cpu/multiplier.h"
 
 namespace tacit::cpu {
 namespace {
@@ -25,6 +26,13 @@ bool onednn_wins(const ConvPass& pass) {
   return stem && (w.size <= 3 || dtype == DType::f32);
 }
 
+// Packing the input is what lets the CPU multiply in fixed point, or with its adders.
+bool packing_pays(const ConvPass& pass) {
+  const auto [w, filters, dtype] = shape_of(pass);
+  if (dtype == DType::bf16) return !has_bf16_products();
+  return &fp32_multiplier() == fast_multiplier() && std::min(w.channels, filters) >= 64;
+}
+
 // oneDNN 2.6 writes past the end of its scratch here.
 bool onednn_overruns(const ConvPass& pass) {
   const op::Window w = shape_of(pass).window;
@@ -39,6 +47,7 @@ std::vector<std::string_view> algorithms_for(const ConvPass& pass) {
   if (Winograd::accepts(pass)) tiled.push_back(winograd);
   if (Direct::accepts(pass)) ranked.push_back(direct);
   if (!onednn_overruns(pass)) ranked.insert(onednn_wins(pass) ? ranked.begin() : ranked.end(), onednn);
+  ranked.insert(packing_pays(pass) ? ranked.begin() : ranked.end(), packed);
 
   const ConvShape shape = shape_of(pass);
   ranked.insert(tiles_pay(shape.window) ? ranked.begin() : ranked.end(), tiled.begin(), tiled.end());

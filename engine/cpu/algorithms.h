@@ -11,7 +11,7 @@ namespace tacit::cpu {
 
 // Their names in a TuningRecord.
 constexpr std::string_view winograd = "winograd", integer_winograd = "integer_winograd";
-constexpr std::string_view direct = "direct", onednn = "onednn";
+constexpr std::string_view direct = "direct", packed = "packed", onednn = "onednn";
 
 // Those that can run a pass on this CPU. The rules' choice is the first.
 std::vector<std::string_view> algorithms_for(const ConvPass& pass);

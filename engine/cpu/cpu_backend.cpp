@@ -11,7 +11,8 @@
 #include "engine/cpu/widen.h"
 #include "engine/host_backend.h"
 #include "kernels/cpu/dot_products.h"
-#include "kernels/cpu/outer_products.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/packed_products.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/threads.h"
 
@@ -22,6 +23,14 @@ template <class Algorithm, class T>
 Kernel own_kernel(const T& op) {
   return {Algorithm::scratch_bytes(op),
           [](const Op& placed, void* scratch) { Algorithm::run(std::get<T>(placed), scratch); }};
+}
+
+// It always asks for some scratch, as that is how by_multiplier knows to run.
+template <class T>
+Kernel packed_kernel(const T& op, const cpu::Multiplier& multiplier) {
+  return {
+      std::max<size_t>(cpu::by_multiplier(op, multiplier, nullptr), 1),
+      [&multiplier](const Op& placed, void* scratch) { cpu::by_multiplier(std::get<T>(placed), multiplier, scratch); }};
 }
 
 // In bf16, oneDNN 2.6 gives wrong numbers or reads past the end for some ragged channel counts, and for windows that
@@ -57,7 +66,7 @@ class CpuBackend final : public HostBackend {
         threads_(options.threads),
         measure_(options.measure),
         tuning_(options.tuning),
-        native_bf16_(cpu::has_pair_products() && cpu::OneDnn::has_bf16()) {
+        native_bf16_(cpu::has_bf16_products() && cpu::OneDnn::has_bf16()) {
     if (threads_ < 1) throw std::invalid_argument(fmt::format("The cpu back end needs a thread, not {}", threads_));
   }
 
@@ -70,7 +79,12 @@ class CpuBackend final : public HostBackend {
 
   bool has_cpu_kernels() const override { return true; }
   bool supports(DType precision) const override { return precision == DType::f32 || precision == DType::bf16; }
-  DType best_precision() const override { return native_bf16_ ? DType::bf16 : DType::f32; }
+  DType best_precision() const override { return cpu::has_quick_integers() ? DType::bf16 : DType::f32; }
+
+  int64_t packed_words(const op::PackWeights& op) const override {
+    if (op.w.dtype == DType::bf16 && native_bf16_ && !op.eight_bits) return 0;
+    return cpu::packed_words(cpu::multiplier_for(op.w.dtype, op.eight_bits), op.inputs, op.outputs);
+  }
 
   Kernel lower(const Op& op) override {
     for_each_operand(op, [&](const Operand& operand, Access /*access*/) {
@@ -96,8 +110,12 @@ class CpuBackend final : public HostBackend {
       return lower_collective(op);
     } else if constexpr (GpuFusion<T>) {
       throw std::logic_error("an op that was fused for a GPU has no CPU kernel");
+    } else if constexpr (std::same_as<T, op::ConvMoments>) {
+      return with_moments(op);
+    } else if constexpr (CpuFusion<T>) {
+      return packed_kernel(op, cpu::multiplier_for(std::get<0>(T(op).operands()).dtype, op.eight_bits));
     } else if constexpr (std::same_as<T, op::Matmul>) {
-      if (cpu::OuterProducts::suits(op)) return own_kernel<cpu::OuterProducts>(op);
+      if (is_worth_packing(op)) return packed_kernel(op, cpu::multiplier_for(op.a.dtype));
       if (cpu::DotProducts::suits(op)) return own_kernel<cpu::DotProducts>(op);
       return has_odd_row(op) ? in_even_rows(op) : by_onednn(op);
     } else if constexpr (std::convertible_to<T, cpu::ConvPass>) {
@@ -108,6 +126,12 @@ class CpuBackend final : public HostBackend {
     } else {
       return {cpu::scratch_bytes(op), [](const Op& placed, void* scratch) { cpu::run(std::get<T>(placed), scratch); }};
     }
+  }
+
+  // In fp32, only a long sum over rows is, such as the weight gradient of a layer on tokens.
+  bool is_worth_packing(const op::Matmul& op) const {
+    if (op.transpose_a && (op.transpose_b || op.y.dtype != DType::f32)) return false;
+    return op.a.dtype == DType::bf16 ? !native_bf16_ : op.transpose_a && op.n % 16 == 0 && op.k >= 128;
   }
 
   template <class T>
@@ -130,9 +154,32 @@ class CpuBackend final : public HostBackend {
   Kernel convolution(const T& op, std::string_view algorithm) {
     if (algorithm == cpu::winograd) return own_kernel<cpu::Winograd>(op);
     if (algorithm == cpu::integer_winograd) return own_kernel<cpu::IntegerWinograd>(op);
+    if (algorithm == cpu::packed) return packed_kernel(op, cpu::multiplier_for(cpu::shape_of(op).dtype));
     if (algorithm == cpu::onednn) return by_onednn(op);
-    if (cpu::shape_of(op).dtype == DType::f32 || cpu::has_pair_products()) return own_kernel<cpu::Direct>(op);
+    if (cpu::shape_of(op).dtype == DType::f32 || cpu::has_bf16_products()) return own_kernel<cpu::Direct>(op);
     return cpu::widened(op, own_kernel<cpu::Direct, T>);
+  }
+
+  // Only the packed algorithm has its sums at hand, and short segments would be too small as products.
+  Kernel with_moments(const op::ConvMoments& op) {
+    const std::string_view algorithm = choose_algorithm(op.conv);
+    const auto moments_of = [](const op::ConvMoments& of) {
+      return op::BatchNormMoments{of.segments, {of.conv.y}, of.moments};
+    };
+    Kernel kernel;
+    if (algorithm == cpu::packed && op.segments.rows >= 1024) {
+      kernel = packed_kernel(op, cpu::multiplier_for(op.conv.x.dtype));
+    } else {
+      const Kernel conv = convolution(op.conv, algorithm);
+      kernel.scratch_bytes = std::max(conv.scratch_bytes, cpu::scratch_bytes(moments_of(op)));
+      kernel.run = [conv, moments_of](const Op& placed, void* scratch) {
+        const auto& both = std::get<op::ConvMoments>(placed);
+        conv.run(both.conv, scratch);
+        cpu::run(moments_of(both), scratch);
+      };
+    }
+    kernel.algorithm = algorithm;
+    return kernel;
   }
 
   // A recorded choice that this CPU cannot run, having been made on another, is set aside.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "engine/cpu_passes.h"
 #include "engine/state.h"
@@ -9,10 +10,14 @@ namespace {
 // A table of classes is far longer than its batch, and a copy of it would cost more time and memory than it saves.
 bool repays_packing(const op::Matmul& op) { return op.m >= 128 && 8 * op.m >= std::max(op.n, op.k); }
 
-bool is_linear_layer(const Trace& trace, const op::Matmul& op) {
-  const VariableGroup* weights = trace.values[op.b.value].group;
-  return weights != nullptr && op.a.dtype == DType::f32 && !op.transpose_a && op.n % op::PackWeights::grain == 0 &&
-         (repays_packing(op) || weights->frozen());
+// How to pack the weights, if the node is a linear layer.
+std::optional<op::PackWeights> packing_of(const Trace& trace, const Node& node, bool eight_bits) {
+  const auto* op = std::get_if<op::Matmul>(&node.op);
+  if (op == nullptr || op->transpose_a || op->n % 16 != 0) return std::nullopt;
+  const VariableGroup* weights = trace.values[op->b.value].group;
+  if (weights == nullptr || !(repays_packing(*op) || weights->frozen())) return std::nullopt;
+  eight_bits = eight_bits && weights->frozen() && op->transpose_b && op->y.dtype == DType::bf16;
+  return op::PackWeights{op->k, op->n, op->transpose_b, eight_bits, op->b};
 }
 
 // Whether the layer has taken over the work of the op that follows it.
@@ -38,22 +43,26 @@ bool absorb(op::PackedLinear& layer, const Op& next, const Uses& product) {
 
 }  // namespace
 
-void pack_linear_layers(Trace& trace) {
+void pack_linear_layers(Trace& trace, const Backend& backend, bool eight_bits) {
   const std::vector<Uses> uses = find_uses(trace);
   std::vector<Node> nodes;
   for (size_t i = 0; i < trace.nodes.size(); ++i) {
     const Node& node = trace.nodes[i];
-    const auto* matmul = std::get_if<op::Matmul>(&node.op);
-    if (matmul == nullptr || !is_linear_layer(trace, *matmul)) {
+    std::optional<op::PackWeights> packing = packing_of(trace, node, eight_bits);
+    const int64_t words = packing ? backend.packed_words(*packing) : 0;
+    if (words == 0) {
       nodes.push_back(node);
       continue;
     }
+    const auto* matmul = &std::get<op::Matmul>(node.op);
     const Operand packed{.dtype = DType::f32, .value = static_cast<int>(trace.values.size())};
-    trace.values.push_back({Value::Kind::computed, DType::f32, op::PackWeights::packed_floats(matmul->k, matmul->n)});
-    nodes.push_back({op::PackWeights{matmul->k, matmul->n, matmul->transpose_b, matmul->b, {packed}}, node.phase});
+    trace.values.push_back({Value::Kind::computed, DType::f32, words});
+    packing->packed = {packed};
+    nodes.push_back({*packing, node.phase});
     op::PackedLinear layer{.rows = matmul->m,
                            .inputs = matmul->k,
                            .outputs = matmul->n,
+                           .eight_bits = packing->eight_bits,
                            .x = matmul->a,
                            .packed = {packed},
                            .y = matmul->y};

@@ -1,12 +1,14 @@
 // Attention, with both products and the softmax fused, and its gradient with all five. Bound by the multipliers.
-// A thread packs one head's keys and values into L2, and takes whole rows of scores for a strip of queries at a time,
-// in fp32 for either type. In the backward pass it has the head to itself, so every sum has one order.
+// A thread packs one head's keys and values into L2, and takes whole rows of scores for a strip of queries at a time.
+// The products of bf16 are in 16-bit fixed point. In the backward pass a thread has the head to itself, so every sum
+// has one order.
 #include "kernels/ops/attention.h"
 
 #include <cmath>
 #include <numbers>
 #include <utility>
 
+#include "kernels/cpu/multiplier.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/threads.h"
 
@@ -15,7 +17,6 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/math-inl.h"
-#include "kernels/cpu/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {
@@ -27,12 +28,16 @@ constexpr float log2e = std::numbers::log2e_v<float>;
 // One head of one image. Buffers have `keys` and `width` columns, which are whole panels padded with zeros.
 struct Head {
   op::AttentionShape s;
+  DType dtype;
+  const Multiplier& multiplier;
   int64_t keys, width, dim;
   int64_t qkv, y, log_sums;  // Where it starts in each. Their tokens lie 3 * dim, dim and 1 apart.
   float scale;
 
-  Head(const op::AttentionShape& shape, int64_t index)
+  Head(const op::AttentionShape& shape, DType dtype, int64_t index)
       : s(shape),
+        dtype(dtype),
+        multiplier(dtype == DType::bf16 ? int16_multiplier() : plain_multiplier()),
         keys(round_up(s.tokens, 16)),
         width(round_up(s.head_width, 16)),
         dim(s.heads * s.head_width),
@@ -49,29 +54,17 @@ struct Head {
     }
   }
 
-  // [rows, head_width] -> the B of a Product whose sums run over the rows.
-  template <class T>
-  void pack(const T* from, int64_t stride, int64_t rows, float* to) const {
-    const int64_t panel = panel_width(width), count = s.head_width;
-    if (count < width) std::fill_n(to, rows * width, 0.F);
-    for (int64_t row = 0; row < rows; ++row, from += stride) {
-      for (int64_t first = 0; first < count; first += panel) {
-        float* piece = to + first * rows + row * panel - first;
-        for_each_vector(first, std::min(count, first + panel),
-                        [=](int64_t c, auto n) { store(load(from + c, n), piece + c); });
-      }
-    }
+  // The keys or the values, as the B of a product whose sums run over the tokens, or if transposed over the channels.
+  void pack(const void* from, Word* to) const { multiplier.pack_b({from, dtype, 3 * dim}, s.tokens, s.head_width, to); }
+  void pack_transposed(const void* from, Word* to) const {
+    multiplier.pack_b({from, dtype, 3 * dim, true}, s.head_width, s.tokens, to);
   }
-
-  // [tokens, head_width] -> the B of one whose sums run over the channels.
-  template <class T>
-  void pack_transposed(const T* from, float* to) const {
-    const int64_t panel = panel_width(keys);
-    std::fill_n(to + (keys - panel) * s.head_width, panel * s.head_width, 0.F);
-    for (int64_t first = 0; first < s.tokens; first += panel) {
-      transpose(from + first * 3 * dim, 3 * dim, std::min(panel, s.tokens - first), s.head_width,
-                to + first * s.head_width, panel);
-    }
+  Word* take_packed(Scratch& scratch) const {
+    return scratch.take<Word>(std::max(multiplier.b_words(s.tokens, width), multiplier.b_words(width, keys)));
+  }
+  Word* take_room_for_a(int64_t strip, Scratch& scratch) const {
+    return scratch.take<Word>(
+        std::max(multiplier.a_words(strip, std::max(keys, width)), multiplier.a_words(keys, strip)));
   }
 
   // to[row] = from[row] * factor_of(row), between an operand and a buffer.
@@ -85,39 +78,22 @@ struct Head {
   }
 
   // [rows, width] by what `pack_transposed` made -> [rows, keys]
-  void over_channels(const float* a, int64_t rows, const float* b, float* c) const {
-    multiply({.rows = rows,
-              .columns = keys,
-              .depth = s.head_width,
-              .a = a,
-              .a_stride = width,
-              .b = b,
-              .c = c,
-              .c_stride = keys});
+  void over_channels(const float* a, int64_t rows, const Word* b, float* c, Word* room) const {
+    const PackedRows packed = multiplier.pack_a({a, DType::f32, width}, rows, s.head_width, room);
+    multiplier.multiply({rows, s.tokens, s.head_width, packed, b, c, keys});
   }
-  // [rows, keys] by all tokens, packed -> [rows, width]
-  void over_keys(const float* a, int64_t rows, const float* b, float* c) const {
-    multiply({.rows = rows,
-              .columns = width,
-              .depth = s.tokens,
-              .a = a,
-              .a_stride = keys,
-              .b = b,
-              .c = c,
-              .c_stride = width});
+  // [rows, keys] by what `pack` made -> [rows, width]
+  void over_keys(const float* a, int64_t rows, const Word* b, float* c, Word* room) const {
+    const PackedRows packed = multiplier.pack_a({a, DType::f32, keys}, rows, s.tokens, room);
+    multiplier.multiply({rows, s.head_width, s.tokens, packed, b, c, width});
   }
-  // The transpose of [rows, keys] by those rows, packed -> [tokens, width], added to what earlier strips gave.
-  void over_queries(const float* a, int64_t rows, const float* b, float* c, bool first) const {
-    multiply({.rows = s.tokens,
-              .columns = width,
-              .depth = rows,
-              .a = a,
-              .a_stride = keys,
-              .a_transposed = true,
-              .b = b,
-              .c = c,
-              .c_stride = width,
-              .write = first ? Product::Write::set : Product::Write::add});
+  // The transpose of [rows, keys] by [rows, width] -> [tokens, width], added to what earlier strips gave.
+  void over_queries(const float* a, int64_t rows, const float* b, float* c, bool add, Word* room,
+                    Word* room_for_b) const {
+    multiplier.pack_b({b, DType::f32, width}, rows, s.head_width, room_for_b);
+    const Factor transposed{.data = a, .dtype = DType::f32, .stride = keys, .transposed = true, .cached = true};
+    const PackedRows packed = multiplier.pack_a(transposed, s.tokens, rows, room);
+    multiplier.multiply({s.tokens, s.head_width, rows, packed, room_for_b, c, width, add});
   }
 };
 
@@ -126,35 +102,41 @@ auto always(float factor) {
 }
 
 struct ForwardBuffers {
-  float *k, *v, *q, *scores;
+  Word *k, *v, *a;
+  float *q, *scores;
 
   ForwardBuffers(const Head& head, Scratch& scratch)
-      : k(scratch.take<float>(head.keys * head.width)),
-        v(scratch.take<float>(head.keys * head.width)),
+      : k(head.take_packed(scratch)),
+        v(head.take_packed(scratch)),
+        a(head.take_room_for_a(forward_strip, scratch)),
         q(scratch.take<float>(forward_strip * head.width)),
         scores(scratch.take<float>(forward_strip * head.keys)) {}
 };
 
 struct BackwardBuffers {
-  float *k_transposed, *v_transposed, *k, *dk, *dv, *q, *dy, *packed, *p, *ds;
+  Word *k_transposed, *v_transposed, *k, *a, *b;
+  float *dk, *dv, *q, *dy, *p, *ds;
 
-  BackwardBuffers(const Head& head, Scratch& scratch) {
-    for (float** all : {&k_transposed, &v_transposed, &k, &dk, &dv}) *all = scratch.take<float>(head.keys * head.width);
-    for (float** strip : {&q, &dy, &packed}) *strip = scratch.take<float>(backward_strip * head.width);
+  BackwardBuffers(const Head& head, Scratch& scratch)
+      : a(head.take_room_for_a(backward_strip, scratch)),
+        b(scratch.take<Word>(head.multiplier.b_words(backward_strip, head.width))) {
+    for (Word** packed : {&k_transposed, &v_transposed, &k}) *packed = head.take_packed(scratch);
+    for (float** all : {&dk, &dv}) *all = scratch.take<float>(head.keys * head.width);
+    for (float** strip : {&q, &dy}) *strip = scratch.take<float>(backward_strip * head.width);
     for (float** scores : {&p, &ds}) *scores = scratch.take<float>(backward_strip * head.keys);
   }
 };
 
 template <class Buffers>
-size_t bytes_per_thread(const op::AttentionShape& shape) {
+size_t bytes_per_thread(const Head& head) {
   Scratch scratch(nullptr);
-  const Buffers counted(Head(shape, 0), scratch);
+  const Buffers counted(head, scratch);
   return scratch.bytes();
 }
 
 template <class Buffers>
 Buffers own_buffers(const Head& head, void* memory) {
-  Scratch scratch(static_cast<std::byte*>(memory) + thread_index() * bytes_per_thread<Buffers>(head.s));
+  Scratch scratch(static_cast<std::byte*>(memory) + thread_index() * bytes_per_thread<Buffers>(head));
   return Buffers(head, scratch);
 }
 
@@ -185,18 +167,18 @@ void attend(const op::Attention& op, const Head& head, const Head& next, int64_t
   const int64_t dim = head.dim;
   const T* q = op.qkv.as<T>() + head.qkv;
   head.pack_transposed(q + dim, own.k);
-  head.pack(q + 2 * dim, 3 * dim, head.s.tokens, own.v);
+  head.pack(q + 2 * dim, own.v);
   for (int64_t first = begin; first < end; first += forward_strip) {
     const int64_t rows = std::min(forward_strip, end - first);
     head.copy(q + first * 3 * dim, 3 * dim, own.q, head.width, rows, always(head.scale * log2e));
-    head.over_channels(own.q, rows, own.k, own.scores);
+    head.over_channels(own.q, rows, own.k, own.scores, own.a);
     RowSum sums[forward_strip];
     for (int64_t i = 0; i < rows; ++i) {
       head.prefetch(op.qkv.as<T>() + next.qkv, first + i, 3);
       head.prefetch(op.y.as<T>() + head.y, first + i, 1);
       sums[i] = exponentiate(own.scores + i * head.keys, head.s.tokens, head.keys);
     }
-    head.over_keys(own.scores, rows, own.v, own.q);
+    head.over_keys(own.scores, rows, own.v, own.q, own.a);
     head.copy(own.q, head.width, op.y.as<T>() + head.y + first * dim, dim, rows,
               [&](int64_t i) { return 1 / sums[i].sum; });
     for (int64_t i = 0; op.log_sums && i < rows; ++i) {
@@ -212,14 +194,14 @@ void differentiate_head(const op::AttentionGrad& op, const Head& head, const Hea
   const T *q = op.qkv.as<T>() + head.qkv, *y = op.y.as<T>() + head.y, *dy = op.dy.as<T>() + head.y;
   T* dq = op.dqkv.as<T>() + head.qkv;
   head.pack_transposed(q + dim, own.k_transposed);
-  head.pack(q + dim, 3 * dim, s.tokens, own.k);
+  head.pack(q + dim, own.k);
   head.pack_transposed(q + 2 * dim, own.v_transposed);
   for (int64_t first = 0; first < s.queries; first += backward_strip) {
     const int64_t rows = std::min(backward_strip, s.queries - first);
     head.copy(q + first * 3 * dim, 3 * dim, own.q, width, rows, always(head.scale * log2e));
     head.copy(dy + first * dim, dim, own.dy, width, rows, always(1));
-    head.over_channels(own.q, rows, own.k_transposed, own.p);
-    head.over_channels(own.dy, rows, own.v_transposed, own.ds);
+    head.over_channels(own.q, rows, own.k_transposed, own.p, own.a);
+    head.over_channels(own.dy, rows, own.v_transposed, own.ds, own.a);
     for (int64_t i = 0; i < rows; ++i) {
       head.prefetch(op.qkv.as<T>() + next.qkv, first + i, 3);
       for (const In& each : {op.y, op.dy}) head.prefetch(each.as<T>() + next.y, first + i, 1);
@@ -236,11 +218,9 @@ void differentiate_head(const op::AttentionGrad& op, const Head& head, const Hea
         store(probability * (load(ds + j) - delta), ds + j);
       }
     }
-    head.pack(own.dy, width, rows, own.packed);
-    head.over_queries(own.p, rows, own.packed, own.dv, first == 0);
-    head.pack(own.q, width, rows, own.packed);
-    head.over_queries(own.ds, rows, own.packed, own.dk, first == 0);
-    head.over_keys(own.ds, rows, own.k, own.q);
+    head.over_queries(own.p, rows, own.dy, own.dv, first > 0, own.a, own.b);
+    head.over_queries(own.ds, rows, own.q, own.dk, first > 0, own.a, own.b);
+    head.over_keys(own.ds, rows, own.k, own.q, own.a);
     head.copy(own.q, width, dq + first * 3 * dim, 3 * dim, rows, always(head.scale));
   }
   for (int64_t row = s.queries; row < s.tokens; ++row) std::fill_n(dq + row * 3 * dim, s.head_width, T{0});
@@ -250,11 +230,11 @@ void differentiate_head(const op::AttentionGrad& op, const Head& head, const Hea
 
 // Calls work(head, the next head, part). A thread takes a few heads in a row, so that it knows what to fetch.
 template <class Work>
-void for_each_head(const op::AttentionShape& s, int64_t parts, const Work& work) {
+void for_each_head(const op::AttentionShape& s, DType dtype, int64_t parts, const Work& work) {
   const int64_t items = s.images * s.heads * parts;
   parallel_runs(items, std::clamp<int64_t>(items / thread_count() / 8, 1, 6), [&](int64_t begin, int64_t end) {
     for (int64_t item = begin; item < end; ++item) {
-      work(Head(s, item / parts), Head(s, std::min(item + 1, end - 1) / parts), item % parts);
+      work(Head(s, dtype, item / parts), Head(s, dtype, std::min(item + 1, end - 1) / parts), item % parts);
     }
   });
 }
@@ -264,7 +244,7 @@ void attention(const op::Attention& op, void* scratch) {
   const op::AttentionShape& s = op.shape;
   const int64_t rows = round_up(ceil_div(s.queries, ceil_div(thread_count(), s.images * s.heads)), forward_strip);
   with_float_type(op.qkv.dtype, [&]<class T>(T) {
-    for_each_head(s, ceil_div(s.queries, rows), [&](const Head& head, const Head& next, int64_t part) {
+    for_each_head(s, op.qkv.dtype, ceil_div(s.queries, rows), [&](const Head& head, const Head& next, int64_t part) {
       attend<T>(op, head, next, part * rows, std::min(s.queries, (part + 1) * rows),
                 own_buffers<ForwardBuffers>(head, scratch));
     });
@@ -273,15 +253,16 @@ void attention(const op::Attention& op, void* scratch) {
 
 void attention_grad(const op::AttentionGrad& op, void* scratch) {
   with_float_type(op.qkv.dtype, [&]<class T>(T) {
-    for_each_head(op.shape, 1, [&](const Head& head, const Head& next, int64_t /*part*/) {
+    for_each_head(op.shape, op.qkv.dtype, 1, [&](const Head& head, const Head& next, int64_t /*part*/) {
       differentiate_head<T>(op, head, next, own_buffers<BackwardBuffers>(head, scratch));
     });
   });
 }
 
-size_t buffer_bytes(const op::AttentionShape& s, bool backward) {
-  if (!backward) return thread_count() * bytes_per_thread<ForwardBuffers>(s);
-  return std::min<int64_t>(thread_count(), s.images * s.heads) * bytes_per_thread<BackwardBuffers>(s);
+size_t buffer_bytes(const op::AttentionShape& s, DType dtype, bool backward) {
+  const Head head(s, dtype, 0);
+  if (!backward) return thread_count() * bytes_per_thread<ForwardBuffers>(head);
+  return std::min<int64_t>(thread_count(), s.images * s.heads) * bytes_per_thread<BackwardBuffers>(head);
 }
 
 }  // namespace
@@ -295,8 +276,12 @@ TACIT_DISPATCH(Attention, attention)
 TACIT_DISPATCH(AttentionGrad, attention_grad)
 HWY_EXPORT(buffer_bytes);
 
-size_t scratch_bytes(const op::Attention& op) { return HWY_DYNAMIC_DISPATCH(buffer_bytes)(op.shape, false); }
-size_t scratch_bytes(const op::AttentionGrad& op) { return HWY_DYNAMIC_DISPATCH(buffer_bytes)(op.shape, true); }
+size_t scratch_bytes(const op::Attention& op) {
+  return HWY_DYNAMIC_DISPATCH(buffer_bytes)(op.shape, op.qkv.dtype, false);
+}
+size_t scratch_bytes(const op::AttentionGrad& op) {
+  return HWY_DYNAMIC_DISPATCH(buffer_bytes)(op.shape, op.qkv.dtype, true);
+}
 
 }  // namespace tacit::cpu
 #endif

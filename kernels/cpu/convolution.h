@@ -28,15 +28,14 @@ struct Winograd {
   static void run(const ConvPass& pass, void* scratch);
 };
 
-// The same for bf16, with the products in 16-bit fixed point: twice as fast as in fp32, and far more exact than in
-// bf16.
+// The same for bf16, with the products in 16-bit fixed point: faster than in fp32, and far more exact than in bf16.
 struct IntegerWinograd {
   static bool accepts(const ConvPass& pass);
   static size_t scratch_bytes(const ConvPass& pass);
   static void run(const ConvPass& pass, void* scratch);
 };
 
-// One matrix product, whose rows are gathered from the input. bf16 needs has_pair_products().
+// One matrix product, whose rows are gathered from the input. bf16 needs has_bf16_products().
 struct Direct {
   static bool accepts(const ConvPass& pass);
   static size_t scratch_bytes(const ConvPass& pass);

@@ -1,9 +1,8 @@
 // Rounds the factors of a product to pairs of 16-bit integers.
 //
-// Each line that a sum runs along gets a unit of its own, which makes its Euclidean length 32,000. So every element
-// fits in 16 bits and, by Cauchy and Schwarz, every sum in 32. A line of n values keeps about 15 - log2(n) / 2 bits of
-// a typical one, where bf16 keeps 8. A NaN or an infinity makes the unit one too, and so reaches the result. Word i of
-// a line pairs element i with the element half a line further on.
+// Each line that a sum runs along gets a unit of its own, which makes its Euclidean length 32,000 or less. So every
+// element fits in 16 bits and, by Cauchy and Schwarz, every sum in 32. A line of n values keeps about 15 - log2(n) / 2
+// bits of a typical one, where bf16 keeps 8. A NaN or an infinity makes the unit one too, and so reaches the result.
 #if defined(TACIT_KERNELS_CPU_FIXED_POINT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TACIT_KERNELS_CPU_FIXED_POINT_INL_H
 #undef TACIT_KERNELS_CPU_FIXED_POINT_INL_H
@@ -18,14 +17,30 @@ HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {
 
 // The small term covers elements whose squares underflow.
-HWY_INLINE Vec unit_for(Vec squares) { return (hn::Sqrt(squares) + splat(1e-17F)) * splat(1.F / 32000); }
+HWY_INLINE Vec unit_for(Vec squares, float length = 32000) {
+  return (hn::Sqrt(squares) + splat(1e-17F)) * splat(1 / length);
+}
 
 HWY_INLINE Vec integer_pair(Vec first, Vec second, Vec per_unit) {
   const Vec rounder = splat(0x1.8p23F);  // Adding it leaves the nearest integer in the low bits.
   const auto low = hn::BitCast(words, hn::MulAdd(first, per_unit, rounder));
   const auto high = hn::BitCast(words, hn::MulAdd(second, per_unit, rounder));
-  return hn::BitCast(floats, hn::OrAnd(hn::ShiftLeft<16>(high), low, hn::Set(words, 0xffff)));
+  constexpr hn::Repartition<uint16_t, Floats> halves;
+  return hn::BitCast(floats, hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(high)), hn::BitCast(halves, low)));
 }
+
+// Lane i is the sum of all lanes of vector i.
+HWY_INLINE Vec totals_of(Vec (&vectors)[lanes]) {
+  TACIT_UNROLL for (int64_t count = lanes / 2; count > 0; count /= 2) {
+    TACIT_UNROLL for (int64_t i = 0; i < count; ++i) {
+      const Vec low = vectors[2 * i], high = vectors[2 * i + 1];
+      vectors[i] = hn::ConcatEven(floats, high, low) + hn::ConcatOdd(floats, high, low);
+    }
+  }
+  return vectors[0];
+}
+
+// Word i of a line, in the two functions below, pairs element i with the element half a line further on.
 
 // For sums down `rows` rows, of a few vectors of columns.
 template <int Vectors>
@@ -67,14 +82,7 @@ void round_rows(const float* from, int64_t from_stride, int64_t width, Word* to,
         squares[i] = hn::MulAdd(value, value, squares[i]);
       }
     }
-    // Adds neighbouring lanes until lane i of the first vector holds all of row i.
-    TACIT_UNROLL for (int64_t count = lanes / 2; count > 0; count /= 2) {
-      TACIT_UNROLL for (int64_t i = 0; i < count; ++i) {
-        const Vec low = squares[2 * i], high = squares[2 * i + 1];
-        squares[i] = hn::ConcatEven(floats, high, low) + hn::ConcatOdd(floats, high, low);
-      }
-    }
-    store(unit_for(squares[0]), unit + row);
+    store(unit_for(totals_of(squares)), unit + row);
     store(splat(1) / load(unit + row), per_unit + row);
   }
   for (int64_t row = 0; row < Rows; ++row, from += from_stride, to += to_stride) {

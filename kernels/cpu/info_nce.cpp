@@ -3,10 +3,11 @@
 // Everything is transposed, with one query in each lane, so the softmax needs no sums across lanes and the queue is
 // read as it lies. A thread takes a part of the queue, a block of keys at a time. For each panel of queries it forms
 // the block's logits in the first-level cache, turns them into weights there, and adds the weighted keys to the
-// gradient. The parts are merged at the end.
+// gradient. The parts are merged at the end. A bf16 queue is multiplied as it is where the CPU can do that, and
+// otherwise in 16-bit fixed point.
 #include <numbers>
 
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/multiplier.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/ops/contrastive.h"
@@ -23,31 +24,34 @@ HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t block_keys = 96;
+constexpr int64_t block_keys = 192;
 
 class Contrast {
  public:
   Contrast(const op::InfoNce& op, void* memory)
       : op_(op),
         pairs_(op.queue.dtype == DType::bf16 && op.width % 2 == 0 && native_bf16()),
+        fixed_point_(op.queue.dtype == DType::bf16 && !pairs_),
+        for_logits_(fixed_point_ ? int16_multiplier() : plain_multiplier()),
+        for_gradient_(fixed_point_ ? int16_multiplier() : fp32_multiplier()),
         queries_(round_up(op.rows, 16)),
-        panel_(panel_width(queries_)),
+        panel_(std::max<int64_t>(16, panel_width(queries_))),
         depth_(pairs_ ? op.width / 2 : op.width),
         blocks_(ceil_div(op.keys, block_keys)),
         parts_(std::clamp<int64_t>(blocks_ / 16, std::min<int64_t>(blocks_, thread_count()), 8 * thread_count())),
         state_size_((op.width + 2) * panel_),
-        buffer_size_(block_keys * (panel_ + round_up(op.width, 16))),
         scratch_(memory),
         q_(scratch_.take<float>(op.width * queries_)),
         k_(scratch_.take<float>(op.width * queries_)),
-        q_words_(pairs_ ? scratch_.take<Word>(depth_ * queries_) : q_),
+        q_words_(scratch_.take<Word>(for_logits_.b_words(op.width, queries_))),
         states_(scratch_.take<float>(parts_ * queries_ / panel_ * state_size_)),
-        buffers_(scratch_.take<float>(thread_count() * buffer_size_)) {}
+        buffer_bytes_(buffers_in(nullptr).bytes),
+        buffers_(scratch_.take<std::byte>(thread_count() * buffer_bytes_)) {}
 
   size_t bytes() const { return scratch_.bytes(); }
 
   void run() const {
-    parallel_for(queries_ / lanes, [&](int64_t vector) { pack_queries(vector * lanes); });
+    parallel_for(queries_ / panel_, [&](int64_t panel) { pack_queries(panel * panel_); });
     parallel_for(parts_, [&](int64_t part) { scan(part); });
     parallel_for(ceil_div(op_.rows, lanes), [&](int64_t vector) { finish(vector * lanes); });
   }
@@ -65,31 +69,34 @@ class Contrast {
     return {start, start + panel_, start + 2 * panel_};
   }
 
-  void pack_queries(int64_t query) const {
-    const int64_t at = Panels(op_.width, queries_)(0, query), rows = std::min(lanes, op_.rows - query);
-    if (rows > 0) {
-      transpose(op_.q.as<float>() + query * op_.width, op_.width, rows, op_.width, q_ + at, panel_);
-      transpose(op_.k.as<float>() + query * op_.width, op_.width, rows, op_.width, k_ + at, panel_);
-    } else {
-      for (int64_t d = 0; d < op_.width; ++d) store(zeros(), q_ + at + d * panel_);
-    }
-    if (!pairs_) return;
-    Word* to = q_words_ + Panels(depth_, queries_)(0, query);
-    for (int64_t d = 0; d < depth_; ++d) {
-      store(pair_up(load(q_ + at + 2 * d * panel_), load(q_ + at + (2 * d + 1) * panel_)), to + d * panel_);
-    }
+  // One thread's memory.
+  struct Buffers {
+    float* products;                    // [block_keys, panel]
+    Word *keys, *transposed, *weights;  // Packed.
+    int64_t bytes;
+  };
+
+  Buffers buffers_in(std::byte* memory) const {
+    Scratch scratch(memory);
+    return {scratch.take<float>(block_keys * panel_), scratch.take<Word>(for_logits_.a_words(block_keys, op_.width)),
+            scratch.take<Word>(for_gradient_.a_words(op_.width, block_keys)),
+            scratch.take<Word>(for_gradient_.b_words(block_keys, panel_)), static_cast<int64_t>(scratch.bytes())};
   }
 
-  // A bf16 block is rewritten as [keys / 2, width] pairs or, where pairs cannot be multiplied, as fp32.
-  void repack(const Bf16* block, int64_t keys, Word* to) const {
-    const int64_t width = op_.width;
-    if (!pairs_)
-      return for_each_vector(0, keys * width, [&](int64_t i, auto n) { store(load(block + i, n), to + i, n); });
-    for (int64_t key = 0; key < keys; key += 2) {
-      for_each_vector(0, width, [&](int64_t d, auto n) {
-        const Bf16* first = block + key * width + d;  // An odd key out is its own partner, whose weight is zero.
-        store(pair_up(first, key + 1 < keys ? first + width : first, n), to + key / 2 * width + d, n);
-      });
+  int64_t transposed_at(int64_t query) const { return query / panel_ * panel_ * op_.width + query % panel_; }
+  Word* packed_queries(int64_t query) const { return q_words_ + for_logits_.b_words(op_.width, query); }
+
+  void pack_queries(int64_t query) const {
+    const int64_t width = op_.width, rows = std::clamp<int64_t>(op_.rows - query, 0, panel_);
+    float *q = q_ + query * width, *k = k_ + query * width;
+    std::fill_n(q, width * panel_, 0.F);
+    transpose(op_.q.as<float>() + query * width, width, rows, width, q, panel_);
+    transpose(op_.k.as<float>() + query * width, width, rows, width, k, panel_);
+    if (!pairs_) return for_logits_.pack_b({q, DType::f32, panel_}, width, panel_, packed_queries(query));
+    for (int64_t d = 0; d < depth_; ++d, q += 2 * panel_) {
+      for (int64_t i = 0; i < panel_; i += lanes) {
+        store(pair_up(load(q + i), load(q + panel_ + i)), packed_queries(query) + d * panel_ + i);
+      }
     }
   }
 
@@ -137,48 +144,75 @@ class Contrast {
       std::fill_n(state.top, panel_, -infinity);
       std::fill_n(state.total, state_size_ - panel_, 0.F);
     }
-    float* products = buffers_ + thread_index() * buffer_size_;
-    Word* repacked = products + block_keys * panel_;
-    const Words kind = pairs_ ? Words::bf16_pairs : Words::fp32;
-    const bool narrow = op_.queue.dtype == DType::bf16;
-    const int64_t key_bytes = op_.width * size_of(op_.queue.dtype);
+    const Buffers own = buffers_in(buffers_ + thread_index() * buffer_bytes_);
+    const auto key_bytes = static_cast<int64_t>(op_.width * size_of(op_.queue.dtype));
     for (int64_t block = blocks_ * part / parts_; block < blocks_ * (part + 1) / parts_; ++block) {
       const int64_t key = block * block_keys, keys = std::min(block_keys, op_.keys - key);
       const std::byte* start = op_.queue.as<std::byte>() + key * key_bytes;
-      const auto* stored = reinterpret_cast<const Word*>(start);
       const std::span next(start + keys * key_bytes, std::min(block_keys, op_.keys - key - keys) * key_bytes);
-      if (narrow) repack(reinterpret_cast<const Bf16*>(start), keys, repacked);
-      for (int64_t query = 0; query < queries_; query += panel_) {
-        const State state = state_of(part, query);
-        multiply({.rows = keys,
-                  .columns = panel_,
-                  .depth = depth_,
-                  .words = kind,
-                  .a = narrow && !pairs_ ? repacked : stored,
-                  .a_stride = depth_,
-                  .b = q_words_ + query * depth_,
-                  .c = products,
-                  .c_stride = panel_,
-                  .prefetch = {next.first(query == 0 ? next.size() : 0)}});
-        weigh(products, keys, state);
-        multiply({.rows = op_.width,
-                  .columns = panel_,
-                  .depth = pairs_ ? ceil_div(keys, 2) : keys,
-                  .words = kind,
-                  .a = narrow ? repacked : stored,
-                  .a_stride = op_.width,
-                  .a_transposed = true,
-                  .b = products,
-                  .c = state.weighted,
-                  .c_stride = panel_,
-                  .write = Product::Write::add});
+      if (pairs_) {
+        scan_pairs(part, reinterpret_cast<const Bf16*>(start), keys, next, own);
+      } else {
+        scan_block(part, start, keys, next, own);
       }
+    }
+  }
+
+  void scan_block(int64_t part, const void* block, int64_t keys, std::span<const std::byte> next,
+                  const Buffers& own) const {
+    const int64_t width = op_.width;
+    const PackedRows rows = for_logits_.pack_a({block, op_.queue.dtype, width}, keys, width, own.keys);
+    const Factor across{.data = block, .dtype = op_.queue.dtype, .stride = width, .transposed = true, .cached = true};
+    const PackedRows columns = for_gradient_.pack_a(across, width, keys, own.transposed);
+    for (int64_t query = 0; query < queries_; query += panel_, next = {}) {
+      const State state = state_of(part, query);
+      for_logits_.multiply({keys, panel_, width, rows, packed_queries(query), own.products, panel_, false, {next}});
+      weigh(own.products, keys, state);
+      for_gradient_.pack_b({own.products, DType::f32, panel_}, keys, panel_, own.weights);
+      for_gradient_.multiply({width, panel_, keys, columns, own.weights, state.weighted, panel_, true});
+    }
+  }
+
+  // The logits read the block as it lies, and the gradient as [keys / 2, width] pairs.
+  void scan_pairs(int64_t part, const Bf16* block, int64_t keys, std::span<const std::byte> next,
+                  const Buffers& own) const {
+    const int64_t width = op_.width;
+    for (int64_t key = 0; key < keys; key += 2) {
+      for_each_vector(0, width, [&](int64_t d, auto n) {
+        const Bf16* first = block + key * width + d;  // An odd key out is its own partner, whose weight is zero.
+        store(pair_up(first, key + 1 < keys ? first + width : first, n), own.transposed + key / 2 * width + d, n);
+      });
+    }
+    for (int64_t query = 0; query < queries_; query += panel_, next = {}) {
+      const State state = state_of(part, query);
+      multiply({.rows = keys,
+                .columns = panel_,
+                .depth = depth_,
+                .words = Words::bf16_pairs,
+                .a = reinterpret_cast<const Word*>(block),
+                .a_stride = depth_,
+                .b = packed_queries(query),
+                .c = own.products,
+                .c_stride = panel_,
+                .prefetch = {next}});
+      weigh(own.products, keys, state);
+      multiply({.rows = width,
+                .columns = panel_,
+                .depth = ceil_div(keys, 2),
+                .words = Words::bf16_pairs,
+                .a = own.transposed,
+                .a_stride = width,
+                .a_transposed = true,
+                .b = own.products,
+                .c = state.weighted,
+                .c_stride = panel_,
+                .write = Product::Write::add});
     }
   }
 
   // Merges the parts with each query's own key, for one vector of queries.
   void finish(int64_t query) const {
-    const int64_t at = Panels(op_.width, queries_)(0, query), rows = std::min(lanes, op_.rows - query);
+    const int64_t at = transposed_at(query), rows = std::min(lanes, op_.rows - query);
     const Vec sharpness = splat(1 / op_.temperature);
     Vec own = zeros(), rival = splat(-infinity);  // Summed as the rivals are, so an equal key ties exactly in fp32.
     for (int64_t d = 0; d < op_.width; ++d)
@@ -211,12 +245,15 @@ class Contrast {
   }
 
   const op::InfoNce& op_;
-  bool pairs_;
-  int64_t queries_, panel_, depth_, blocks_, parts_, state_size_, buffer_size_;
+  bool pairs_, fixed_point_;
+  const Multiplier &for_logits_, &for_gradient_;  // In fp32 the logits are plain sums, as the own key's is.
+  int64_t queries_, panel_, depth_, blocks_, parts_, state_size_;
   Scratch scratch_;
   float *q_, *k_;  // Transposed into panels.
   Word* q_words_;
-  float *states_, *buffers_;
+  float* states_;
+  int64_t buffer_bytes_;
+  std::byte* buffers_;
 };
 
 void info_nce(const op::InfoNce& op, void* scratch) { Contrast(op, scratch).run(); }

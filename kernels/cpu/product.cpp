@@ -14,8 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tacit::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr bool has_32_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
-
 // Walks through the two ranges to prefetch, at the pace that ends with the product.
 struct Prefetcher {
   const std::byte* at[2];
@@ -44,14 +42,18 @@ struct Panel {
   const float *a_units, *b_units;
 };
 
+// How A lies in memory.
+enum class Layout : uint8_t { rows, runs, columns };
+
 // The sums for a tile of C.
-template <Words Kind, int Rows, int Vectors>
+template <Words Kind, Layout A, int Rows, int Vectors>
 struct Tile {
   // Steps in a turn of the loop, and between prefetches. A narrow tile's step is too short to pay for either.
   static constexpr int64_t turn = Vectors > 2 || Rows < 6 || lanes<8 ? 1 : Rows> 8 ? 2 : 4;
 
-  // Eight sums are too few to hide the multipliers' latency, so there odd and even steps have their own.
-  static constexpr int chains = Vectors == 1 && Rows == 8 ? 2 : 1;
+  // Eight sums are too few to hide the multipliers' latency, so there odd and even steps have their own. Only
+  // a convolution may do that, as it makes the order of a sum depend on which tile a row falls into.
+  static constexpr int chains = Vectors == 1 && Rows == 8 && A == Layout::runs ? 2 : 1;
 
   Vec sums[Rows][Vectors * chains];
   const Word* b;
@@ -124,14 +126,11 @@ struct Tile {
   }
 };
 
-// How A lies in memory.
-enum class Layout : uint8_t { rows, runs, columns };
-
 // Inlined into its callers' loops, or with a loop for each layout in one function, this would spill its sums.
 template <Words Kind, Layout A, int Rows, int Vectors>
 HWY_NOINLINE void multiply_tile(const Product& p, const Panel& panel, int64_t row, Prefetcher& shared) {
   Prefetcher prefetcher = shared;
-  Tile<Kind, Rows, Vectors> tile(panel.b);
+  Tile<Kind, A, Rows, Vectors> tile(panel.b);
   if constexpr (A == Layout::columns) {
     tile.add_columns(panel.a + row, p.a_stride, p.depth, prefetcher);
   } else if constexpr (A == Layout::runs) {
@@ -142,7 +141,7 @@ HWY_NOINLINE void multiply_tile(const Product& p, const Panel& panel, int64_t ro
     tile.add_rows([&](int i) { return panel.a + (row + i) * p.a_stride; }, p.depth, prefetcher);
   }
   TACIT_UNROLL for (int i = 0; i < 2; ++i) shared.at[i] = prefetcher.at[i];
-  if constexpr (Kind == Words::int16_pairs) tile.convert_integers(panel.a_units + row, panel.b_units);
+  if constexpr (are_integers(Kind)) tile.convert_integers(panel.a_units + row, panel.b_units);
   switch (p.write) {
     case Product::Write::set: return tile.template write<false, float>(p, row, panel.c);
     case Product::Write::add: return tile.template write<true, float>(p, row, panel.c);
@@ -166,12 +165,12 @@ HWY_NOINLINE void multiply_panels(const Product& p) {
   constexpr int64_t width = Vectors * lanes;
   const int64_t depth = p.runs * p.depth;
   const int64_t calls =
-      p.count * (p.columns / width) * ceil_div(p.rows, rows) * depth / Tile<Kind, rows, Vectors>::turn;
+      p.count * (p.columns / width) * ceil_div(p.rows, rows) * depth / Tile<Kind, A, rows, Vectors>::turn;
   Prefetcher prefetcher(p, calls);
   for (int64_t set = 0; set < p.count; ++set) {
     for (int64_t column = 0; column < p.columns; column += width) {
       Panel panel{p.a + set * p.a_step, p.b + set * p.b_step + column * depth, set * p.c_step + column};
-      if constexpr (Kind == Words::int16_pairs) {
+      if constexpr (are_integers(Kind)) {
         panel.a_units = p.a_units + set * p.a_step;
         panel.b_units = p.b_units + set * p.b_step + column;
       }
@@ -207,8 +206,8 @@ HWY_NOINLINE void multiply_squares(const Product& p) {
   }
 }
 
-int64_t widest_panel(int64_t columns) {
-  if (lanes < 16) return (has_32_registers ? 4 : 2) * lanes;
+int64_t panel_for(int64_t columns) {
+  if (lanes < 16) return widest_panel;
   int64_t panel = 4 * lanes;
   while (columns % panel != 0) panel -= lanes;
   return panel;
@@ -216,10 +215,10 @@ int64_t widest_panel(int64_t columns) {
 
 template <Words Kind, Layout A>
 void multiply_as(const Product& p) {
-  if constexpr (lanes < 16 || Kind == Words::int16_pairs) {
+  if constexpr (lanes < 16) {
     multiply_panels<Kind, A, has_32_registers ? 4 : 2>(p);
   } else {
-    switch (widest_panel(p.columns) / lanes) {
+    switch (panel_for(p.columns) / lanes) {
       case 4: return multiply_panels<Kind, A, 4>(p);
       case 3: return multiply_panels<Kind, A, 3>(p);
       case 2: return multiply_panels<Kind, A, 2>(p);
@@ -231,18 +230,24 @@ void multiply_as(const Product& p) {
 template <Words Kind>
 void multiply_words(const Product& p) {
   if (p.a_transposed) return multiply_as<Kind, Layout::columns>(p);
-  return p.a_runs ? multiply_as<Kind, Layout::runs>(p) : multiply_as<Kind, Layout::rows>(p);
+  if constexpr (!are_integers(Kind)) {
+    if (p.a_runs) return multiply_as<Kind, Layout::runs>(p);
+  }
+  multiply_as<Kind, Layout::rows>(p);
 }
 
 void multiply_any(const Product& p) {
 #if HWY_TARGET == HWY_AVX3
   if (p.words == Words::bf16_pairs) return multiply_words<Words::bf16_pairs>(p);
-  if (p.words == Words::int16_pairs) return multiply_words<Words::int16_pairs>(p);
 #endif
+  if constexpr (may_have_vnni) {
+    if (are_integers(p.words) && has_vnni()) return multiply_words<Words::int16_pairs_by_vnni>(p);
+  }
+  if (are_integers(p.words)) return multiply_words<Words::int16_pairs>(p);
   return is_square(p) ? multiply_squares(p) : multiply_words<Words::fp32>(p);
 }
 
-bool multiplies_pairs() { return native_bf16(); }  // Every CPU with AVX-512 BF16 has VNNI too.
+bool multiplies_bf16() { return native_bf16(); }
 
 const char* target_name() { return HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET); }
 
@@ -254,13 +259,14 @@ HWY_AFTER_NAMESPACE();
 namespace tacit::cpu {
 
 HWY_EXPORT(multiply_any);
-HWY_EXPORT(widest_panel);
-HWY_EXPORT(multiplies_pairs);
+HWY_EXPORT(panel_for);
+HWY_EXPORT(multiplies_bf16);
 HWY_EXPORT(target_name);
 
 void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_any)(product); }
-int64_t panel_width(int64_t columns) { return HWY_DYNAMIC_DISPATCH(widest_panel)(columns); }
-bool has_pair_products() { return HWY_DYNAMIC_DISPATCH(multiplies_pairs)(); }
+int64_t panel_width(int64_t columns) { return HWY_DYNAMIC_DISPATCH(panel_for)(columns); }
+bool has_bf16_products() { return HWY_DYNAMIC_DISPATCH(multiplies_bf16)(); }
+bool has_quick_integers() { return HWY_ARCH_X86 != 0; }
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
 }  // namespace tacit::cpu

@@ -13,6 +13,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "kernels/cpu/vnni.h"
 #include "kernels/dtype.h"
 
 // Before a loop with a constant count whose arrays must live in registers.
@@ -61,6 +62,10 @@ HWY_INLINE bool native_bf16() {
   return false;
 #endif
 }
+
+// Whether this version may add integer products in one instruction. Those are inline assembly too.
+constexpr bool may_have_vnni = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+HWY_INLINE bool has_vnni() { return may_have_vnni && cpu_has_vnni(HWY_TARGET == HWY_AVX3); }
 
 // Each lane's upper half is its value as bf16, rounded to nearest even. Highway's DemoteTo would truncate.
 HWY_INLINE auto round_to_bf16(Vec v) {

@@ -302,8 +302,9 @@ class WeightGradient {
       const float *dys = all.a + point * dy_size_, *xs = all.b + point * x_size_;
       for (int64_t i = 0; i < all.rows; i += 4 * lanes)
         round_columns<4>(dys + i, dy_stride_, tiles, a + i, dy_stride_, a_units + i);
-      for (int64_t i = 0; i < all.columns; i += 4 * lanes) {
-        round_columns<4>(xs + i * tiles, 4 * lanes, tiles, b + i * depth, 4 * lanes, b_units + i);
+      for (int64_t i = 0; i < all.columns; i += widest_panel) {
+        round_columns<widest_panel / lanes>(xs + i * tiles, widest_panel, tiles, b + i * depth, widest_panel,
+                                            b_units + i);
       }
       multiply({.rows = all.rows,
                 .columns = all.columns,
@@ -415,6 +416,8 @@ auto plan(const op::ConvWeightGrad& op, bool integers, void* scratch) {
 namespace tacit::cpu::HWY_NAMESPACE {
 namespace {
 
+int64_t integer_grain() { return 4 * lanes; }
+
 size_t plan_and_run(const ConvPass& pass, bool integers, void* scratch) {
   return with_plan(pass, scratch,
                    [=]<class T>(T, const auto& op, void* memory) { return winograd::plan<T>(op, integers, memory); });
@@ -428,6 +431,7 @@ HWY_AFTER_NAMESPACE();
 namespace tacit::cpu {
 
 HWY_EXPORT(plan_and_run);
+HWY_EXPORT(integer_grain);
 
 bool Winograd::accepts(const ConvPass& pass) {
   const auto [w, filters, dtype] = shape_of(pass);
@@ -442,8 +446,8 @@ void Winograd::run(const ConvPass& pass, void* scratch) { HWY_DYNAMIC_DISPATCH(p
 
 bool IntegerWinograd::accepts(const ConvPass& pass) {
   const auto [w, filters, dtype] = shape_of(pass);
-  return Winograd::accepts(pass) && dtype == DType::bf16 && has_pair_products() && w.channels % 64 == 0 &&
-         filters % 64 == 0;
+  const int64_t grain = HWY_DYNAMIC_DISPATCH(integer_grain)();
+  return Winograd::accepts(pass) && dtype == DType::bf16 && w.channels % grain == 0 && filters % grain == 0;
 }
 
 size_t IntegerWinograd::scratch_bytes(const ConvPass& pass) {

@@ -1,4 +1,5 @@
-// What the pass `pack_linear_layers` makes of a large fp32 product with a matrix of weights, on a CPU.
+// What the pass `pack_linear_layers` makes of a large product with a matrix of weights, on a CPU. The back end
+// chooses how to multiply from the type and from `eight_bits`, so the two ops agree in those.
 #pragma once
 
 #include "kernels/op.h"
@@ -7,33 +8,24 @@ namespace tacit::op {
 
 // Lays w out as this CPU's multipliers read it.
 struct PackWeights {
-  static constexpr int64_t grain = 16;  // `outputs` is a multiple of it.
   int64_t inputs, outputs;
   bool transposed;
-  In w;        // fp32 [inputs, outputs], or [outputs, inputs] if transposed
-  Out packed;  // fp32 [packed_floats(inputs, outputs)]
+  bool eight_bits = false;  // Only for transposed bf16.
+  In w;                     // float [inputs, outputs], or [outputs, inputs] if transposed
+  Out packed;               // fp32 [Backend::packed_words]
   auto operands() { return std::tie(w, packed); }
-
-  // With room for a few more numbers about each block of a column.
-  static constexpr int64_t packed_floats(int64_t inputs, int64_t outputs) {
-    return (inputs + inputs / 128 + 5) * outputs;
-  }
 };
 
-// y = x w + bias, or the GELU of that. All are fp32.
+// y = x w + bias, or the GELU of that.
 struct PackedLinear {
   int64_t rows, inputs, outputs;
-  bool gelu = false;
-  In x;  // [rows, inputs]
+  bool gelu = false, eight_bits = false;
+  In x;  // float [rows, inputs]
   In packed;
-  In bias;              // optional, [outputs]
-  OptionalOut product;  // x w, only with a GELU
-  Out y;                // [rows, outputs]
+  In bias;              // optional, fp32 [outputs]
+  OptionalOut product;  // x w, as y; only with a GELU
+  Out y;                // fp32, or as x: [rows, outputs]
   auto operands() { return std::tie(x, packed, bias, product, y); }
 };
 
 }  // namespace tacit::op
-
-TACIT_CPU_KERNEL(PackWeights)
-TACIT_CPU_KERNEL(PackedLinear)
-TACIT_CPU_SCRATCH(PackedLinear)

@@ -1,1 +1,1 @@
-tacit_test(models_test)
+tacit_test(models_test LIBRARIES tacit_engine_cpu)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "engine/cpu/cpu_backend.h"
 #include "engine/cpu_passes.h"
 #include "engine/error.h"
 #include "engine/reference/reference_backend.h"
@@ -143,7 +144,7 @@ TEST_CASE_METHOD(OnReference, "a frozen ViT packs its weights and resizes its po
   const Tensor features = trial.vit(trial.scope({.training = false}), trial.in.fixed({2, 32, 32, 3}));
   if (frozen) trial.state.freeze();
   Trace trace = optimize(trial.graph, {features});
-  pack_linear_layers(trace);
+  pack_linear_layers(trace, *make_cpu_backend(alone, {}), false);
   hoist_frozen(trace);
   CHECK(nodes_named(trace, "PackedLinear") == (frozen ? 8 : 5));  // Two class tokens alone would not repay packing.
   for (const Node& node : trace.nodes) {

@@ -130,6 +130,7 @@ int run_bench(Settings& settings, Watchdog& world, Observer& observer, bool /*js
   if (loader && !settings.given("data")) throw Shared<InputError>("loader-224 needs --data. Name a folder of photos.");
   if (loader && settings.flag("profile")) throw Shared<InputError>("loader-224 runs no ops. Leave --profile out.");
   if (loader) settings.give_flag("device", "cpu");
+  if (workload != "embed-vits14") require_precision_for_training(settings);
 
   const Session session(settings, world, observer);
   const bool on_gpu = session.backend->asynchronous();

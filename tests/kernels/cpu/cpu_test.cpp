@@ -1,6 +1,5 @@
 // The cpu back end against the reference, on every instruction set that this machine can run.
 #include <fmt/core.h>
-#include <hwy/targets.h>
 
 #include <cmath>
 #include <numbers>
@@ -12,7 +11,7 @@
 #include "engine/reference/reference_backend.h"
 #include "guarded_backend.h"
 #include "kernels/cpu/threads.h"
-#include "tests/support/catch.h"
+#include "targets.h"
 #include "tests/support/tiny_moco.h"
 #include "tests/support/vit_trial.h"
 #include "tools/selftest/selftest.h"
@@ -22,15 +21,10 @@ namespace {
 
 using selftest::Case;
 using selftest::Inputs;
+using testing::for_each_target;
 using Tensors = std::vector<Tensor>;
 
 constexpr bool mixed = true;
-
-// Makes our kernels use one instruction set while it lives.
-struct TargetScope {
-  explicit TargetScope(int64_t target) { hwy::SetSupportedTargetsForTest(target); }
-  ~TargetScope() { hwy::SetSupportedTargetsForTest(0); }
-};
 
 // A case's graph with the reference's results.
 class Trial {
@@ -68,13 +62,12 @@ class Trial {
 // Calls check(threads) for each instruction set and thread count.
 template <class Check>
 void on_every_target(const Check& check) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    const TargetScope scope(target);
+  for_each_target([&] {
     for (const int threads : {1, 2, 3}) {
-      INFO(hwy::TargetName(target) << " with " << threads << " threads");
+      INFO(threads << " threads");
       check(threads);
     }
-  }
+  });
 }
 
 void check_cases(const std::vector<Case>& cases) {
@@ -360,10 +353,12 @@ TEST_CASE("what the back end cannot do is refused by name") {
   const auto backend = make_cpu_backend(alone, {});
   CHECK_FALSE(backend->supports(DType::f16));
   CHECK_THROWS_WITH(backend->lower(op::Fill{1, 0, {{.dtype = DType::f16}}}), ContainsSubstring("not fp16"));
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    const TargetScope scope(target);
-    if (target != HWY_AVX3) CHECK(make_cpu_backend(alone, {})->best_precision() == DType::f32);
-  }
+}
+
+TEST_CASE("16 bits are the best precision wherever integers multiply faster than floats") {
+  SingleProcess alone;
+  for_each_target(
+      [&] { CHECK(make_cpu_backend(alone, {})->best_precision() == (HWY_ARCH_X86 ? DType::bf16 : DType::f32)); });
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ class GuardedBackend final : public HostBackend {
   std::string name() const override { return inner_->name(); }
   std::string description() const override { return inner_->description(); }
   bool has_cpu_kernels() const override { return true; }
+  int64_t packed_words(const op::PackWeights& op) const override { return inner_->packed_words(op); }
   bool supports(DType precision) const override { return inner_->supports(precision); }
   DType best_precision() const override { return inner_->best_precision(); }
   Kernel lower(const Op& op) override { return inner_->lower(op); }

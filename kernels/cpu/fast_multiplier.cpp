@@ -1,12 +1,23 @@
-// Two of every four terms go through the identity, and two are plain. That is bound by the multipliers and the loads
-// alike, at 4/3 of the plain product's peak.
+// An fp32 product that shares its work between a core's multipliers and its adders, by Winograd's fast inner product
+// of 1968:
+//
+//   a0 b0 + a1 b1 = (a0 + b1)(a1 + b0) - a0 a1 - b0 b1
+//
+// The last two terms belong to a row of A or a column of B alone, and are summed when it is packed. Two of every four
+// terms go through the identity, and two are plain. That is bound by the multipliers and the loads alike, at 4/3 of the
+// plain product's peak.
+//
+// The additions would lose the smaller factor's digits, so each row and column is first divided by its unit, a power
+// of two near its root mean square. An error is then small beside |row| |column|.
 //
 // Packed, A is strips of [depth / group + 1, strip_rows, group], whose last group holds each row's -sum(a0 a1) and its
 // unit. B is panels of [depth + 2, panel_width], whose last two rows are sum(b0 b1) and the units.
-#include "kernels/cpu/fast_product.h"
+#include <string_view>
+
+#include "kernels/cpu/multiplier.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/fast_product.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/fast_multiplier.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/pack-inl.h"
@@ -17,6 +28,14 @@ namespace tacit::cpu::fast {
 namespace {
 
 using namespace HWY_NAMESPACE;
+
+constexpr int64_t group = 4;                         // Terms in a turn of the sum.
+constexpr int64_t strip_rows = 4, panel_width = 16;  // A tile of that size takes all 16 registers.
+
+constexpr int64_t a_floats(int64_t rows, int64_t depth) {
+  return round_up(rows, strip_rows) * (round_up(depth, group) + group);
+}
+constexpr int64_t b_floats(int64_t depth, int64_t columns) { return (round_up(depth, group) + 2) * columns; }
 
 constexpr int64_t square = strip_rows * group, vectors = 2;  // Of a square, and of a panel's row.
 static_assert(square == vectors * lanes && panel_width == vectors * lanes);
@@ -102,7 +121,7 @@ void balance_panel(float* panel, int64_t depth) {
 void copy_ragged(const Factor& a, int64_t row, int64_t rows, int64_t k, int64_t depth, float* to) {
   for (int64_t i = row; i < row + strip_rows; ++i) {
     for (int64_t j = k; j < k + group; ++j) {
-      *to++ = i < rows && j < depth ? a.data[a.transposed ? j * a.stride + i : i * a.stride + j] : 0;
+      *to++ = i < rows && j < depth ? a.as<float>()[a.transposed ? j * a.stride + i : i * a.stride + j] : 0;
     }
   }
 }
@@ -202,29 +221,28 @@ HWY_INLINE void multiply_tile(const float* a, const float* b, const float* b_end
 
 // Each tile fetches its share of the next panel.
 template <bool Add>
-HWY_NOINLINE void multiply_panel(const Product p, int64_t column) {
+HWY_NOINLINE void multiply_panel(const Block p, int64_t column, Lookahead& ahead) {
   const int64_t strip = a_floats(strip_rows, p.depth), panel = b_floats(p.depth, panel_width);
   const int64_t share = panel_width * std::min<int64_t>(16, ceil_div(p.depth + 2, ceil_div(p.rows, strip_rows)));
-  const float *a = p.a, *b = p.b + b_floats(p.depth, column), *next = b + panel;
+  const float *a = p.a.data, *b = p.b + b_floats(p.depth, column), *next = b + panel;
   const auto tile = [&](int64_t row, int64_t rows) HWY_ATTR __attribute__((always_inline)) {
     multiply_tile<Add>(a, b, b + panel - 2 * panel_width, rows, p.c + row * p.c_stride + column, p.c_stride);
   };
   int64_t row = 0;
   for (; row + strip_rows <= p.rows; row += strip_rows, a += strip) {
     for (const float* end = next + share; next < end; next += panel_width) __builtin_prefetch(next, 0, 2);
+    ahead.step();
     tile(row, strip_rows);
   }
   if (row < p.rows) tile(row, p.rows - row);
 }
 
-}  // namespace
-
-void pack_a(const Factor& a, int64_t rows, int64_t depth, float* packed) {
+void pack_strips(const Factor& a, int64_t rows, int64_t depth, float* packed) {
   const int64_t strip = a_floats(strip_rows, depth), stride = a.stride;
   const int64_t whole_rows = rows / strip_rows * strip_rows, whole_depth = depth / group * group;
   if (a.transposed) {  // All strips at once, so that A is read along its lines.
     for (int64_t k = 0; k < whole_depth; k += group) {
-      const float* from = a.data + k * stride;
+      const float* from = a.as<float>() + k * stride;
       float* to = packed + k * strip_rows;
       for (int64_t row = 0; row < whole_rows; row += strip_rows, to += strip) {
         copy_square<true>(from + row, stride, row % 16 == 0, to);
@@ -234,7 +252,7 @@ void pack_a(const Factor& a, int64_t rows, int64_t depth, float* packed) {
   for (int64_t row = 0; row < rows; row += strip_rows, packed += strip) {
     const int64_t whole = row < whole_rows ? whole_depth : 0;
     if (!a.transposed) {
-      const float* from = a.data + row * stride;
+      const float* from = a.as<float>() + row * stride;
       for (int64_t k = 0; k < whole; k += group)
         copy_square<false>(from + k, stride, k % 16 == 0, packed + k * strip_rows);
     }
@@ -243,23 +261,76 @@ void pack_a(const Factor& a, int64_t rows, int64_t depth, float* packed) {
   }
 }
 
-void pack_b(const Factor& b, int64_t depth, int64_t columns, float* packed) {
-  const int64_t panel = b_floats(depth, panel_width), stride = b.stride;
-  if (!b.transposed) copy_to_panels(b.data, stride, depth, columns, packed);
+void pack_panels(const Factor& b, int64_t depth, int64_t columns, float* packed) {
+  const int64_t panel = b_floats(depth, panel_width), stride = b.stride, whole = columns / panel_width * panel_width;
+  const float* data = b.as<float>();
+  if (!b.transposed) copy_to_panels(data, stride, depth, whole, packed);
   for (int64_t column = 0; column < columns; column += panel_width, packed += panel) {
-    if (b.transposed) transpose(b.data + column * stride, stride, panel_width, depth, packed, panel_width);
+    const int64_t count = std::min(panel_width, columns - column);
+    if (count < panel_width) std::fill_n(packed, panel, 0.F);
+    if (b.transposed) transpose(data + column * stride, stride, count, depth, packed, panel_width);
+    for (int64_t k = 0; !b.transposed && count < panel_width && k < depth; ++k) {
+      std::copy_n(data + k * stride + column, count, packed + k * panel_width);
+    }
     balance_panel(packed, depth);
   }
 }
 
-void multiply(const Product& product) {
-  for (int64_t column = 0; column < product.columns; column += panel_width) {
-    (product.add ? multiply_panel<true> : multiply_panel<false>)(product, column);
+void multiply_panels(const Block& block) {
+  Lookahead ahead(block, ceil_div(block.columns, panel_width) * ceil_div(block.rows, strip_rows));
+  for (int64_t column = 0; column < block.columns; column += panel_width) {
+    (block.add ? multiply_panel<true> : multiply_panel<false>)(block, column, ahead);
   }
 }
 
+}  // namespace
 }  // namespace tacit::cpu::fast
 HWY_AFTER_NAMESPACE();
 
-bool tacit::cpu::fast::pays() { return __builtin_cpu_is("amdfam19h"); }
+namespace tacit::cpu::fast {
+namespace {
+
+struct FastMultiplier final : Multiplier {
+  FastMultiplier() : Multiplier({.most_rows = 192, .most_depth = 256, .group = group}) {}
+
+  int64_t a_words(int64_t rows, int64_t depth) const override { return a_floats(rows, depth); }
+  int64_t b_words(int64_t depth, int64_t columns) const override {
+    return b_floats(depth, round_up(columns, panel_width));
+  }
+  PackedRows pack_a(const Factor& a, int64_t rows, int64_t depth, Word* packed) const override {
+    pack_strips(a, rows, depth, packed);
+    return {packed};
+  }
+  void pack_b(const Factor& b, int64_t depth, int64_t columns, Word* packed) const override {
+    pack_panels(b, depth, columns, packed);
+  }
+  void multiply(const Block& block) const override { multiply_panels(block); }
+};
+
+}  // namespace
+}  // namespace tacit::cpu::fast
+
+#endif
+
+#if HWY_ONCE
+namespace tacit::cpu {
+
+const Multiplier* fast_multiplier() {
+#if HWY_TARGETS & HWY_AVX2
+  static const fast::FastMultiplier multiplier;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &multiplier;
+#endif
+  return nullptr;
+}
+
+// The fast one needs adders that are separate from the multipliers. Zen 3 has them, and is the only CPU it was timed
+// on.
+const Multiplier& fp32_multiplier() {
+#if HWY_ARCH_X86
+  if (instruction_set() == std::string_view("AVX2") && __builtin_cpu_is("amdfam19h")) return *fast_multiplier();
+#endif
+  return plain_multiplier();
+}
+
+}  // namespace tacit::cpu
 #endif
