@@ -10,7 +10,6 @@ Run it with a Python that has torch, torchvision and timm, on an idle machine:
 
 import argparse
 import importlib.util
-import itertools
 import json
 import os
 import random
@@ -31,6 +30,7 @@ CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
 
 Command = list[str | int | Path]
 Figures = dict[str, Any]
+Sides = dict[tuple[str, str], Figures]  # By the runtime and the precision.
 Rows = Iterator[list[str]]  # The first holds the headings.
 
 
@@ -63,19 +63,58 @@ def fastest_in_turn(commands: list[Command], rounds: int) -> list[Figures]:
     return [max(runs, key=lambda figures: figures["images_per_s"]) for runs in zip(*turns, strict=True)]
 
 
-def both_sides(args: argparse.Namespace, workload: str, precision: str, steps: int) -> tuple[Command, Command]:
-    flags: Command = [workload, "--device", args.device, "--precision", precision, "--steps", steps]
-    peer = "torch_vit.py" if workload in VIT_WORKLOADS else "torch_speed.py"
-    return [args.tacit, "bench", *flags], [sys.executable, HERE / "peer" / peer, *flags]
+def ours(args: argparse.Namespace, workload: str, precision: str, steps: int) -> Command:
+    return [args.tacit, "bench", workload, "--device", args.device, "--precision", precision, "--steps", steps]
 
 
-def peak_flops(args: argparse.Namespace) -> dict[str, float]:
-    """For each precision, what cpu_benchmark measures in registers. Empty if that is not built, or not the device."""
+def theirs(args: argparse.Namespace, workload: str, precision: str, steps: int) -> Command:
+    script = HERE / "peer" / ("torch_vit.py" if workload in VIT_WORKLOADS else "torch_speed.py")
+    return [sys.executable, script, workload, "--device", args.device, "--precision", precision, "--steps", steps]
+
+
+def peer_precisions(args: argparse.Namespace, precision: str) -> list[str]:
+    """What one of tacit's precisions is held against. Without instructions for BF16, the peer is fastest in FP32."""
+    if precision in ("fp32", "bf16"):
+        return [precision]
+    has_bf16 = args.device == "cuda" or "bf16" in Path("/proc/cpuinfo").read_text()
+    return ["fp32", "bf16"] if has_bf16 else ["fp32"]
+
+
+def peers_of(args: argparse.Namespace, workload: str, precision: str, steps: int) -> dict[str, Command]:
+    """Each way that a user has to run the workload at a precision, by name."""
+    eager = theirs(args, workload, precision, steps)
+    runtimes = args.runtimes if workload == "embed-vits14" else ["torch"]
+    ways = {RUNTIMES[name]: eager if name == "torch" else [*eager, "--runtime", name] for name in runtimes}
+    if args.compile or workload == "infonce":  # Quick to compile, and on a CPU the only one that gains by that.
+        ways["`torch.compile`"] = [*eager, "--compile", "reduce-overhead" if args.device == "cuda" else "default"]
+    return ways
+
+
+def precisions_of(args: argparse.Namespace, workload: str) -> list[str]:
+    in_8_bits = workload == "embed-vits14" and args.device == "cpu" and "auto" in args.precisions
+    return [*args.precisions, "int8"] if in_8_bits else list(args.precisions)
+
+
+def timed(args: argparse.Namespace, workload: str) -> Sides:
+    """Times every side of a workload in turn, once for all the parts that want it."""
+    if workload not in args.timed:
+        steps = args.steps * (16 if workload == "infonce" else 1)
+        precisions = precisions_of(args, workload)
+        sides = {("tacit", precision): ours(args, workload, precision, steps) for precision in precisions}
+        for other in sorted({other for precision in precisions for other in peer_precisions(args, precision)}):
+            sides |= {(name, other): command for name, command in peers_of(args, workload, other, steps).items()}
+        args.timed[workload] = dict(zip(sides, fastest_in_turn(list(sides.values()), args.rounds), strict=True))
+    sides_timed: Sides = args.timed[workload]
+    return sides_timed
+
+
+def fp32_peak(args: argparse.Namespace) -> float | None:
+    """What cpu_benchmark measures in registers, in FLOP/s. None if that is not built, or not the device."""
     program = args.tacit.with_name("cpu_benchmark")
     if args.device != "cpu" or not program.exists():
-        return {}
+        return None
     context = run([program, "--benchmark_filter=info_nce", "--benchmark_format=json"])["context"]
-    return {precision: 1e9 * float(context[f"peak {precision} GFLOP/s"]) for precision in args.precisions}
+    return 1e9 * float(context["peak fp32 GFLOP/s"])
 
 
 def flops_per_image(args: argparse.Namespace, workload: str, batch: int) -> float:
@@ -86,42 +125,36 @@ def flops_per_image(args: argparse.Namespace, workload: str, batch: int) -> floa
 
 def speed(args: argparse.Namespace) -> Rows:
     """Speed"""
-    yield ["Workload", "Precision", "Batch", "tacit, images/s", "PyTorch", "Ratio", "GFLOP/s", "Share of peak"]
-    peaks = peak_flops(args)
+    yield ["Workload", "Batch", "Precision", "tacit, images/s", "Peer", "Fastest peer", "Ratio", "Share of FP32 peak"]
+    peak = fp32_peak(args)
     for workload in args.workloads:
-        short = workload == "infonce"  # Quick to run and to compile, and on a CPU the only one that gains by that.
-        for precision in args.precisions:
-            bench, eager = both_sides(args, workload, precision, args.steps * (8 if short else 1))
-            mode = "reduce-overhead" if args.device == "cuda" else "default"
-            compiled: list[Command] = [[*eager, "--compile", mode]] if args.compile or short else []
-            ours, *peers = fastest_in_turn([bench, eager, *compiled], args.rounds)
-            args.timed[workload, precision] = ours
-            rate, theirs = ours["images_per_s"], max(peer["images_per_s"] for peer in peers)
-            flops = rate * flops_per_image(args, workload, ours["batch"])
-            share = f"{flops / peaks[precision]:.0%} of {peaks[precision] / 1e9:.0f}" if peaks else "not measured"
-            rates = [f"{rate:,.1f}", f"{theirs:,.1f}", f"{rate / theirs:.2f}", f"{flops / 1e9:,.0f}"]
-            yield [f"`{workload}`", precision.upper(), str(ours["batch"]), *rates, share]
+        sides = timed(args, workload)
+        for precision in precisions_of(args, workload):
+            rivals = [side for side in sides if side[0] != "tacit" and side[1] in peer_precisions(args, precision)]
+            best = max(rivals, key=lambda side: sides[side]["images_per_s"])
+            own = sides["tacit", precision]
+            rate, other = own["images_per_s"], sides[best]["images_per_s"]
+            share = f"{rate * flops_per_image(args, workload, own['batch']) / peak:.0%}" if peak else "not measured"
+            rates = [f"{rate:,.1f}", f"{other:,.1f}", f"{best[0]}, {best[1].upper()}", f"{rate / other:.2f}"]
+            yield [f"`{workload}`", str(own["batch"]), f"`{precision}`", *rates, share]
 
 
 def runtimes(args: argparse.Namespace) -> Rows:
-    """`embed-vits14` in other runtimes, in images/s"""
-    yield ["Precision", "tacit", *(RUNTIMES[name] for name in args.runtimes), "Ratio to the fastest"]
-    for precision in args.precisions:
-        bench, peer = both_sides(args, "embed-vits14", precision, args.steps)
-        sides = [bench, *([*peer, "--runtime", name] for name in args.runtimes)]
-        rates = [figures["images_per_s"] for figures in fastest_in_turn(sides, args.rounds)]
-        yield [precision.upper(), *(f"{rate:,.1f}" for rate in rates), f"{rates[0] / max(rates[1:]):.2f}"]
+    """`embed-vits14` in each runtime"""
+    yield ["Runtime", "Precision", "Images/s"]
+    for (name, precision), figures in timed(args, "embed-vits14").items():
+        yield [name, f"`{precision}`", f"{figures['images_per_s']:,.1f}"]
 
 
 def memory(args: argparse.Namespace) -> Rows:
-    """Peak memory"""
-    yield ["Workload", "Precision", "tacit, MiB", "PyTorch with `--stock-malloc`", "Ratio"]
+    """Peak memory, in MiB"""
+    columns = [text for precision in args.precisions for text in (f"tacit, `{precision}`", "Ratio")]
+    yield ["Workload", "PyTorch in FP32 with `--stock-malloc`", *columns]
     key = "peak_rss_mib" if args.device == "cpu" else "peak_gpu_mib"
-    for workload, precision in itertools.product(("moco-r50-224", "finetune-vits14", "dino-vits16"), args.precisions):
-        bench, eager = both_sides(args, workload, precision, 1)
-        ours = (args.timed.get((workload, precision)) or run(bench))[key]
-        theirs = run([*eager, "--stock-malloc"])[key]
-        yield [f"`{workload}`", precision.upper(), f"{ours:,}", f"{theirs:,}", f"{ours / theirs:.2f}"]
+    for workload in ("moco-r50-224", "finetune-vits14", "dino-vits16"):
+        other = run([*theirs(args, workload, "fp32", 1), "--stock-malloc"])[key]
+        own = [run(ours(args, workload, precision, 1))[key] for precision in args.precisions]
+        yield [f"`{workload}`", f"{other:,}", *(text for mib in own for text in (f"{mib:,}", f"{mib / other:.2f}"))]
 
 
 def write_noise_as_cifar(folder: Path, images: int) -> Path:
@@ -189,23 +222,23 @@ def loader(args: argparse.Namespace) -> Rows:
     """The loader"""
     yield ["Workload", "tacit, images/s", "PyTorch", "Ratio"]
     on_cpu: Command = ["--data", args.photos, "--device", "cpu"]
-    sides = [[*side, *on_cpu] for side in both_sides(args, "loader-224", "fp32", args.steps)]
-    ours, theirs = (figures["images_per_s"] for figures in fastest_in_turn(sides, args.rounds))
-    yield ["`loader-224`", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}"]
+    sides = [[*side(args, "loader-224", "fp32", args.steps), *on_cpu] for side in (ours, theirs)]
+    own, other = (figures["images_per_s"] for figures in fastest_in_turn(sides, args.rounds))
+    yield ["`loader-224`", f"{own:,.0f}", f"{other:,.0f}", f"{own / other:.2f}"]
 
 
 def cifar(args: argparse.Namespace) -> Rows:
     """Ten epochs on CIFAR-10, from the files to the score"""
     precision = args.precisions[-1]
     yield [precision.upper(), "Seconds", "kNN, %"]
-    flags: Command = ["--width", "0.25", "--epochs", 10, "--precision", precision]
+    flags: Command = ["--width", "0.25", "--epochs", 10, "--precision"]
     with tempfile.TemporaryDirectory() as folder:
         recipe: Command = ["--recipe", "cifar10", "--device", "cpu", "--data", args.cifar, "--logdir", folder]
-        ours = run([args.tacit, "moco", *recipe, *flags, "--json"])
-    yield ["tacit", f"{ours['wall_s']:.0f}", f"{ours['knn_top1']:.1f}"]
-    theirs = run([sys.executable, HERE / "peer/torch_moco.py", args.cifar, *flags])
-    yield ["PyTorch", f"{theirs['total_s']}", f"{theirs['knn_top1']:.1f}"]
-    yield ["Ratio", f"{ours['wall_s'] / theirs['total_s']:.2f}", ""]
+        own = run([args.tacit, "moco", *recipe, *flags, precision, "--json"])
+    yield ["tacit", f"{own['wall_s']:.0f}", f"{own['knn_top1']:.1f}"]
+    other = run([sys.executable, HERE / "peer/torch_moco.py", args.cifar, *flags, peer_precisions(args, precision)[-1]])
+    yield ["PyTorch", f"{other['total_s']}", f"{other['knn_top1']:.1f}"]
+    yield ["Ratio", f"{own['wall_s'] / other['total_s']:.2f}", ""]
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], Rows]] = {
@@ -220,11 +253,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--precisions",
         nargs="+",
-        choices=["fp32", "bf16"],
-        help="default: fp32, and bf16 where the device has it; launch, growth and cifar take the last",
+        choices=["fp32", "bf16", "auto"],
+        default=["fp32", "auto"],
+        help="auto is held against the peer's fastest, and adds int8; launch, growth and cifar take the last",
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="ranks, loader and cifar use the CPU")
-    parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, help="for runtimes; default: those installed")
+    parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, help="for embed-vits14; default: those installed")
     parser.add_argument("--compile", action="store_true", help="also time the networks under torch.compile")
     parser.add_argument("--rounds", type=int, default=1, help="turns for each side, of which the best counts")
     parser.add_argument("--steps", type=int, default=3, help="timings to take the median of")
@@ -232,7 +266,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cifar", type=Path, help="CIFAR-10's binary batches, for cifar")
     parser.add_argument("--tacit", type=Path, default=HERE.parent / "build/bin/tacit")
     args = parser.parse_args()
-    args.timed = {}  # tacit's figures from `speed`, which `memory` need not wait for again.
+    args.timed = {}
 
     data = {"loader": ("--photos", args.photos), "cifar": ("--cifar", args.cifar)}
     args.parts = args.parts or [part for part in PARTS if part not in data or data[part][1]]
@@ -252,9 +286,6 @@ def parse_arguments() -> argparse.Namespace:
     if not args.tacit.is_file():
         parser.error(f"{args.tacit} is missing: run tools/build --tests, or give --tacit")
     args.tacit = args.tacit.resolve()
-    if not args.precisions:
-        fastest = run([args.tacit, "bench", "infonce", "--device", args.device, "--batch", 8])["precision"]
-        args.precisions = ["fp32", "bf16"] if fastest == "bf16" else ["fp32"]
     return args
 
 

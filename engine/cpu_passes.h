@@ -8,7 +8,7 @@ namespace tacit {
 
 // Trades a pass over memory for up to half of what the backward pass keeps. The gradient of a norm or a GELU keeps its
 // input, and the next layer's keeps its output. This drops the output after the forward pass, and makes it again where
-// the backward pass first reads it. No result changes by a bit.
+// the backward pass first reads it. So it does with the cheapest convolutions in bf16. No result changes by a bit.
 void renormalize(Trace& trace);
 
 // Gives each large product with a matrix of weights to PackedLinear, along with the bias or GELU that follows it. With

@@ -30,7 +30,10 @@ bool onednn_wins(const ConvPass& pass) {
 bool packing_pays(const ConvPass& pass) {
   const auto [w, filters, dtype] = shape_of(pass);
   if (dtype == DType::bf16) return !has_bf16_products();
-  return &fp32_multiplier() == fast_multiplier() && std::min(w.channels, filters) >= 64;
+  if (!fast_multiplier_pays()) return false;
+  if (std::holds_alternative<op::ConvWeightGrad>(pass)) return filters >= 64 && w.size * w.size * w.channels >= 64;
+  const int64_t made = std::holds_alternative<op::Conv>(pass) ? filters : w.channels;
+  return std::min(w.channels, filters) >= 64 && made >= (w.size == 1 ? 128 : 256);
 }
 
 // oneDNN 2.6 writes past the end of its scratch here.

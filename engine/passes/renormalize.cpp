@@ -38,8 +38,16 @@ class Renormalizer {
     return false;
   }
 
-  // The op that makes just this value again, if it is the output of a norm or an activation.
+  // As in the first stage of ResNet-50, where four such outputs are a quarter of all that is kept. In fp32 the time to
+  // make them again would show.
+  static bool is_cheap(const op::Conv& conv) {
+    const op::Window& w = conv.window;
+    return conv.y.dtype == DType::bf16 && w.size == 1 && w.channels <= 64 && conv.filters >= 4 * w.channels;
+  }
+
+  // The op that makes just this value again, if it is the output of a norm, an activation or a cheap convolution.
   static std::optional<Op> repeat_of(const Op& maker, int value) {
+    if (const auto* conv = std::get_if<op::Conv>(&maker); conv && is_cheap(*conv)) return maker;
     if (const auto* batch = std::get_if<op::BatchNorm>(&maker); batch && batch->y.value == value) {
       op::BatchNorm again = *batch;
       again.running_mean = again.running_var = {};
@@ -93,8 +101,11 @@ class Renormalizer {
     if (copies_[value] >= 0) return copies_[value];
     std::optional<Op> again = affordable_repeat(value);
     if (!again) return value;
-    if (const int residual = residual_of(*again); residual >= 0)
-      std::get<op::BatchNorm>(*again).residual.value = renewed(residual);
+    if (auto* conv = std::get_if<op::Conv>(&*again)) conv->x.value = renewed(conv->x.value);
+    if (auto* norm = std::get_if<op::BatchNorm>(&*again)) {
+      if (norm->residual) norm->residual.value = renewed(norm->residual.value);
+      norm->x.value = renewed(norm->x.value);
+    }
     copies_[value] = static_cast<int>(trace_.values.size());
     trace_.values.push_back({Value::Kind::computed, trace_.values[value].dtype, trace_.values[value].count});
     for_each_operand(*again, [&](Operand& operand, Access access) {

@@ -140,8 +140,13 @@ Buffers own_buffers(const Head& head, void* memory) {
   return Buffers(head, scratch);
 }
 
-// 2^x, or 0 where that no longer counts. Its products would be subnormal, and those are very slow on Intel's CPUs.
-HWY_INLINE Vec share_of(Vec x) { return hn::IfThenZeroElse(x < splat(-50), moderate_exp2(x)); }
+// 2^(score - top), or 0 where that no longer counts. Its products would be subnormal, and those are very slow on
+// Intel's CPUs.
+template <size_t N>
+HWY_INLINE Several<N> shares_of(const float* scores, Vec top) {
+  const Several<N> x = several<N>([&](int64_t i) { return load(scores + i * lanes) - top; }), powers = moderate_exp2(x);
+  return several<N>([&](size_t i) { return hn::IfThenZeroElse(x[i] < splat(-50), powers[i]); });
+}
 
 struct RowSum {
   float largest, sum;
@@ -153,11 +158,13 @@ HWY_INLINE RowSum exponentiate(float* scores, int64_t tokens, int64_t keys) {
   Vec largest = load(scores), other = largest, sum = zeros();
   for (int64_t j = lanes; j < keys; j += lanes) largest = std::exchange(other, hn::Max(largest, load(scores + j)));
   largest = hn::MaxOfLanes(floats, hn::Max(largest, other));
-  for (int64_t j = 0; j < tokens; j += lanes) {
-    const Vec p = share_of(load(scores + j) - largest);
-    store(p, scores + j);
-    sum = sum + p;
-  }
+  for_several_vectors(round_up(tokens, lanes), [&](int64_t j, auto vectors, auto /*n*/) TACIT_INLINE {
+    const auto p = shares_of<vectors>(scores + j, largest);
+    TACIT_UNROLL for (size_t i = 0; i < decltype(vectors)::value; ++i) {
+      store(p[i], scores + j + i * lanes);
+      sum = sum + p[i];
+    }
+  });
   return {hn::GetLane(largest), sum_of_lanes(sum)};
 }
 
@@ -212,11 +219,14 @@ void differentiate_head(const op::AttentionGrad& op, const Head& head, const Hea
       const Vec delta = hn::SumOfLanes(floats, products);
       const Vec log_sum = splat(op.log_sums.as<float>()[head.log_sums + first + i] * log2e);
       float *p = own.p + i * head.keys, *ds = own.ds + i * head.keys;
-      for (int64_t j = 0, tokens = s.tokens; j < tokens; j += lanes) {  // No product reads the padding.
-        const Vec probability = share_of(load(p + j) - log_sum);
-        store(probability, p + j);
-        store(probability * (load(ds + j) - delta), ds + j);
-      }
+      // No product reads the padding.
+      for_several_vectors(round_up(s.tokens, lanes), [=](int64_t j, auto vectors, auto /*n*/) TACIT_INLINE {
+        TACIT_UNROLL for (const Vec& probability : shares_of<vectors>(p + j, log_sum)) {
+          store(probability, p + j);
+          store(probability * (load(ds + j) - delta), ds + j);
+          j += lanes;
+        }
+      });
     }
     head.over_queries(own.p, rows, own.dy, own.dv, first > 0, own.a, own.b);
     head.over_queries(own.ds, rows, own.q, own.dk, first > 0, own.a, own.b);

@@ -225,7 +225,7 @@ HWY_NOINLINE void multiply_panel(const Block p, int64_t column, Lookahead& ahead
   const int64_t strip = a_floats(strip_rows, p.depth), panel = b_floats(p.depth, panel_width);
   const int64_t share = panel_width * std::min<int64_t>(16, ceil_div(p.depth + 2, ceil_div(p.rows, strip_rows)));
   const float *a = p.a.data, *b = p.b + b_floats(p.depth, column), *next = b + panel;
-  const auto tile = [&](int64_t row, int64_t rows) HWY_ATTR __attribute__((always_inline)) {
+  const auto tile = [&](int64_t row, int64_t rows) HWY_ATTR TACIT_INLINE {
     multiply_tile<Add>(a, b, b + panel - 2 * panel_width, rows, p.c + row * p.c_stride + column, p.c_stride);
   };
   int64_t row = 0;
@@ -323,13 +323,13 @@ const Multiplier* fast_multiplier() {
   return nullptr;
 }
 
-// The fast one needs adders that are separate from the multipliers. Zen 3 has them, and is the only CPU it was timed
-// on.
-const Multiplier& fp32_multiplier() {
+// It needs adders that are separate from the multipliers. Zen 3 has them, and is the only CPU it has been timed on.
+bool fast_multiplier_pays() {
 #if HWY_ARCH_X86
-  if (instruction_set() == std::string_view("AVX2") && __builtin_cpu_is("amdfam19h")) return *fast_multiplier();
+  return instruction_set() == std::string_view("AVX2") && __builtin_cpu_is("amdfam19h");
+#else
+  return false;
 #endif
-  return plain_multiplier();
 }
 
 }  // namespace tacit::cpu

@@ -46,7 +46,7 @@ HWY_INLINE Vec totals_of(Vec (&vectors)[lanes]) {
 template <int Vectors>
 void round_columns(const float* from, int64_t from_stride, int64_t rows, Word* to, int64_t to_stride, float* units) {
   const int64_t half = ceil_div(rows, 2);
-  const auto for_each_pair = [&](const auto& visit) __attribute__((always_inline)) {
+  const auto for_each_pair = [&](const auto& visit) TACIT_INLINE {
     for (int64_t row = 0; row < half; ++row) {
       TACIT_UNROLL for (int j = 0; j < Vectors; ++j) {
         const float* first = from + row * from_stride + j * lanes;

@@ -1,4 +1,5 @@
-// GELU and SwiGLU fused with a bias, and their gradients fused with that bias's. Bound by memory.
+// GELU and SwiGLU fused with a bias, and their gradients fused with that bias's. Bound by memory in fp32, and by
+// their arithmetic in bf16.
 #include "kernels/ops/gelu.h"
 
 #include <numbers>
@@ -40,7 +41,10 @@ void gelu_rows(const op::Gelu& op, void* /*scratch*/) {
     parallel_rows(op.rows, op.channels, [&](int64_t row) {
       const Biased<T> z(op, op.channels);
       T* y = op.y.as<T>() + row * op.channels;
-      for_each_vector(0, op.channels, [=](int64_t c, auto n) { store(gelu(z(row, c, n)), y + c, n); });
+      for_several_vectors(op.channels, [=](int64_t c, auto vectors, auto n) TACIT_INLINE {
+        const auto values = gelu(several<vectors>([&](int64_t i) { return z(row, c + i * lanes, n); }));
+        TACIT_UNROLL for (size_t i = 0; i < decltype(vectors)::value; ++i) store(values[i], y + c + i * lanes, n);
+      });
     });
   });
 }
@@ -53,10 +57,13 @@ void gelu_grad(const op::GeluGrad& op, void* scratch) {
       for (int64_t row = begin; row < end; ++row) {
         const T* dy = op.dy.as<T>() + row * op.channels;
         T* dx = op.dx.as<T>() + row * op.channels;
-        for_each_vector(0, op.channels, [=](int64_t c, auto n) {
-          const Vec dz = load(dy + c, n) * gelu_slope(z(row, c, n));
-          store(dz, dx + c, n);
-          add_to(sums + c, dz, n);
+        for_several_vectors(op.channels, [=](int64_t c, auto vectors, auto n) TACIT_INLINE {
+          const auto slopes = gelu_slope(several<vectors>([&](int64_t i) { return z(row, c + i * lanes, n); }));
+          TACIT_UNROLL for (size_t i = 0; i < decltype(vectors)::value; ++i, c += lanes) {
+            const Vec dz = load(dy + c, n) * slopes[i];
+            store(dz, dx + c, n);
+            add_to(sums + c, dz, n);
+          }
         });
       }
     });

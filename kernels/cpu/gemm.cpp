@@ -128,18 +128,19 @@ class Layer {
       for (int64_t column = begin; column < end; column += slice_columns, ++turn) {
         const int64_t columns = std::min(slice_columns, end - column), stride = in_place_ ? p_.y.stride : sums_stride_;
         const int64_t b = weights + multiplier.b_words(depth, column), b_size = multiplier.b_words(depth, columns);
+        const auto next_weights = clipped(p_.weights, all_words, b + b_size, b_size);
         float* sums = in_place_ ? stored + row * stride + column : own.sums + (keeps_sums_ ? column - begin : 0);
-        multiplier.multiply({.rows = rows,
-                             .columns = columns,
-                             .depth = depth,
-                             .a = a,
-                             .b = p_.weights + b,
-                             .c = sums,
-                             .c_stride = stride,
-                             .add = k > 0,
-                             .prefetch = {share(next_x, turn, turns),
-                                          weights_stay_ ? share(next_y, turn, turns)
-                                                        : clipped(p_.weights, all_words, b + b_size, b_size)}});
+        multiplier.multiply(
+            {.rows = rows,
+             .columns = columns,
+             .depth = depth,
+             .a = a,
+             .b = p_.weights + b,
+             .c = sums,
+             .c_stride = stride,
+             .add = k > 0,
+             .prefetch = {share(next_x, turn, turns), weights_stay_ ? share(next_y, turn, turns) : next_weights,
+                          weights_stay_ ? next_weights.first(0) : share(next_y, turn, turns)}});
         if (k + depth < inputs) continue;
         if (p_.moments) {
           RunningMoments{moments.rows, moments.means + column, moments.squares + column}.add(sums, stride, rows,

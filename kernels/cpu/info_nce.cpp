@@ -31,19 +31,18 @@ class Contrast {
   Contrast(const op::InfoNce& op, void* memory)
       : op_(op),
         pairs_(op.queue.dtype == DType::bf16 && op.width % 2 == 0 && native_bf16()),
-        fixed_point_(op.queue.dtype == DType::bf16 && !pairs_),
-        for_logits_(fixed_point_ ? int16_multiplier() : plain_multiplier()),
-        for_gradient_(fixed_point_ ? int16_multiplier() : fp32_multiplier()),
+        multiplier_(multiplier_for(pairs_ ? DType::f32 : op.queue.dtype)),
         queries_(round_up(op.rows, 16)),
         panel_(std::max<int64_t>(16, panel_width(queries_))),
         depth_(pairs_ ? op.width / 2 : op.width),
         blocks_(ceil_div(op.keys, block_keys)),
-        parts_(std::clamp<int64_t>(blocks_ / 16, std::min<int64_t>(blocks_, thread_count()), 8 * thread_count())),
+        parts_(std::clamp<int64_t>(blocks_ / 16, std::min<int64_t>(blocks_, thread_count()), 4 * thread_count())),
         state_size_((op.width + 2) * panel_),
         scratch_(memory),
         q_(scratch_.take<float>(op.width * queries_)),
         k_(scratch_.take<float>(op.width * queries_)),
-        q_words_(scratch_.take<Word>(for_logits_.b_words(op.width, queries_))),
+        own_(scratch_.take<float>(queries_)),
+        q_words_(scratch_.take<Word>(multiplier_.b_words(op.width, queries_))),
         states_(scratch_.take<float>(parts_ * queries_ / panel_ * state_size_)),
         buffer_bytes_(buffers_in(nullptr).bytes),
         buffers_(scratch_.take<std::byte>(thread_count() * buffer_bytes_)) {}
@@ -78,13 +77,23 @@ class Contrast {
 
   Buffers buffers_in(std::byte* memory) const {
     Scratch scratch(memory);
-    return {scratch.take<float>(block_keys * panel_), scratch.take<Word>(for_logits_.a_words(block_keys, op_.width)),
-            scratch.take<Word>(for_gradient_.a_words(op_.width, block_keys)),
-            scratch.take<Word>(for_gradient_.b_words(block_keys, panel_)), static_cast<int64_t>(scratch.bytes())};
+    return {scratch.take<float>(block_keys * panel_), scratch.take<Word>(multiplier_.a_words(block_keys, op_.width)),
+            scratch.take<Word>(multiplier_.a_words(op_.width, block_keys)),
+            scratch.take<Word>(multiplier_.b_words(block_keys, panel_)), static_cast<int64_t>(scratch.bytes())};
   }
 
   int64_t transposed_at(int64_t query) const { return query / panel_ * panel_ * op_.width + query % panel_; }
-  Word* packed_queries(int64_t query) const { return q_words_ + for_logits_.b_words(op_.width, query); }
+  Word* packed_queries(int64_t query) const { return q_words_ + multiplier_.b_words(op_.width, query); }
+
+  // In the way that the rivals are multiplied, so that an equal key ties exactly.
+  void multiply_own_keys(int64_t query, int64_t rows) const {
+    const Buffers own = buffers_in(buffers_ + thread_index() * buffer_bytes_);
+    const int64_t width = op_.width;
+    const PackedRows keys =
+        multiplier_.pack_a({op_.k.as<float>() + query * width, DType::f32, width}, rows, width, own.keys);
+    multiplier_.multiply({rows, panel_, width, keys, packed_queries(query), own.products, panel_});
+    for (int64_t i = 0; i < rows; ++i) own_[query + i] = own.products[i * panel_ + i];
+  }
 
   void pack_queries(int64_t query) const {
     const int64_t width = op_.width, rows = std::clamp<int64_t>(op_.rows - query, 0, panel_);
@@ -92,8 +101,9 @@ class Contrast {
     std::fill_n(q, width * panel_, 0.F);
     transpose(op_.q.as<float>() + query * width, width, rows, width, q, panel_);
     transpose(op_.k.as<float>() + query * width, width, rows, width, k, panel_);
-    if (!pairs_) return for_logits_.pack_b({q, DType::f32, panel_}, width, panel_, packed_queries(query));
-    for (int64_t d = 0; d < depth_; ++d, q += 2 * panel_) {
+    multiplier_.pack_b({q, DType::f32, panel_}, width, panel_, packed_queries(query));
+    if (rows > 0) multiply_own_keys(query, rows);
+    for (int64_t d = 0; pairs_ && d < depth_; ++d, q += 2 * panel_) {
       for (int64_t i = 0; i < panel_; i += lanes) {
         store(pair_up(load(q + i), load(q + panel_ + i)), packed_queries(query) + d * panel_ + i);
       }
@@ -101,37 +111,37 @@ class Contrast {
   }
 
   // Turns products [keys, panel] into weights, in place, and brings the state to their scale.
-  void weigh(float* products, int64_t keys, const State& state) const {
+  template <bool Pairs>
+  HWY_FLATTEN void weigh(float* products, int64_t keys, const State& state) const {
     const Vec sharpness = splat(std::numbers::log2e / op_.temperature);
-    const int64_t panel = panel_;
-    const bool pairs = pairs_;
+    const int64_t panel = panel_, width = op_.width;
+    std::fill(products + keys * panel, products + round_up(keys, 4) * panel, -infinity);  // Their weights are zero.
     for (int64_t i = 0; i < panel; i += lanes) {
       const Vec old_top = load(state.top + i);
-      Vec top = old_top, total = load(state.total + i);
-      for (int64_t key = 0; key < keys; key += 2) {
-        const float* first = products + key * panel + i;
-        top = hn::Max(top, hn::Max(load(first), load(key + 1 < keys ? first + panel : first)));
+      Vec total = load(state.total + i);
+      const auto four_from = [&](int64_t key) {
+        return several<4>([&](int64_t j) { return load(products + (key + j) * panel + i); });
+      };
+      Several<4> tops = several<4>([&](size_t /*j*/) { return old_top; });
+      for (int64_t key = 0; key < keys; key += 4) {
+        tops = several<4>([&, more = four_from(key)](size_t j) { return hn::Max(tops[j], more[j]); });
       }
+      const Vec top = hn::Max(hn::Max(tops[0], tops[1]), hn::Max(tops[2], tops[3]));
       if (!hn::AllTrue(floats, top == old_top)) {
         const Vec fade = falling_exp2((old_top - top) * sharpness);
         store(top, state.top + i);
         total = total * fade;
-        for (int64_t d = 0; d < op_.width; ++d) {
-          store(load(state.weighted + d * panel + i) * fade, state.weighted + d * panel + i);
-        }
+        float* weighted = state.weighted + i;
+        for (int64_t d = 0; d < width; ++d) store(load(weighted + d * panel) * fade, weighted + d * panel);
       }
-      const auto weight = [&](int64_t key) {
-        return falling_exp2((load(products + key * panel + i) - top) * sharpness);
-      };
       Vec sum = zeros();
-      for (int64_t key = 0; key < keys; key += 2) {
-        const Vec first = weight(key), second = key + 1 < keys ? weight(key + 1) : zeros();
-        sum = sum + (first + second);
-        if (pairs) {
-          store(pair_up(first, second), products + key / 2 * panel + i);
-        } else {
-          store(first, products + key * panel + i);
-          store(second, products + (key + 1) * panel + i);
+      for (int64_t key = 0; key < keys; key += 4) {
+        const Several<4> weights =
+            falling_exp2(several<4>([&, logits = four_from(key)](size_t j) { return (logits[j] - top) * sharpness; }));
+        sum = sum + ((weights[0] + weights[1]) + (weights[2] + weights[3]));
+        TACIT_UNROLL for (int64_t j = 0; j < 4; ++j) {
+          if (!Pairs) store(weights[j], products + (key + j) * panel + i);
+          if (Pairs && j < 2) store(pair_up(weights[2 * j], weights[2 * j + 1]), products + (key / 2 + j) * panel + i);
         }
       }
       store(total + sum, state.total + i);
@@ -161,15 +171,15 @@ class Contrast {
   void scan_block(int64_t part, const void* block, int64_t keys, std::span<const std::byte> next,
                   const Buffers& own) const {
     const int64_t width = op_.width;
-    const PackedRows rows = for_logits_.pack_a({block, op_.queue.dtype, width}, keys, width, own.keys);
+    const PackedRows rows = multiplier_.pack_a({block, op_.queue.dtype, width}, keys, width, own.keys);
     const Factor across{.data = block, .dtype = op_.queue.dtype, .stride = width, .transposed = true, .cached = true};
-    const PackedRows columns = for_gradient_.pack_a(across, width, keys, own.transposed);
+    const PackedRows columns = multiplier_.pack_a(across, width, keys, own.transposed);
     for (int64_t query = 0; query < queries_; query += panel_, next = {}) {
       const State state = state_of(part, query);
-      for_logits_.multiply({keys, panel_, width, rows, packed_queries(query), own.products, panel_, false, {next}});
-      weigh(own.products, keys, state);
-      for_gradient_.pack_b({own.products, DType::f32, panel_}, keys, panel_, own.weights);
-      for_gradient_.multiply({width, panel_, keys, columns, own.weights, state.weighted, panel_, true});
+      multiplier_.multiply({keys, panel_, width, rows, packed_queries(query), own.products, panel_, false, {next}});
+      weigh<false>(own.products, keys, state);
+      multiplier_.pack_b({own.products, DType::f32, panel_}, keys, panel_, own.weights);
+      multiplier_.multiply({width, panel_, keys, columns, own.weights, state.weighted, panel_, true});
     }
   }
 
@@ -195,7 +205,7 @@ class Contrast {
                 .c = own.products,
                 .c_stride = panel_,
                 .prefetch = {next}});
-      weigh(own.products, keys, state);
+      weigh<true>(own.products, keys, state);
       multiply({.rows = width,
                 .columns = panel_,
                 .depth = ceil_div(keys, 2),
@@ -214,9 +224,8 @@ class Contrast {
   void finish(int64_t query) const {
     const int64_t at = transposed_at(query), rows = std::min(lanes, op_.rows - query);
     const Vec sharpness = splat(1 / op_.temperature);
-    Vec own = zeros(), rival = splat(-infinity);  // Summed as the rivals are, so an equal key ties exactly in fp32.
-    for (int64_t d = 0; d < op_.width; ++d)
-      own = hn::MulAdd(load(k_ + at + d * panel_), load(q_ + at + d * panel_), own);
+    const Vec own = load(own_ + query, rows);
+    Vec rival = splat(-infinity);
     for (int64_t part = 0; part < parts_; ++part) rival = hn::Max(rival, load(state_of(part, query).top));
     const Vec top = hn::Max(own, rival);
 
@@ -245,11 +254,12 @@ class Contrast {
   }
 
   const op::InfoNce& op_;
-  bool pairs_, fixed_point_;
-  const Multiplier &for_logits_, &for_gradient_;  // In fp32 the logits are plain sums, as the own key's is.
+  bool pairs_;
+  const Multiplier& multiplier_;
   int64_t queries_, panel_, depth_, blocks_, parts_, state_size_;
   Scratch scratch_;
   float *q_, *k_;  // Transposed into panels.
+  float* own_;     // Each query's product with its own key.
   Word* q_words_;
   float* states_;
   int64_t buffer_bytes_;

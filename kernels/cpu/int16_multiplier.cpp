@@ -232,7 +232,7 @@ HWY_EXPORT(int16_panel_height);
 HWY_EXPORT(multiply_int16);
 
 struct Int16Multiplier final : Multiplier {
-  Int16Multiplier() : Multiplier({.most_rows = 96, .most_depth = 512, .group = 32}) {}
+  Int16Multiplier() : Multiplier({.most_rows = 192, .most_depth = 512, .group = 32}) {}
 
   int64_t a_words(int64_t rows, int64_t depth) const override {
     return round_up(rows, 16) * (odd_lines(ceil_div(depth, 2)) + 2);

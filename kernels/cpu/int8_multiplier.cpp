@@ -253,7 +253,7 @@ HWY_EXPORT(multiply_int8);
 namespace layout = HWY_NAMESPACE::int8;  // Which is the same for every instruction set.
 
 struct Int8Multiplier final : Multiplier {
-  Int8Multiplier() : Multiplier({.most_rows = 96, .most_depth = layout::most_depth, .group = layout::group}) {}
+  Int8Multiplier() : Multiplier({.most_rows = 192, .most_depth = layout::most_depth, .group = layout::group}) {}
 
   int64_t a_words(int64_t rows, int64_t depth) const override {
     return round_up(rows, layout::strip_rows) * odd_lines(layout::words_in(depth) + 1);

@@ -43,7 +43,7 @@ struct Block {
   float* c;
   int64_t c_stride;
   bool add = false;
-  std::array<std::span<const std::byte>, 2> prefetch = {};  // As in a Product.
+  std::array<std::span<const std::byte>, 3> prefetch = {};  // Memory that is needed next, the most urgent first.
 };
 
 constexpr int64_t column_grain = 16;
@@ -81,16 +81,17 @@ class Multiplier {
 const Multiplier& plain_multiplier();
 // The same with a quarter of the multiplications done as additions. Null without AVX2.
 const Multiplier* fast_multiplier();
-// The quicker of those two on this CPU.
-const Multiplier& fp32_multiplier();
+bool fast_multiplier_pays();
 // 16-bit fixed point, of fp32 or bf16 factors.
 const Multiplier& int16_multiplier();
 // 8-bit fixed point, of bf16 factors that lie along their lines: B is transposed, and A is not.
 const Multiplier& int8_multiplier();
 
+// The quickest for such factors on this CPU.
 inline const Multiplier& multiplier_for(DType factors, bool eight_bits = false) {
   if (eight_bits) return int8_multiplier();
-  return factors == DType::bf16 ? int16_multiplier() : fp32_multiplier();
+  if (factors == DType::bf16) return int16_multiplier();
+  return fast_multiplier_pays() ? *fast_multiplier() : plain_multiplier();
 }
 
 }  // namespace tacit::cpu

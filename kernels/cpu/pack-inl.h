@@ -142,31 +142,32 @@ HWY_INLINE void multiply_block(const Block& block, Words kind, int64_t depth, in
   for (int64_t column = 0, count = 0, width = 0; column < columns; column += count * width) {
     width = panel_from(column, columns), count = (columns - column) / width;
     const Word* b = block.b + column * height;
-    multiply({.rows = block.rows,
-              .columns = width,
-              .depth = depth,
-              .words = kind,
-              .a = block.a.data,
-              .a_stride = block.a.stride,
-              .a_transposed = block.a.transposed,
-              .b = b,
-              .c = block.c + column,
-              .c_stride = block.c_stride,
-              .write = block.add ? Product::Write::add : Product::Write::set,
-              .a_units = a_units,
-              .b_units = b + (height - 1) * width,
-              .count = count,
-              .b_step = height * width,
-              .c_step = width,
-              .prefetch = column == 0 ? block.prefetch : decltype(block.prefetch){}});
+    multiply(
+        {.rows = block.rows,
+         .columns = width,
+         .depth = depth,
+         .words = kind,
+         .a = block.a.data,
+         .a_stride = block.a.stride,
+         .a_transposed = block.a.transposed,
+         .b = b,
+         .c = block.c + column,
+         .c_stride = block.c_stride,
+         .write = block.add ? Product::Write::add : Product::Write::set,
+         .a_units = a_units,
+         .b_units = b + (height - 1) * width,
+         .count = count,
+         .b_step = height * width,
+         .c_step = width,
+         .prefetch = column == 0 ? std::array{block.prefetch[0], block.prefetch[1]} : decltype(Product::prefetch){}});
   }
 }
 
-// Prefetches a block's two ranges in so many steps, for a product whose own loop has no room for that.
+// Prefetches a block's ranges in so many steps, for a product whose own loop has no room for that.
 class Lookahead {
  public:
   HWY_INLINE Lookahead(const Block& block, int64_t steps) {
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < 3; ++i) {
       const auto bytes = static_cast<int64_t>(block.prefetch[i].size());
       at_[i] = block.prefetch[i].data();
       pace_[i] = std::min<int64_t>(16 * 64, bytes / steps);
@@ -174,15 +175,15 @@ class Lookahead {
   }
 
   HWY_INLINE void step() {
-    TACIT_UNROLL for (int i = 0; i < 2; ++i) {
+    TACIT_UNROLL for (int i = 0; i < 3; ++i) {
       for (int64_t done = 0; done < pace_[i]; done += 64) __builtin_prefetch(at_[i] + done, 0, 2);
       at_[i] += pace_[i];
     }
   }
 
  private:
-  const std::byte* at_[2];
-  int64_t pace_[2];  // Bytes a step.
+  const std::byte* at_[3];
+  int64_t pace_[3];  // Bytes a step.
 };
 
 }  // namespace tacit::cpu::HWY_NAMESPACE

@@ -23,17 +23,20 @@ HWY_INLINE Vec nearest(Vec v) {
 }
 
 // For values that T holds.
-template <class T, class Count>
-HWY_INLINE void store_exact(Vec v, T* to, Count n) {
-  if constexpr (std::is_same_v<T, Bf16> && std::is_same_v<Count, Whole>) {
-    constexpr hn::Rebind<Bf16, Floats> halves;
-    hn::StoreU(hn::DemoteTo(halves, hn::BitCast(integers, hn::ShiftRight<16>(hn::BitCast(words, v)))), halves, to);
+template <class T, size_t N>
+HWY_INLINE void store_exact(const Several<N>& values, T* to, auto n) {
+  if constexpr (std::is_same_v<T, Bf16> && N % 2 == 0) {
+    constexpr hn::Repartition<Bf16, Floats> halves;
+    TACIT_UNROLL for (size_t i = 0; i < N; i += 2) {
+      hn::StoreU(hn::ConcatOdd(halves, hn::BitCast(halves, values[i + 1]), hn::BitCast(halves, values[i])), halves,
+                 to + i * lanes);
+    }
   } else {
-    store(v, to, n);
+    TACIT_UNROLL for (size_t i = 0; i < N; ++i) store(values[i], to + i * lanes, n);
   }
 }
 
-// Calls write(a vector of products, its offset in y, its column, count).
+// Calls write(several vectors of products, their offset in y, their column, count of lanes).
 template <class T, class Write>
 HWY_INLINE void for_each_product(const Result& r, const float* sums, int64_t sums_stride, int64_t row, int64_t rows,
                                  int64_t column, int64_t columns, const Write& write) {
@@ -41,30 +44,36 @@ HWY_INLINE void for_each_product(const Result& r, const float* sums, int64_t sum
   const int64_t stride = r.stride;
   for (Cursor at(row, lattice.down, lattice.across); rows > 0; --rows, at.advance(), sums += sums_stride) {
     const int64_t start = at.image * lattice.image_step + at.y * lattice.line_step + at.x * stride + column;
-    for_each_vector(
-        0, columns, [&](int64_t c, auto n) HWY_ATTR __attribute__((always_inline)) {
-          write(nearest<T>(load(sums + c, n)), start + c, column + c, n);
-        });
+    for_several_vectors(columns, [&](int64_t c, auto vectors, auto n) HWY_ATTR TACIT_INLINE {
+      write(several<vectors>([&](int64_t i) { return nearest<T>(load(sums + c + i * lanes, n)); }), start + c,
+            column + c, n);
+    });
   }
 }
 
-void finish_block(const Result& r, const float* sums, int64_t sums_stride, int64_t row, int64_t rows, int64_t column,
-                  int64_t columns) {
+HWY_FLATTEN void finish_block(const Result& r, const float* sums, int64_t sums_stride, int64_t row, int64_t rows,
+                              int64_t column, int64_t columns) {
   with_float_type(r.dtype, [&]<class T>(T) {
     T *y = static_cast<T*>(r.y), *kept = static_cast<T*>(r.product);
     const float* bias = r.bias;
     const auto each = [&](const auto& write) {
       for_each_product<T>(r, sums, sums_stride, row, rows, column, columns, write);
     };
+    const auto put = []<size_t N>(const Several<N>& values, T* to, auto n) {
+      TACIT_UNROLL for (size_t i = 0; i < N; ++i) store(values[i], to + i * lanes, n);
+    };
+    const auto biased = [=]<size_t N>(const Several<N>& products, int64_t c, auto n) {
+      return bias ? several<N>([&](int64_t i) { return products[i] + load(bias + c + i * lanes, n); }) : products;
+    };
     if (r.gelu) {
-      each([=](Vec product, int64_t i, int64_t c, auto n) {
-        if (kept) store_exact(product, kept + i, n);
-        store(gelu(bias ? product + load(bias + c, n) : product), y + i, n);
+      each([=](const auto& products, int64_t i, int64_t c, auto n) {
+        if (kept) store_exact(products, kept + i, n);
+        put(gelu(biased(products, c, n)), y + i, n);
       });
     } else if (bias) {
-      each([=](Vec product, int64_t i, int64_t c, auto n) { store(product + load(bias + c, n), y + i, n); });
+      each([=](const auto& products, int64_t i, int64_t c, auto n) { put(biased(products, c, n), y + i, n); });
     } else if (static_cast<const void*>(y + row * r.stride + column) != sums) {
-      each([=](Vec product, int64_t i, int64_t /*c*/, auto n) { store_exact(product, y + i, n); });
+      each([=](const auto& products, int64_t i, int64_t /*c*/, auto n) { store_exact(products, y + i, n); });
     }
   });
 }

@@ -19,6 +19,9 @@
 // Before a loop with a constant count whose arrays must live in registers.
 #define TACIT_UNROLL _Pragma("GCC unroll 36")
 
+// After the parameters of a lambda whose vectors must stay in registers.
+#define TACIT_INLINE __attribute__((always_inline))
+
 // Defines `run` for an op as a call of the best version of `kernel` for this CPU.
 #define TACIT_DISPATCH(Op, kernel) \
   HWY_EXPORT(kernel);              \
