@@ -1,1 +1,1 @@
-tacit_layer(tacit_engine FOLDERS ops passes PUBLIC tacit_kernels fmt::fmt PRIVATE ${CMAKE_DL_LIBS})
+tacit_layer(tacit_engine FOLDERS ops passes PUBLIC tacit_kernels fmt::fmt PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
 
 #include "engine/error.h"
 
@@ -58,6 +61,19 @@ void gather_runs(Backend& backend, Communicator& world, const std::byte* run, si
       std::memcpy(&whole[at], &all[rank * mine.size()], std::min(mine.size(), whole.size() - at));
     }
   }
+}
+
+// Each variable's draws are keyed by its name, so their order does not matter.
+void draw_on_all_cores(const std::vector<std::pair<const Variable*, Array*>>& variables, uint64_t seed) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::future<void>> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
+  for (std::future<void>& worker : workers) {
+    worker = std::async(std::launch::async | std::launch::deferred, [&] {
+      for (size_t i = next++; i < variables.size(); i = next++)
+        *variables[i].second = initial_value(*variables[i].first, seed);
+    });
+  }
+  for (std::future<void>& worker : workers) worker.get();
 }
 
 }  // namespace
@@ -152,19 +168,26 @@ size_t State::saved_bytes() const {
 }
 
 NamedArrays State::initial_values(uint64_t seed, NamedArrays given) const {
+  std::vector<std::pair<const Variable*, Array*>> to_draw;
   NamedArrays arrays;
   for (const VariableGroup& group : groups_) {
-    if (!group.saved()) continue;
+    if (group.role_ != VariableGroup::Role::own) continue;
     for (const Variable& variable : group.variables()) {
       const std::string name = group.name_ + "." + variable.name;
-      Array& array = arrays[name];
-      switch (group.role_) {
-        case VariableGroup::Role::own:
-          array = given.contains(name) ? std::move(given.at(name)) : initial_value(variable, seed);
-          break;
-        case VariableGroup::Role::ema: array = arrays.at(group.source_->name_ + "." + variable.name); break;
-        default: array = Array(saved_type(group.dtype_), saved_shape(variable));
+      if (given.contains(name)) {
+        arrays[name] = std::move(given.at(name));
+      } else {
+        to_draw.emplace_back(&variable, &arrays[name]);
       }
+    }
+  }
+  draw_on_all_cores(to_draw, seed);
+  for (const VariableGroup& group : groups_) {
+    if (!group.saved() || group.role_ == VariableGroup::Role::own) continue;
+    for (const Variable& variable : group.variables()) {
+      arrays[group.name_ + "." + variable.name] = group.role_ == VariableGroup::Role::ema
+                                                      ? arrays.at(group.source_->name_ + "." + variable.name)
+                                                      : Array(saved_type(group.dtype_), saved_shape(variable));
     }
   }
   return arrays;

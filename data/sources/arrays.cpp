@@ -4,11 +4,13 @@
 
 #include <array>
 #include <cstring>
+#include <mutex>
 #include <sstream>
 #include <utility>
 
 #include "data/codecs/formats.h"
 #include "engine/error.h"
+#include "engine/host_memory.h"
 #include "io/hash.h"
 #include "io/input_file.h"
 #include "io/pickle.h"
@@ -39,9 +41,11 @@ class ArrayDataset final : public Dataset {
   }
 
   uint64_t fingerprint() const override {
-    uint64_t hash = hash_bytes(array_.pixels, array_.size.width);
-    for (const int label : array_.labels) hash = mix_bits(hash + label);
-    return hash;
+    std::call_once(hashed_, [&] {
+      hash_ = hash_bytes(array_.pixels, array_.size.width);
+      for (const int label : array_.labels) hash_ = mix_bits(hash_ + label);
+    });
+    return hash_;
   }
 
   StoredImage read(int64_t index, ReusedBuffer& buffer) const override {
@@ -60,6 +64,8 @@ class ArrayDataset final : public Dataset {
  private:
   PixelArray array_;
   int64_t image_bytes_;
+  mutable std::once_flag hashed_;
+  mutable uint64_t hash_ = 0;
 };
 
 // The files of a folder, sorted. A folder with many more than a data set of arrays has gives none.
@@ -153,6 +159,7 @@ PixelArray read_cifar(const std::vector<fs::path>& files) {
   size_t file_bytes = 0;
   for (const fs::path& file : files) file_bytes += fs::file_size(file);
   array.pixels.reserve(file_bytes);
+  prefer_huge_pages(array.pixels.data(), file_bytes);
   for (const fs::path& file : files) {
     const std::string bytes = read_unpacked(file);
     const auto before = std::ssize(array.labels);

@@ -29,7 +29,7 @@ bool onednn_wins(const ConvPass& pass) {
 // Packing the input is what lets the CPU multiply in fixed point, or with its adders.
 bool packing_pays(const ConvPass& pass) {
   const auto [w, filters, dtype] = shape_of(pass);
-  if (dtype == DType::bf16) return !has_bf16_products();
+  if (dtype == DType::bf16) return !has_bf16_products() && !(onednn_wins(pass) && w.size == 3 && filters <= 32);
   if (!fast_multiplier_pays()) return false;
   if (std::holds_alternative<op::ConvWeightGrad>(pass)) return filters >= 64 && w.size * w.size * w.channels >= 64;
   const int64_t made = std::holds_alternative<op::Conv>(pass) ? filters : w.channels;

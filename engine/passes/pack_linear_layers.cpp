@@ -16,7 +16,8 @@ std::optional<op::PackWeights> packing_of(const Trace& trace, const Node& node, 
   if (op == nullptr || op->transpose_a || op->n % 16 != 0) return std::nullopt;
   const VariableGroup* weights = trace.values[op->b.value].group;
   if (weights == nullptr || !(repays_packing(*op) || weights->frozen())) return std::nullopt;
-  eight_bits = eight_bits && weights->frozen() && op->transpose_b && op->y.dtype == DType::bf16;
+  // 8 bits take their inputs 128 at a time, so fewer would be both slower and less exact.
+  eight_bits = eight_bits && weights->frozen() && op->transpose_b && op->y.dtype == DType::bf16 && op->k >= 128;
   return op::PackWeights{op->k, op->n, op->transpose_b, eight_bits, op->b};
 }
 

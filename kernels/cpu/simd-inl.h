@@ -74,13 +74,20 @@ HWY_INLINE bool has_vnni() { return may_have_vnni && cpu_has_vnni(HWY_TARGET == 
 HWY_INLINE auto round_to_bf16(Vec v) {
   const auto bits = hn::BitCast(words, v);
   const auto rounded = bits + hn::Set(words, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(words, 1));
-  return hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(v)), bits | hn::Set(words, 0x400000), rounded);
+  return rounded | hn::BitCast(words, hn::VecFromMask(floats, hn::IsNaN(v)));  // All ones are a NaN too.
 }
 
 HWY_INLINE Vec load(const float* from, Whole /*count*/ = {}) { return hn::LoadU(floats, from); }
 
 HWY_INLINE Vec load(const Bf16* from, Whole /*count*/ = {}) {
+#if HWY_TARGET == HWY_AVX2  // One shuffle, where widening and shifting take three operations on Zen.
+  const __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  const __m256i order =
+      _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
+  return Vec{_mm256_castsi256_ps(_mm256_shuffle_epi8(twice, order))};
+#else
   return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(words, hn::LoadU(hn::Rebind<Bf16, Floats>(), from))));
+#endif
 }
 
 HWY_INLINE Vec load(const uint8_t* from, Whole /*count*/ = {}) {
@@ -99,7 +106,13 @@ HWY_INLINE void store(Vec v, Bf16* to, Whole /*count*/ = {}) {
     return hn::StoreU(narrow, halves, to);
   }
 #endif
+#if HWY_TARGET == HWY_AVX2
+  const __m256i uppers = _mm256_shuffle_epi8(round_to_bf16(v).raw, _mm256_set1_epi64x(0x0f0e0b0a07060302));
+  const __m128i both = _mm_unpacklo_epi64(_mm256_castsi256_si128(uppers), _mm256_extracti128_si256(uppers, 1));
+  hn::StoreU(hn::Vec<decltype(halves)>{both}, halves, to);
+#else
   hn::StoreU(hn::DemoteTo(halves, hn::BitCast(integers, hn::ShiftRight<16>(round_to_bf16(v)))), halves, to);
+#endif
 }
 
 // Rounds to nearest and saturates.

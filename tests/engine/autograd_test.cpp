@@ -277,6 +277,30 @@ TEST_CASE_METHOD(Reference, "the backward pass normalises again, and keeps no ou
   CHECK(elements(repeated) < 0.7 * elements(stored));
 }
 
+TEST_CASE_METHOD(Reference, "in bf16 the cheapest convolutions are repeated too, and no gradient changes") {
+  const DType precision = GENERATE(DType::f32, DType::bf16);
+  State state(*backend);
+  Graph graph;
+  const Parameters parameters(state, "encoder", precision);
+  const Scope scope(graph, parameters, {});
+  const Tensor x = graph.input(DType::f32, {4, 8, 8, 3}).with_gradient();
+  const Tensor features = trunk_named("resnet50", {0.125, true})(scope, cast(x, precision));
+  const std::vector<Tensor> gradient = graph.gradients(sum(features * features), {x});
+  const Trace stored = optimize(graph, gradient);
+  Trace repeated = stored;
+  renormalize(repeated);
+  CHECK((nodes_named(repeated, "Conv") > nodes_named(stored, "Conv")) == (precision == DType::bf16));
+
+  state.write(state.initial_values(0));
+  const Array images =
+      initial_value({.name = "images", .shape = {4 * 8 * 8, 3}, .initializer = Initializer::normal(1)}, 0);
+  const std::vector<double> fused = Program(graph, gradient, *backend).run({images})[0].values<double>();
+  const std::vector<double> plain =
+      Program(graph, gradient, *backend, {.fuse = false}).run({images})[0].values<double>();
+  CHECK(std::ranges::count(plain, 0.) == 0);
+  CHECK(fused == plain);
+}
+
 TEST_CASE_METHOD(Reference, "batch norm is not repeated with parameters that have changed") {
   State state(*backend);
   VariableGroup& group = state.add("norm", DType::f32);

@@ -81,3 +81,15 @@ def test_features_from_pixels_and_from_files(tacit, photos, name):
         tacit.run("export", "--load", model.folder, "--out", "t.onnx", "--image-size", "{}x{}".format(*size))
         assert_agree(onnx_session(tacit).run(None, {"images": inputs.numpy()})[0], theirs)
         (tacit.folder / "t.onnx").unlink()
+
+
+def test_dinov2_keeps_its_features_in_16_and_in_8_bits(tacit):
+    model, paths = Published(VITS[0]), sorted(Path(os.environ["TACIT_DATA"]).glob("photos/val/*/*.jpg"))[::20]
+    (tacit.folder / "photos").mkdir()
+    for i, path in enumerate(paths):
+        shutil.copy(path, tacit.folder / f"photos/{i}.jpg")
+    theirs = model.features(torch.stack([model.prepare(Image.open(path)) for path in paths]))
+    for precision, least in (("bf16", 0.999), ("int8", 0.99)):
+        flags = ("--device", "cpu", "--precision", precision, "--threads", 1)
+        tacit.run("embed", "--load", model.folder, "--data", "photos", "--out", "f.npy", *flags)
+        assert torch.cosine_similarity(torch.tensor(np.load(tacit.folder / "f.npy")), theirs).min() >= least

@@ -10,8 +10,10 @@
 #include "engine/layers.h"
 #include "engine/reference/reference_backend.h"
 #include "guarded_backend.h"
+#include "kernels/cpu/product.h"
 #include "kernels/cpu/threads.h"
 #include "targets.h"
+#include "tests/support/nodes_named.h"
 #include "tests/support/tiny_moco.h"
 #include "tests/support/vit_trial.h"
 #include "tools/selftest/selftest.h"
@@ -166,20 +168,21 @@ void check_layer(const Layer& each, DType precision) {
 
 TEST_CASE("every algorithm for a convolution matches the reference") {
   const std::vector<Layer> layers{
-      layer({9, 30, 33, 16}, 16, 3, 1, 1),   // Many blocks and parts, with ragged tiles.
-      layer({3, 9, 6, 32}, 48, 3, 1, 1),     // Panels of two and three vectors.
-      layer({2, 6, 7, 80}, 64, 3, 1, 0),     // Several panels, and no padding.
-      layer({2, 3, 5, 16}, 32, 3, 1, 2),     // More padding than usual.
-      layer({5, 1, 2, 16}, 16, 3, 1, 1),     // Images smaller than a tile.
-      layer({5, 9, 17, 64}, 64, 3, 1, 1),    // Integers, in several blocks with an odd number of tiles.
-      layer({1, 3, 2, 384}, 256, 3, 1, 1),   // Weights in slices.
-      layer({7, 17, 16, 16}, 32, 3, 2, 1),   // Phases of unequal size.
-      layer({1, 7, 8, 16}, 16, 5, 3, 2),     // Phases with unequal taps.
-      layer({3, 7, 6, 32}, 64, 1, 2, 0),     // Phases with no tap.
-      layer({11, 41, 43, 16}, 16, 1, 1, 0),  // A weight gradient in many parts.
-      layer({1, 3, 3, 512}, 1024, 1, 1, 0),  // Weights in slices.
-      layer({3, 21, 19, 3}, 16, 3, 1, 1),    // Stems.
-      layer({2, 23, 18, 3}, 64, 7, 2, 3),   layer({1, 2, 1, 3}, 32, 7, 2, 3), layer({2, 5, 6, 40}, 16, 3, 1, 1),
+      layer({9, 30, 33, 16}, 16, 3, 1, 1),    // Many blocks and parts, with ragged tiles.
+      layer({3, 9, 6, 32}, 48, 3, 1, 1),      // Panels of two and three vectors.
+      layer({2, 6, 7, 80}, 64, 3, 1, 0),      // Several panels, and no padding.
+      layer({2, 3, 5, 16}, 32, 3, 1, 2),      // More padding than usual.
+      layer({5, 1, 2, 16}, 16, 3, 1, 1),      // Images smaller than a tile.
+      layer({5, 9, 17, 64}, 64, 3, 1, 1),     // Integers, in several blocks with an odd number of tiles.
+      layer({1, 3, 2, 384}, 256, 3, 1, 1),    // Weights in slices.
+      layer({258, 1, 2, 272}, 128, 3, 1, 1),  // Enough tiles for the fast product, in two blocks of channels.
+      layer({7, 17, 16, 16}, 32, 3, 2, 1),    // Phases of unequal size.
+      layer({1, 7, 8, 16}, 16, 5, 3, 2),      // Phases with unequal taps.
+      layer({3, 7, 6, 32}, 64, 1, 2, 0),      // Phases with no tap.
+      layer({11, 41, 43, 16}, 16, 1, 1, 0),   // A weight gradient in many parts.
+      layer({1, 3, 3, 512}, 1024, 1, 1, 0),   // Weights in slices.
+      layer({3, 21, 19, 3}, 16, 3, 1, 1),     // Stems.
+      layer({2, 23, 18, 3}, 64, 7, 2, 3),    layer({1, 2, 1, 3}, 32, 7, 2, 3), layer({2, 5, 6, 40}, 16, 3, 1, 1),
       layer({2, 12, 12, 8}, 2, 1, 2, 0),  // Ragged widths, at which oneDNN 2.6 is unsafe.
       layer({2, 3, 10, 8}, 7, 1, 1, 0),
   };
@@ -193,6 +196,46 @@ TEST_CASE("every algorithm takes padding at the bottom and right alone") {
     for (const DType precision : {DType::f32, DType::bf16}) {
       check_layer({{3, 14, 12, channels, 3, 2, 0, 7, 6}, 32}, precision);
     }
+  }
+}
+
+TEST_CASE("a convolution takes batch norm's moments, accurately even where the mean is large") {
+  const Layer conv = GENERATE(layer({4, 25, 23, 16}, 272, 1, 1, 0), layer({2, 65, 66, 3}, 21, 3, 2, 1),
+                              layer({2, 33, 32, 528}, 16, 1, 1, 0));
+  const op::Window& w = conv.window;
+  const int64_t filters = conv.filters;
+  const op::Segments segments{2, w.batch / 2 * w.out_height * w.out_width, filters};
+  for (const DType precision : {DType::f32, DType::bf16}) {
+    Graph graph;
+    Inputs in(graph, precision);
+    const Tensor x =
+        in.fixed({w.batch, w.height, w.width, w.channels}, {.mean = precision == DType::f32 ? 1000. : 10.}, precision);
+    const Tensor y = graph.make(precision, {2, segments.rows, filters}),
+                 moments = graph.make(DType::f32, {2, 2, filters});
+    const op::Conv pass{w, filters, x, in.fixed({filters, w.size, w.size, w.channels}, {}, precision), y};
+    graph.emit(pass);
+    graph.emit(op::BatchNormMoments{segments, y, moments});
+    SingleProcess alone;
+    on_every_target([&](int threads) {
+      testing::GuardedBackend backend(
+          alone, {.threads = threads, .tuning = {{cpu::problem_name(pass), std::string(cpu::packed)}}});
+      Program program(graph, {y, moments}, backend, {.reuse_memory = false});
+      CHECK(testing::nodes_named(program.trace(), "ConvMoments") == 1);
+      const std::vector<Array> out = program.run({in.arrays.begin(), in.arrays.end()});
+      const std::vector<double> values = out[0].values<double>(), actual = out[1].values<double>();
+      int64_t wrong = 0;
+      for (int64_t line = 0; line < 2 * filters; ++line) {
+        const int64_t segment = line / filters, c = line % filters, rows = segments.rows;
+        double mean = 0, variance = 0;
+        for (int64_t i = 0; i < rows; ++i) mean += values[(segment * rows + i) * filters + c] / rows;
+        for (int64_t i = 0; i < rows; ++i)
+          variance += std::pow(values[(segment * rows + i) * filters + c] - mean, 2) / rows;
+        wrong +=
+            std::abs(actual[2 * segment * filters + c] - mean) <= 1e-6 * (std::abs(mean) + std::sqrt(variance)) ? 0 : 1;
+        wrong += std::abs(actual[(2 * segment + 1) * filters + c] - variance) <= 1e-4 * variance ? 0 : 1;
+      }
+      CHECK(wrong == 0);
+    });
   }
 }
 
@@ -222,10 +265,11 @@ TEST_CASE("the rules choose Winograd only where its tiles pay") {
     const Operand floats{.dtype = DType::f32};
     return cpu::algorithms_for(op::Conv{each.window, each.filters, {floats}, {floats}, {floats}}).front();
   };
+  const auto is_one_product = [](std::string_view name) { return name == cpu::direct || name == cpu::packed; };
   CHECK(choice(layer({128, 8, 8, 64}, 64, 3, 1, 1)) == cpu::winograd);
-  CHECK(choice(layer({128, 2, 2, 64}, 64, 3, 1, 1)) == cpu::direct);
-  CHECK(choice(layer({1, 8, 8, 64}, 64, 3, 1, 1)) == cpu::direct);
-  CHECK(choice(layer({128, 8, 8, 64}, 64, 3, 2, 1)) == cpu::direct);
+  CHECK(is_one_product(choice(layer({128, 2, 2, 64}, 64, 3, 1, 1))));
+  CHECK(is_one_product(choice(layer({1, 8, 8, 64}, 64, 3, 1, 1))));
+  CHECK(is_one_product(choice(layer({128, 8, 8, 64}, 64, 3, 2, 1))));
   CHECK(choice(layer({128, 8, 8, 24}, 24, 3, 1, 1)) == cpu::onednn);
 }
 
@@ -272,6 +316,39 @@ TEST_CASE("packed linear layers and their gradients match the reference across t
     for (size_t i = 0; i < actual.size(); ++i) CHECK(selftest::relative_error(actual[i], expected[i]) < 1e-5);
     if (threads == 1) on_one_thread = actual;
     if (actual[3].shape[1] % 16 == 0) CHECK((actual == on_one_thread));  // Otherwise oneDNN has the gradients.
+  });
+}
+
+TEST_CASE("linear layers in 16 and 8 bits match the reference, on any threads alike, and only frozen ones take 8") {
+  const auto [rows, inputs, outputs] =
+      GENERATE(table<int64_t, int64_t, int64_t>({{1, 16, 16}, {3, 128, 48}, {139, 811, 240}, {1700, 530, 592}}));
+  const bool frozen = GENERATE(false, true), takes_8_bits = frozen && inputs >= 128;
+  const auto result = [rows = rows, inputs = inputs, outputs = outputs, frozen](Backend& backend, bool eight_bits) {
+    State state(backend);
+    Graph graph;
+    Inputs in(graph, DType::bf16);
+    const Scope scope(graph, Parameters(state, "layer", DType::bf16), {.training = false});
+    const Projection layer = token_linear(scope, in.fixed({rows, inputs}, {.deviation = 4}, DType::bf16), outputs);
+    const Tensor y = gelu(layer.product, layer.bias);
+    NamedArrays weights = state.initial_values(1);
+    for (auto& [name, array] : weights) array = array.as(DType::bf16).as(DType::f32);
+    state.write(weights);
+    if (frozen) state.freeze();
+    return Program(graph, {y}, backend, {.reuse_memory = false, .eight_bits = eight_bits}).run({in.arrays[0]})[0];
+  };
+  SingleProcess alone;
+  const Array expected = result(*make_reference_backend(alone), false);
+  Array in_16_bits, in_8_bits;
+  on_every_target([&](int threads) {
+    testing::GuardedBackend backend(alone, {.threads = threads});
+    const Array wide = result(backend, false), narrow = result(backend, true);
+    CHECK(backend.overruns() == 0);
+    CHECK(selftest::relative_error(wide, expected) < 5e-3);
+    CHECK(selftest::relative_error(narrow, expected) < 2e-2);
+    CHECK((narrow != wide) == takes_8_bits);
+    if (threads == 1) in_16_bits = wide, in_8_bits = narrow;
+    if (!cpu::has_bf16_products()) CHECK((wide == in_16_bits));  // Otherwise oneDNN has it.
+    if (takes_8_bits) CHECK((narrow == in_8_bits));
   });
 }
 
