@@ -53,8 +53,9 @@ class Layer {
     const int64_t widest = blocks < 4 * threads ? 2 * slice_columns : keeps_sums_ ? 4 * slice_columns : p.outputs;
     width_ = round_up(ceil_div(p.outputs, ceil_div(p.outputs, widest)), column_cut);
     across_ = ceil_div(p.outputs, width_);
-    blocks_ = std::min(ceil_div(p.x.rows, row_grain), round_up(blocks, ceil_div(threads, across_)));
-    parts_ = std::min(blocks_, ceil_div(16 * threads, across_));
+    // Moments are summed by blocks and parts, which must then follow from the shape alone.
+    blocks_ = std::min(ceil_div(p.x.rows, row_grain), round_up(blocks, p.moments ? 2 : ceil_div(threads, across_)));
+    parts_ = std::min(blocks_, p.moments ? 64 : ceil_div(16 * threads, across_));
     sums_stride_ = odd_lines(keeps_sums_ ? width_ : slice_columns);
     const int64_t rows = std::min(most_rows, p.x.rows);
     sizes_ = {.a = p.multiplier.a_words(rows, step_),

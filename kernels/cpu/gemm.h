@@ -1,5 +1,5 @@
 // Whole matrix products on all threads, in blocks for a Multiplier. Linear layers and convolutions are made of these.
-// No product depends on the number of threads. Ask for scratch and run under the same thread count.
+// No result depends on the number of threads. Ask for scratch and run under the same thread count.
 #pragma once
 
 #include <optional>
@@ -21,7 +21,7 @@ struct LayerProduct {
   const Word* weights;
   int64_t outputs;
   Result y;
-  // [2, outputs]: the mean and biased variance of each column of x w. Their rounding depends on the threads.
+  // [2, outputs]: the mean and biased variance of each column of x w.
   std::optional<float*> moments = {};
 
   size_t scratch_bytes() const;

@@ -114,7 +114,7 @@ def test_completion_knows_commands_flags_and_choices(complete):
     assert complete("mo") == ["moco", "mocov3"]
     assert complete("moco", "--data", "x", "--que") == ["--queue"]
     assert complete("embed", "--que") == []
-    assert complete("moco", "--precision", "") == ["auto", "fp32", "tf32", "bf16", "fp16"]
+    assert complete("moco", "--precision", "") == ["auto", "fp32", "tf32", "bf16", "fp16", "int8"]
     assert complete("moco", "--data", "") == []  # So the shell offers files.
     assert "infonce" in complete("bench", "")
 

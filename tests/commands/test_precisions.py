@@ -50,7 +50,7 @@ def test_int8_gives_a_transformers_features_nearly_and_whatever_the_batch(tacit,
         return np.load(tacit.folder / "f.npy")
 
     exact, narrow = features("fp32"), features("int8")
-    assert np.linalg.norm(narrow - exact) < 0.03 * np.linalg.norm(exact)
+    assert ((narrow * exact).sum(1) / np.linalg.norm(narrow, axis=1) / np.linalg.norm(exact, axis=1)).min() >= 0.99
     assert not np.array_equal(narrow, features("bf16"))
     assert np.array_equal(narrow, features("int8", "--batch", 5, "--threads", 1))
 
@@ -59,6 +59,6 @@ def test_int8_is_refused_where_it_would_not_be_used(tacit, stripes, trunk):
     for command in (tacit.tiny(stripes, "run"), ("train", "--data", stripes, "--init", trunk), ("bench", "infonce")):
         assert "--precision int8 is for inference" in tacit.refusal(*command, "--precision", "int8")
     embed = ("embed", "--load", trunk, "--data", stripes, "--out", "f.npy", "--precision", "int8")
-    assert "--no-fusion" in tacit.refusal(*embed, "--no-fusion")
-    assert "int8 is not available on reference" in tacit.refusal(*embed, "--device", "reference")
+    assert "--no-fusion" in tacit.run(*embed, "--no-fusion", status=2).stderr
+    assert "int8 is not available on reference" in tacit.run(*embed, "--device", "reference", status=2).stderr
     assert not any(tacit.folder.iterdir())

@@ -34,13 +34,13 @@ def test_a_bench_is_profiled(tacit):
     steps, ops = steps_in(tacit.folder / "tacit-trace.json"), table(done.stderr, "op")
     assert len(steps) == 2  # Of three, as the first is left out.
     assert {name: row[0] for name, row in ops.items()} == Counter(op["name"] for op in steps[0])
-    assert ops["Conv"][0] == 2 * 28  # WideResNet-28 at two sizes.
+    assert ops["Conv"][0] + ops["ConvMoments"][0] == 2 * 28  # WideResNet-28 at two sizes.
     for name, (_, ms, _) in ops.items():  # The median of two is their mean.
         traced = sum(op["dur"] for step in steps for op in step if op["name"] == name) / 2
         assert ms == pytest.approx(traced / 1000, abs=1e-3), name
     assert sum(row[2] for row in table(done.stderr, "phase").values()) == pytest.approx(100, abs=0.3)
 
-    stem = next(op["args"] for op in steps[0] if op["name"] == "Conv")
+    stem = next(op["args"] for op in steps[0] if op["name"] in ("Conv", "ConvMoments"))
     assert (stem["sizes"], stem["flops"]) == ("164x32x32x3 to 16, 3x3", 2 * 164 * 32 * 32 * 27 * 16)
 
 

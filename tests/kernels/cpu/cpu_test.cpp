@@ -199,7 +199,7 @@ TEST_CASE("every algorithm takes padding at the bottom and right alone") {
   }
 }
 
-TEST_CASE("a convolution takes batch norm's moments, accurately even where the mean is large") {
+TEST_CASE("a convolution takes batch norm's moments, on any threads alike, and even where the mean is large") {
   const Layer conv = GENERATE(layer({4, 25, 23, 16}, 272, 1, 1, 0), layer({2, 65, 66, 3}, 21, 3, 2, 1),
                               layer({2, 33, 32, 528}, 16, 1, 1, 0));
   const op::Window& w = conv.window;
@@ -215,6 +215,7 @@ TEST_CASE("a convolution takes batch norm's moments, accurately even where the m
     const op::Conv pass{w, filters, x, in.fixed({filters, w.size, w.size, w.channels}, {}, precision), y};
     graph.emit(pass);
     graph.emit(op::BatchNormMoments{segments, y, moments});
+    std::vector<Array> on_one_thread;
     SingleProcess alone;
     on_every_target([&](int threads) {
       testing::GuardedBackend backend(
@@ -222,6 +223,8 @@ TEST_CASE("a convolution takes batch norm's moments, accurately even where the m
       Program program(graph, {y, moments}, backend, {.reuse_memory = false});
       CHECK(testing::nodes_named(program.trace(), "ConvMoments") == 1);
       const std::vector<Array> out = program.run({in.arrays.begin(), in.arrays.end()});
+      if (threads == 1) on_one_thread = out;
+      CHECK((out == on_one_thread));
       const std::vector<double> values = out[0].values<double>(), actual = out[1].values<double>();
       int64_t wrong = 0;
       for (int64_t line = 0; line < 2 * filters; ++line) {
