@@ -112,6 +112,7 @@ class Layer {
 
   std::span<const std::byte> reach_of_y(int64_t row, int64_t rows) const {
     const auto line = static_cast<int64_t>(p_.y.lattice ? 0 : p_.outputs * size_of(p_.y.dtype));
+    if (rows * line > 256 << 10) return {};  // It would push the packed rows out of the cache.
     return clipped(static_cast<const std::byte*>(p_.y.y), p_.x.rows * line, row * line, rows * line);
   }
 
