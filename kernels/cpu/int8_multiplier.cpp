@@ -234,7 +234,8 @@ void pack_int8_b(const Factor& b, int64_t depth, int64_t columns, Word* packed) 
 void multiply_int8(const Block& block) {
   const int64_t columns = round_up(block.columns, column_grain);
   Lookahead ahead(block, ceil_div(columns, widest_panel) * ceil_div(block.rows, int8::strip_rows));
-  const auto panel = has_vnni() ? int8::multiply_panel<may_have_vnni> : int8::multiply_panel<false>;
+  auto* panel = int8::multiply_panel<false>;
+  if (has_vnni()) panel = int8::multiply_panel<may_have_vnni>;
   for (int64_t column = 0; column < columns; column += widest_panel) panel(block, column, ahead);
 }
 

@@ -15,7 +15,7 @@ size_t by_multiplier(const op::PackedLinear& op, const Multiplier& multiplier, v
 // If a is transposed, b must not be, and y must be fp32.
 size_t by_multiplier(const op::Matmul& op, const Multiplier& multiplier, void* scratch);
 size_t by_multiplier(const op::Conv& op, const Multiplier& multiplier, void* scratch);
-size_t by_multiplier(const op::ConvMoments& op, const Multiplier& multiplier, void* scratch);
+size_t by_multiplier(const op::ConvMoments& op, const Multiplier& multiplier, void* memory);
 size_t by_multiplier(const op::ConvDataGrad& op, const Multiplier& multiplier, void* scratch);
 size_t by_multiplier(const op::ConvWeightGrad& op, const Multiplier& multiplier, void* scratch);
 

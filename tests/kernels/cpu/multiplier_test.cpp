@@ -190,7 +190,7 @@ TEST_CASE("16-bit fixed point is more exact than bf16 factors are") {
 }
 
 TEST_CASE("8 bits survive a channel that is far larger than the rest") {
-  std::mt19937 random(3);
+  std::mt19937 random(GENERATE(3, 4));
   Lines a = normal_lines(24, 384, random), b = normal_lines(32, 384, random);
   for (auto& line : a) line[77] = 40;
   for (auto& line : b) line[77] = 0;
